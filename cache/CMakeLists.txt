@@ -1,0 +1,1 @@
+hotfuse_layer(cache USES support)

@@ -1,0 +1,1 @@
+// Placeholder: delete when this folder has a source file.

@@ -1,0 +1,37 @@
+# Compiler settings, the layout of the build tree, and the function that declares a layer.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+# Constant folding must round as kernels do, so the host compiler may not contract a*b+c.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+
+# hotfuse_layer(NAME [USES layer...]) builds the sources directly inside this folder as
+# hotfuse_NAME. Its include path holds links to its own folder and to those it uses, and nothing
+# else, so an include that points the wrong way does not compile.
+function(hotfuse_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;FOLDERS")
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  foreach(folder IN LISTS arg_FOLDERS)
+    file(GLOB more CONFIGURE_DEPENDS ${folder}/*.cpp)
+    list(APPEND sources ${more})
+  endforeach()
+  add_library(hotfuse_${name} STATIC ${sources})
+  set_target_properties(hotfuse_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON LINKER_LANGUAGE CXX)
+
+  set(links ${PROJECT_BINARY_DIR}/layers/${name})
+  file(MAKE_DIRECTORY ${links})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${links}/${name} SYMBOLIC)
+  target_include_directories(hotfuse_${name} PUBLIC ${links})
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/include)
+    target_include_directories(hotfuse_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/include)
+  endif()
+  list(TRANSFORM arg_USES PREPEND hotfuse_)
+  target_link_libraries(hotfuse_${name} PUBLIC ${arg_USES})
+endfunction()

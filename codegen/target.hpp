@@ -1,0 +1,33 @@
+// The table of targets. A new architecture is one row in it.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "ir/machine.hpp"
+#include "ir/math/expand.hpp"
+
+namespace hotfuse::codegen {
+
+enum class Family : std::uint8_t { X86, AArch64, Nvidia, Amd };
+
+struct Target {
+  std::string_view name;  ///< Such as "x86-64-v3", "aarch64", "sm_90" or "gfx906".
+  Family family;
+  ir::Machine machine;
+  ir::Arithmetic arithmetic;
+};
+
+std::span<const Target> targets();
+
+/// By name, in any case. "host" is `host_target()`. The error for an unknown name lists the known.
+const Target& find_target(std::string_view name);
+
+/// Whether this CPU and its operating system can run code for `target`.
+bool runs_here(const Target& target);
+
+/// The best target that runs here.
+const Target& host_target();
+
+}  // namespace hotfuse::codegen

@@ -1,0 +1,1 @@
+hotfuse_layer(frontend USES runtime FOLDERS text)

@@ -1,0 +1,173 @@
+// The Kernel: what is compiled and cached. It holds no shape and no user's scalar. Those are
+// arguments, in records of 8-byte words, so that one kernel serves many calls.
+//
+// A launch has a table of records, one for each set of tensors, and each record names one of the
+// kernel's tile programs. A program's parallel axes are cut into tiles: one index of each outer
+// axis and a range of the last. Its stages run in order on each tile, and pass values through
+// tile-local scratch. Consecutive tiles form a group, which is one task on a CPU and one block on
+// a GPU. The order of every operation is fixed here, never by the number of threads.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/scalar.hpp"
+
+namespace hotfuse::ir {
+
+/// The words at the start of every record. The extents of the parallel axes follow them, and then
+/// the arguments of each stage in turn.
+enum RecordWord : std::uint8_t {
+  kProgramWord,
+  kFirstGroupWord,  ///< How many groups the earlier records of the launch have.
+  kTileCountWord,
+  kGroupTilesWord,  ///< Tiles in a group.
+  kTileSizeWord,    ///< Indices of the tiled axis in a tile.
+  kHeaderWords,
+};
+
+/// A number that is built into the code, or read from the stage's arguments.
+struct Word {
+  bool is_argument = false;
+  std::int64_t value = 0;  ///< The number, or which of the stage's arguments holds it.
+
+  bool operator==(const Word&) const = default;
+  [[nodiscard]] bool is(std::int64_t number) const { return !is_argument && value == number; }
+};
+
+/// base + the sum over a stage's axes of index * stride.
+struct Affine {
+  Word base;
+  std::vector<Word> strides;
+
+  bool operator==(const Affine&) const = default;
+};
+
+/// Holds where 0 <= index < extent.
+struct Guard {
+  Affine index;
+  Word extent;
+
+  bool operator==(const Guard&) const = default;
+};
+
+enum class Space : std::uint8_t {
+  Tensor,   ///< The base is an address.
+  Scratch,  ///< The base is a byte offset, and the tiled axis counts from the start of the tile.
+};
+
+/// Where a stage reads or writes. Strides are in elements.
+struct Access {
+  Space space = Space::Tensor;
+  Affine address;
+
+  bool operator==(const Access&) const = default;
+};
+
+/// One input of a stage's scalar program.
+struct Port {
+  enum class Kind : std::uint8_t {
+    Load,    ///< The element at `access`. Memory is not touched unless all of `guards` hold.
+    Scalar,  ///< The bits of the access's base.
+    Index,   ///< The access's address, as an int64.
+    Inside,  ///< Whether all of `guards` hold.
+  };
+
+  Kind kind = Kind::Load;
+  DType dtype = DType::Float32;
+  Access access;
+  std::vector<std::uint32_t> guards;  ///< Into the stage's guards.
+
+  bool operator==(const Port&) const = default;
+};
+
+/// What becomes of a stage's values. A sink takes the next result of the scalar program, or the
+/// next two if it sums their products.
+struct Sink {
+  enum class Kind : std::uint8_t {
+    Store,     ///< Written at each point.
+    Reduce,    ///< Combined over the reduced axes, in the value's dtype, and then written.
+    Contract,  ///< Reduce, of products, with a fused multiply-add.
+  };
+
+  Kind kind = Kind::Store;
+  Op combiner = Op::Add;
+  DType dtype = DType::Float32;  ///< Of the memory.
+  Access access;
+  /// For a reduction across tiles: each group combines its tiles into a partial of its own, this
+  /// many elements after the previous group's.
+  std::optional<Word> group_stride;
+
+  bool operator==(const Sink&) const = default;
+};
+
+struct Axis {
+  Word extent;  ///< Unused for a parallel axis.
+  bool reduced = false;
+
+  bool operator==(const Axis&) const = default;
+};
+
+/// Steps of the innermost reduced loop in one block of a blocked sum.
+constexpr std::int64_t kSumBlockSteps = 128;
+
+/// A map, a reduction or a contraction: one loop nest over a tile. Kept axes are outside reduced
+/// ones, and the lane axis is the innermost of its kind.
+///
+/// A reduction along the lanes keeps `unroll` vectors of accumulators; what is left after the last
+/// whole step goes into the first, a vector at a time. They are combined in order, and then the
+/// lanes by halves.
+struct Stage {
+  std::vector<Axis> axes;  ///< The program's parallel axes, and then the stage's inner ones.
+  std::vector<Guard> guards;
+  std::vector<Port> ports;
+  ScalarProgram body;
+  std::vector<Sink> sinks;
+  std::uint32_t argument_count = 0;
+
+  std::uint32_t lane_axis = 0;
+  std::uint32_t lanes = 1;
+  std::uint32_t unroll = 1;  ///< Vectors in one step along the lane axis.
+  /// For a contraction: `jam` indices of another kept axis share the loads of each step.
+  std::uint32_t jam_axis = 0;
+  std::uint32_t jam = 1;
+  /// Whether float sums are taken in blocks, whose totals are added up in float64.
+  bool blocked = false;
+
+  bool operator==(const Stage&) const = default;
+};
+
+struct TileProgram {
+  std::uint32_t parallel_axes = 1;  ///< The last is the tiled one.
+  std::vector<Stage> stages;
+
+  bool operator==(const TileProgram&) const = default;
+  [[nodiscard]] std::size_t record_words() const;
+};
+
+struct Kernel {
+  std::vector<TileProgram> programs;
+
+  bool operator==(const Kernel&) const = default;
+  /// The width of every record of a launch: that of the widest program.
+  [[nodiscard]] std::size_t record_words() const;
+};
+
+/// Changes when compiled code and the runtime that calls it would no longer agree.
+constexpr int kKernelAbi = 1;
+
+/// Equal kernels, and only they, have equal bytes. Not a stored format.
+std::string serialize(const Kernel& kernel);
+std::string serialize(const TileProgram& program);
+Kernel deserialize_kernel(std::string_view bytes);
+
+/// A short identifier, of ASCII letters, digits and underscores, that says what the kernel does.
+std::string kernel_name(const Kernel& kernel);
+
+/// The tile programs as text, for people.
+std::string format_kernel(const Kernel& kernel);
+
+}  // namespace hotfuse::ir

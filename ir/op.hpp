@@ -1,0 +1,146 @@
+// The op table. It drives typing, printing, folding, fusion costs and derivatives.
+//
+// The operands of an elementwise op have one shape and, unless noted, one dtype: promotion and
+// broadcasting are spelled out by the front end. Every op is total: none traps, for any input.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "support/dtype.hpp"
+
+namespace hotfuse::ir {
+
+enum class Op : std::uint8_t {
+  // Sources.
+  Input,     ///< attributes: its position among the inputs.
+  Constant,  ///< A 0-d value. attributes: its bits.
+  Iota,      ///< 0, 1, ... as a 1-d int64 array. attributes: the length.
+
+  // Elementwise.
+  Cast,     ///< Rounds once. Float to integer truncates and saturates, and NaN gives 0.
+  Bitcast,  ///< Between dtypes of one size, bool excepted.
+  Neg,
+  Abs,
+  Not,  ///< Logical for bool, bitwise for integers, like And, Or and Xor.
+  Floor,
+  Ceil,
+  Trunc,
+  Round,  ///< Ties go to even.
+  Sqrt,
+  Exp,
+  Expm1,
+  Log,
+  Log1p,
+  Log2,
+  Log10,
+  Sin,
+  Cos,
+  Tan,
+  Tanh,
+  Erf,
+  Erfc,
+  Add,
+  Sub,
+  Mul,
+  Div,
+  FloorDiv,   ///< As NumPy's. For integers x // 0 is 0 and MIN // -1 is MIN.
+  Remainder,  ///< As NumPy's, with the divisor's sign. For integers x % 0 is 0.
+  Pow,        ///< Integers wrap. A negative integer exponent gives 0, unless the base is 1 or -1.
+  Atan2,
+  Max,  ///< NaN if either operand is. Of two equal operands, such as 0 and -0, the second.
+  Min,
+  CopySign,
+  And,
+  Or,
+  Xor,
+  ShiftLeft,   ///< A count that is negative or past the width shifts every bit out.
+  ShiftRight,  ///< Arithmetic for signed dtypes.
+  Equal,
+  NotEqual,
+  Less,
+  LessEqual,
+  Select,  ///< operands: a bool condition, the value where it holds, the value elsewhere.
+
+  // Elementwise, and only inside scalar programs.
+  Fma,             ///< a*b + c, rounded once.
+  TruncDiv,        ///< Integer division towards zero. The divisor is not 0, and does not overflow.
+  TruncRemainder,  ///< What TruncDiv leaves.
+  Rare,            ///< Select, whose first value is computed only if some lane's condition holds.
+
+  // Views.
+  Reshape,    ///< attributes: the shape.
+  Broadcast,  ///< By NumPy's rule. attributes: the shape.
+  Transpose,  ///< attributes: for each axis of the result, the operand's axis.
+  Slice,      ///< attributes: for each axis, the start, the step (not 0) and the count.
+
+  // Arrays made of parts.
+  Concat,  ///< attributes: the axis.
+  Update,  ///< operands: a base, and a patch for a slice of it. attributes: as Slice.
+
+  // Reductions keep their axes, with extent 1. attributes: the axes, ascending.
+  ReduceSum,
+  ReduceProd,
+  ReduceMax,
+  ReduceMin,
+  Matmul,  ///< (batch..., m, k) and (batch..., k, n).
+
+  // Markers for derivatives. The simplifier removes them.
+  StopGradient,
+  Watch,   ///< Its operand, as a variable to differentiate by. attributes: a unique number.
+  Custom,  ///< operands: arguments, then results. attributes: the rule, the argument count.
+
+  Result,  ///< One result of a node that has several. attributes: which.
+};
+
+constexpr int kOpCount = static_cast<int>(Op::Result) + 1;
+
+enum class OpClass : std::uint8_t {
+  Source,
+  Elementwise,
+  View,
+  Assembly,
+  Reduction,
+  Contraction,
+  Marker,
+};
+
+/// The dtypes that an op takes, as a set of flags.
+enum Accepts : std::uint8_t {
+  kBools = 1,
+  kIntegers = 2,
+  kFloats = 4,
+  kNumbers = kIntegers | kFloats,
+  kBitwise = kBools | kIntegers,
+  kAnyDType = kBools | kNumbers,
+};
+
+/// How an op's result gets its dtype.
+enum class Yields : std::uint8_t { Operand, Bool, Stated };
+
+constexpr int kVariadic = -1;
+
+struct OpInfo {
+  Op op;
+  std::string_view name;  ///< As in the API and in messages.
+  OpClass op_class;
+  int arity;
+  Accepts accepts;
+  int cost;    ///< About how many vector instructions one application takes.
+  bool exact;  ///< Whether every target gives the same bits, so that it can be folded.
+  Yields yields = Yields::Operand;
+};
+
+const OpInfo& info(Op op);
+
+inline bool is_elementwise(Op op) { return info(op).op_class == OpClass::Elementwise; }
+bool accepts(Op op, DType dtype);
+
+/// The elementwise op that a reduction repeats.
+Op combiner(Op reduction);
+
+/// The value that leaves the other operand of Add, Mul, Max or Min as it is.
+Bits identity(Op combiner, DType dtype);
+
+}  // namespace hotfuse::ir

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "ir/machine.hpp"
+#include "ir/plan.hpp"
+
+namespace hotfuse::ir {
+
+/// Simplifies, fuses and schedules `graph`, whose inputs are held as `inputs` say. The plan's
+/// origins name nodes of `simplify(graph)`.
+Plan make_plan(const Graph& graph, std::span<const InputLayout> inputs, const Machine& machine);
+
+}  // namespace hotfuse::ir

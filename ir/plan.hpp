@@ -1,0 +1,94 @@
+// A Plan is plain data: the launches that compute a graph, and the memory that they use.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/graph.hpp"
+#include "ir/kernel.hpp"
+
+namespace hotfuse::ir {
+
+/// How the caller holds an input.
+struct InputLayout {
+  IntVector strides;     ///< In elements, for each axis. Empty means row-major and dense.
+  bool donated = false;  ///< The plan may overwrite it. Only for a dense input.
+
+  bool operator==(const InputLayout&) const = default;
+};
+
+/// A place in a call's memory. The blocks of a call are its inputs, then one for each of
+/// `Plan::allocations`, and last the arena.
+struct Address {
+  std::uint32_t block = 0;
+  std::int64_t offset = 0;  ///< In bytes.
+};
+
+/// A word of `Plan::words` that a call sets to an address.
+struct Patch {
+  std::size_t word = 0;
+  Address address;
+};
+
+struct KernelLaunch {
+  std::uint32_t kernel = 0;    ///< Into `Plan::kernels`.
+  std::size_t first_word = 0;  ///< Where its records begin in `Plan::words`.
+  std::size_t record_words = 0;
+  std::size_t records = 0;
+  std::int64_t groups = 0;  ///< Of all its records.
+  std::int64_t work = 0;    ///< About how many element operations it does.
+};
+
+/// A library product c = a @ b, for each index of the batch axes. c is dense.
+struct GemmLaunch {
+  struct Operand {
+    Address address;
+    bool transposed = false;   ///< Whether it is stored column-major.
+    std::int64_t leading = 0;  ///< Elements from one stored row to the next.
+    IntVector batch_strides;   ///< In elements.
+  };
+
+  DType dtype = DType::Float32;
+  IntVector batch;
+  std::int64_t m = 0;
+  std::int64_t n = 0;
+  std::int64_t k = 0;
+  Operand a;
+  Operand b;
+  Address c;
+};
+
+using Launch = std::variant<KernelLaunch, GemmLaunch>;
+
+/// An array that goes from one launch to another through memory.
+struct Cut {
+  NodeId node;
+  std::string_view reason;
+};
+
+/// Where a launch came from, in terms of the simplified graph.
+struct Origin {
+  NodeVector results;     ///< The nodes whose values it writes to memory.
+  std::vector<Cut> cuts;  ///< Why it was not fused with the launches whose results it reads.
+};
+
+struct Plan {
+  std::vector<Kernel> kernels;
+  std::vector<Launch> launches;
+  std::vector<Origin> origins;  ///< For each launch.
+  std::vector<std::int64_t> words;
+  std::vector<Patch> patches;
+  std::vector<std::int64_t> allocations;  ///< Bytes in each new block that outlives the call.
+  std::int64_t arena_bytes = 0;
+  std::int64_t scratch_bytes = 0;  ///< The most that one tile needs.
+  /// The block that holds each output. An output that is an input keeps that input's strides;
+  /// every other one is dense. Several outputs may share a block.
+  std::vector<std::uint32_t> outputs;
+};
+
+/// Every block, arena offset and scratch offset is a multiple of this.
+constexpr std::int64_t kAlignment = 64;
+
+}  // namespace hotfuse::ir

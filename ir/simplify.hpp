@@ -1,0 +1,12 @@
+#pragma once
+
+#include "ir/graph.hpp"
+
+namespace hotfuse::ir {
+
+/// A graph with the same inputs and, bit for bit, the same outputs. It has no markers and no dead
+/// nodes other than inputs. Constants are folded, views are composed, and arithmetic on broadcast
+/// values is done before the broadcast. No output with elements depends on a node without any.
+Graph simplify(const Graph& graph);
+
+}  // namespace hotfuse::ir

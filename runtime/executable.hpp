@@ -1,0 +1,52 @@
+// A graph made ready to run: its plan, bound to loaded kernels.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "ir/plan.hpp"
+#include "runtime/storage.hpp"
+
+namespace hotfuse::runtime {
+
+class LoadedKernel;
+
+/// An array's memory. Its dtype, shape and strides are known to the executable.
+struct Tensor {
+  Storage storage;
+  std::byte* data = nullptr;  ///< The element at index 0 of every axis.
+};
+
+class Executable {
+ public:
+  /// Plans `graph` under the current options, and finds or compiles its kernels.
+  Executable(const ir::Graph& graph, std::span<const ir::InputLayout> inputs);
+
+  /// Replays the plan. Safe from several threads at once, and calls malloc only to grow the pool.
+  ///
+  /// A donated input is overwritten only if `inputs` holds the one reference to its storage, and is
+  /// copied first otherwise. If this throws, no input has changed. An output that is an input of the
+  /// graph keeps that input's strides; every other one is dense.
+  void run(std::span<const Tensor> inputs, std::span<Tensor> outputs) const;
+
+  /// The input that `output` passes through unchanged, if it does.
+  [[nodiscard]] std::optional<std::size_t> passed_input(std::size_t output) const;
+
+  [[nodiscard]] const ir::Plan& plan() const { return plan_; }
+
+ private:
+  /// A donated input that the plan writes to.
+  struct Overwritten {
+    std::size_t input;
+    std::size_t bytes;
+  };
+
+  ir::Plan plan_;
+  std::size_t input_count_;
+  std::vector<Overwritten> overwritten_;
+  std::vector<std::shared_ptr<const LoadedKernel>> kernels_;
+  bool flush_subnormals_ = false;
+};
+
+}  // namespace hotfuse::runtime
