@@ -17,6 +17,9 @@ struct Target {
   Family family;
   ir::Machine machine;
   ir::Arithmetic arithmetic;
+  std::string_view processor;  ///< As LLVM names it.
+  int level = 0;               ///< For x86, the microarchitecture level.
+  int ptx_version = 0;         ///< For NVIDIA, the lowest PTX ISA that fits: 78 means 7.8.
 };
 
 std::span<const Target> targets();

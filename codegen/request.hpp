@@ -1,0 +1,44 @@
+// What the compiler worker is asked for, and what it gives back. Nothing here needs LLVM.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "codegen/target.hpp"
+#include "ir/kernel.hpp"
+
+namespace hotfuse::codegen {
+
+enum class Output : std::uint8_t {
+  Code,      ///< What a device loads: a flat image for a CPU, PTX text, or an AMD code object.
+  LlvmIr,    ///< Text: the module that the back end is given.
+  Assembly,  ///< Text.
+};
+
+/// All that decides the compiler's answer, apart from its build.
+struct Request {
+  std::string name;    ///< `ir::kernel_name`, for messages.
+  std::string kernel;  ///< `ir::serialize`.
+  std::string target;  ///< A name in the table of targets.
+  ir::Arithmetic arithmetic;
+  Output output = Output::Code;
+
+  bool operator==(const Request&) const = default;
+};
+
+Request make_request(const ir::Kernel& kernel, const Target& target,
+                     const ir::Arithmetic& arithmetic, Output output = Output::Code);
+
+struct Code {
+  /// A CPU's image holds code and constants, needs no relocation, and runs at any page boundary.
+  std::string bytes;
+  std::uint32_t entry = 0;  ///< Where in a CPU's image the kernel's function begins.
+
+  bool operator==(const Code&) const = default;
+};
+
+/// Changes whenever the code generated for some request could. Known without starting a worker.
+std::string_view build_id();
+
+}  // namespace hotfuse::codegen

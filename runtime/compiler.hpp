@@ -1,0 +1,33 @@
+// The client of the compiler worker, a separate program that is started on first use. Whatever
+// happens to a worker is a Compile error that names the kernel. Nothing here is cached.
+#pragma once
+
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "codegen/request.hpp"
+#include "hotfuse/error.hpp"
+
+namespace hotfuse::runtime {
+
+using CompileResult = std::variant<codegen::Code, Error>;
+
+/// Compiles on up to `thread_count()` workers at once. One request's failure spares the others.
+std::vector<CompileResult> compile_all(std::span<const codegen::Request> requests);
+
+/// Throws if the request fails.
+codegen::Code compile(const codegen::Request& request);
+
+/// Where the worker is expected: HOTFUSE_COMPILER, or else ../libexec/hotfuse/hotfuse-compiler from
+/// the folder of the library, or of the program that it is linked into.
+std::string compiler_path();
+
+/// Starts a worker and returns what it says it is, such as "LLVM 22.1.0". Throws if it is unusable.
+std::string compiler_version();
+
+/// Ends the workers that are idle. The next request starts a new one.
+void stop_compilers();
+
+}  // namespace hotfuse::runtime

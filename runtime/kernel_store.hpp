@@ -1,0 +1,58 @@
+// How the runtime gets code: from memory, else from the disk cache, else from the compiler.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "codegen/request.hpp"
+#include "codegen/target.hpp"
+#include "ir/kernel.hpp"
+#include "support/hash.hpp"
+
+namespace hotfuse::runtime {
+
+/// A kernel's code, in memory that is executable and never writable, and is freed with it.
+class LoadedKernel {
+ public:
+  using Entry = void (*)(const std::int64_t* record, std::int64_t first_group,
+                         std::int64_t end_group, std::byte* scratch);
+
+  explicit LoadedKernel(const codegen::Code& code);
+  LoadedKernel(const LoadedKernel&) = delete;
+  LoadedKernel& operator=(const LoadedKernel&) = delete;
+  ~LoadedKernel();
+
+  [[nodiscard]] Entry entry() const { return entry_; }
+
+ private:
+  void* mapping_ = nullptr;
+  std::size_t size_ = 0;
+  Entry entry_ = nullptr;
+};
+
+/// How many kernels that nothing uses stay in memory. Those asked for last are kept.
+constexpr std::size_t kMaxUnusedKernels = 512;
+
+/// The code of each of `kernels`, which were planned for `target`, a CPU that runs here. A kernel
+/// is compiled once, however many threads ask, and a hit does not start the compiler.
+std::vector<std::shared_ptr<const LoadedKernel>> load_kernels(std::span<const ir::Kernel> kernels,
+                                                              const codegen::Target& target,
+                                                              const ir::Arithmetic& arithmetic);
+
+/// Drops from memory every kernel that nothing uses. The disk cache keeps its copies.
+void release_unused_kernels();
+
+/// Under which the result of `request` is kept: its hash, with the kernel ABI and the compiler
+/// build.
+Digest kernel_key(const codegen::Request& request);
+
+/// The CPU target that the options choose. An error if it cannot run here.
+const codegen::Target& cpu_target();
+
+/// The target's arithmetic, with what the options allow.
+ir::Arithmetic arithmetic_for(const codegen::Target& target);
+
+}  // namespace hotfuse::runtime
