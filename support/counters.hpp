@@ -1,0 +1,38 @@
+// The counters behind `stats()`.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "hotfuse/stats.hpp"
+
+namespace hotfuse {
+
+enum class Counter : std::uint8_t {
+  Traces,
+  Compiles,
+  CacheHits,
+  CacheMisses,
+  Launches,
+  InterpretedLaunches,
+  Allocations,
+};
+
+namespace detail {
+
+struct alignas(64) Counters {
+  std::array<std::atomic<std::uint64_t>, static_cast<std::size_t>(Counter::Allocations) + 1> values;
+};
+
+inline constinit Counters counters{};
+
+}  // namespace detail
+
+inline void count(Counter counter, std::uint64_t n = 1) {
+  detail::counters.values[static_cast<std::size_t>(counter)].fetch_add(n,
+                                                                       std::memory_order_relaxed);
+}
+
+}  // namespace hotfuse

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "hotfuse/export.hpp"
+
+namespace hotfuse {
+
+/// The settings of the whole process. Each starts from the environment variable named beside it.
+struct Options {
+  /// HOTFUSE_CACHE_DIR. Empty means the default: $XDG_CACHE_HOME/hotfuse, else ~/.cache/hotfuse.
+  std::string cache_dir;
+  /// HOTFUSE_CACHE_SIZE. The disk cache's cap in bytes. 0 turns the disk cache off.
+  std::uint64_t cache_size = std::uint64_t{1} << 30;
+  /// HOTFUSE_CACHE_SHARED. Whether to load code from a folder that other users can write to.
+  bool cache_shared = false;
+  /// HOTFUSE_THREADS. 0 means as many as the affinity mask and the cgroup's quota allow.
+  int threads = 0;
+  /// HOTFUSE_CPU_TARGET. The instruction set to compile for, such as "x86-64-v3".
+  std::string cpu_target = "host";
+  /// HOTFUSE_FAST_MATH. Whether kernels may round differently in order to run faster.
+  bool fast_math = false;
+  /// HOTFUSE_FLUSH_SUBNORMALS. Whether kernels treat subnormal numbers as zero.
+  bool flush_subnormals = false;
+
+  bool operator==(const Options&) const = default;
+};
+
+/// The current settings. The environment is read on first use; a bad value there is an error.
+HOTFUSE_API Options options();
+
+/// Replaces every setting, for the calls that start afterwards. If it throws, nothing has changed.
+HOTFUSE_API void set_options(const Options& options);
+
+}  // namespace hotfuse
