@@ -1,0 +1,68 @@
+// Reductions, views, assembly and matrix products, with the names of the Python array API standard.
+#pragma once
+
+#include "hotfuse/array.hpp"
+
+namespace hotfuse {
+
+/// Bool and signed integers give int64, and unsigned ones uint64, unless `dtype` says otherwise.
+HOTFUSE_API Array sum(const Array& x, const Axes& axis = {}, bool keepdims = false,
+                      std::optional<DType> dtype = {});
+HOTFUSE_API Array prod(const Array& x, const Axes& axis = {}, bool keepdims = false,
+                       std::optional<DType> dtype = {});
+HOTFUSE_API Array mean(const Array& x, const Axes& axis = {}, bool keepdims = false);
+
+/// The divisor is the count less `correction`.
+HOTFUSE_API Array var(const Array& x, const Axes& axis = {}, bool keepdims = false,
+                      double correction = 0);
+HOTFUSE_API Array std(const Array& x, const Axes& axis = {}, bool keepdims = false,
+                      double correction = 0);
+
+/// NaN wins. An empty axis is an error.
+HOTFUSE_API Array max(const Array& x, const Axes& axis = {}, bool keepdims = false);
+HOTFUSE_API Array min(const Array& x, const Axes& axis = {}, bool keepdims = false);
+
+/// The int64 index of the first extreme or NaN: along `axis`, or else in row-major order.
+HOTFUSE_API Array argmax(const Array& x, std::optional<std::int64_t> axis = {},
+                         bool keepdims = false);
+HOTFUSE_API Array argmin(const Array& x, std::optional<std::int64_t> axis = {},
+                         bool keepdims = false);
+
+HOTFUSE_API Array any(const Array& x, const Axes& axis = {}, bool keepdims = false);
+HOTFUSE_API Array all(const Array& x, const Axes& axis = {}, bool keepdims = false);
+
+// Views share their operand's memory and launch nothing.
+
+/// One extent may be -1. It copies only if no strides can describe the result.
+HOTFUSE_API Array reshape(const Array& x, const Shape& shape);
+HOTFUSE_API Array permute_dims(const Array& x, const Shape& axes);
+/// `permute_dims`, which reverses the axes if none are given.
+HOTFUSE_API Array transpose(const Array& x, const Axes& axes = {});
+/// With no axis, it drops every axis of extent 1.
+HOTFUSE_API Array squeeze(const Array& x, const Axes& axis = {});
+HOTFUSE_API Array expand_dims(const Array& x, std::int64_t axis = 0);
+HOTFUSE_API Array flip(const Array& x, const Axes& axis = {});
+HOTFUSE_API Array broadcast_to(const Array& x, const Shape& shape);
+
+/// What `x` would be after Python's `x[indices] = value`. `value` is cast to the dtype of `x`.
+HOTFUSE_API Array slice_update(const Array& x, const Indices& indices, const Array& value);
+
+HOTFUSE_API Array concat(const std::vector<Array>& arrays, std::int64_t axis = 0);
+HOTFUSE_API Array stack(const std::vector<Array>& arrays, std::int64_t axis = 0);
+
+/// Elements added at the ends of an axis.
+struct Padding {
+  std::int64_t before = 0;
+  std::int64_t after = 0;
+};
+
+/// `widths` has an entry for each axis, or one for all.
+HOTFUSE_API Array pad(const Array& x, const std::vector<Padding>& widths, const Array& value = 0);
+
+/// With no axis, the elements move in row-major order.
+HOTFUSE_API Array roll(const Array& x, const Shape& shift, const Axes& axis = {});
+
+/// NumPy's: a 1-d operand is a row or a column, and the axes before the last two are broadcast.
+HOTFUSE_API Array matmul(const Array& x1, const Array& x2);
+
+}  // namespace hotfuse
