@@ -21,6 +21,11 @@ struct Usage {
   std::uint64_t bytes = 0;
 
   bool operator==(const Usage&) const = default;
+  Usage& operator+=(const Usage& other) {
+    entries += other.entries;
+    bytes += other.bytes;
+    return *this;
+  }
 };
 
 struct Listing {
@@ -28,7 +33,7 @@ struct Listing {
   std::uint64_t bytes = 0;     ///< Of the file.
   std::int64_t last_used = 0;  ///< In seconds since 1970.
   std::string description;     ///< As given to `put`; empty if there is a `problem`.
-  std::string problem;         ///< Why `get` would refuse it; empty if it is sound.
+  std::string problem;         ///< Why it is damaged or unreadable; empty if it is sound.
 };
 
 /// Holds no resource, so it is cheap to make one for each use.
@@ -63,6 +68,9 @@ class DiskCache {
   Usage prune() const;
   /// Removes every entry, and returns how much that was.
   Usage clear() const;
+
+  /// Why the folder is not used at all, such as that others can write to it. Otherwise empty.
+  [[nodiscard]] std::string problem() const;
 
   /// Empty if the environment names none.
   [[nodiscard]] const std::string& folder() const { return folder_; }

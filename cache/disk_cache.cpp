@@ -1,0 +1,160 @@
+#include "cache/disk_cache.hpp"
+
+#include <fcntl.h>
+
+#include <exception>
+
+#include "cache/entry.hpp"
+#include "cache/eviction.hpp"
+#include "cache/folder.hpp"
+#include "support/error.hpp"
+#include "support/log.hpp"
+#include "support/options.hpp"
+
+namespace hotfuse::cache {
+namespace {
+
+/// What `operation` returns; or, if it throws, an empty result and perhaps a warning.
+template <class Operation>
+auto or_miss(const Operation& operation) -> decltype(operation()) {
+  try {
+    return operation();
+  } catch (const std::exception& error) {
+    warn_once("cache", error.what());
+    return {};
+  }
+}
+
+/// Nothing if the entry has gone since the scan.
+std::optional<Listing> examine(const Folder& folder, const StoredFile& stored) {
+  Listing listing{
+      .key = stored.key, .bytes = stored.bytes, .last_used = stored.modified_ns / 1'000'000'000};
+  try {
+    const auto file = folder.open_file(stored.name, O_RDONLY);
+    if (!file) return std::nullopt;
+    const std::string bytes = folder.read(stored.name, *file);
+    const Entry entry = decode_entry(stored.key, bytes);
+    listing.description = entry.description;
+    listing.problem = entry.problem;
+  } catch (const Error& error) {
+    listing.problem = error.what();
+  }
+  return listing;
+}
+
+}  // namespace
+
+DiskCache::DiskCache(const Options& options, std::uint64_t max_entries)
+    : folder_(options.cache_dir),
+      caps_{.entries = max_entries, .bytes = options.cache_size},
+      shared_(options.cache_shared) {}
+
+std::optional<std::string> DiskCache::get(const Digest& key) const {
+  if (caps_.bytes == 0) return std::nullopt;
+  return or_miss([&]() -> std::optional<std::string> {
+    const auto folder = Folder::open(folder_, shared_);
+    if (!folder) return std::nullopt;
+    folder->require_trust();
+    const std::string name = entry_name(key);
+    const auto file = folder->open_file(name, O_RDONLY);
+    if (!file) return std::nullopt;
+    folder->require_trust(name, *file);
+    const std::string bytes = folder->read(name, *file);
+    const Entry entry = decode_entry(key, bytes);
+    if (!entry.problem.empty()) {
+      fail(ErrorKind::Io, "cache: {}/{} is not used, because {}", folder_, name, entry.problem);
+    }
+    // The modification time is the time of last use. In a read-only cache this fails, harmlessly.
+    futimens(file->descriptor.get(), nullptr);
+    return std::string(entry.payload);
+  });
+}
+
+bool DiskCache::put(const Digest& key, std::string_view description,
+                    std::string_view payload) const {
+  if (caps_.bytes == 0) return false;
+  return or_miss([&] {
+    const std::string bytes = encode_entry(key, description, payload);
+    const Usage usage = usage_of(bytes.size());
+    if (const auto limit = std::min<std::uint64_t>(caps_.bytes, kMaxEntryBytes);
+        usage.bytes > limit) {
+      fail(ErrorKind::Limit, "cache: an entry of {} is not stored, because the limit is {}",
+           format_size(usage.bytes), format_size(limit));
+    }
+    const Folder folder = Folder::create(folder_, shared_);
+    folder.require_trust();
+    if (!folder.publish(key, bytes)) return false;
+    try {
+      account_for(folder, key, usage, caps_);
+    } catch (...) {
+      // A cache that cannot count or evict must not grow.
+      folder.remove(entry_name(key));
+      throw;
+    }
+    return true;
+  });
+}
+
+bool DiskCache::remove(const Digest& key) const {
+  return or_miss([&] {
+    const auto folder = Folder::open(folder_, shared_);
+    return folder && folder->remove(entry_name(key));
+  });
+}
+
+Usage DiskCache::stats() const {
+  Usage usage;
+  if (const auto folder = Folder::open(folder_, shared_)) {
+    for (const StoredFile& file : folder->scan()) {
+      if (!file.temporary) usage += usage_of(file.bytes);
+    }
+  }
+  return usage;
+}
+
+std::string DiskCache::problem() const {
+  try {
+    if (const auto folder = Folder::open(folder_, shared_)) folder->require_trust();
+    return {};
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+std::vector<Listing> DiskCache::list() const {
+  std::vector<Listing> listings;
+  if (const auto folder = Folder::open(folder_, shared_)) {
+    for (const StoredFile& file : folder->scan()) {
+      if (file.temporary) continue;
+      if (auto listing = examine(*folder, file)) listings.push_back(std::move(*listing));
+    }
+  }
+  return listings;
+}
+
+std::vector<Listing> DiskCache::verify() const {
+  std::vector<Listing> damaged = list();
+  std::erase_if(damaged, [](const Listing& listing) { return listing.problem.empty(); });
+  if (const auto folder = Folder::open(folder_, shared_)) {
+    for (const Listing& listing : damaged) folder->remove(entry_name(listing.key));
+  }
+  return damaged;
+}
+
+Usage DiskCache::prune() const {
+  const auto folder = Folder::open(folder_, shared_);
+  return folder ? evict(*folder, caps_).removed : Usage{};
+}
+
+Usage DiskCache::clear() const {
+  Usage removed;
+  if (const auto folder = Folder::open(folder_, shared_)) {
+    remove_tallies(*folder);
+    for (const StoredFile& file : folder->scan()) {
+      if (folder->remove(file.name) && !file.temporary) removed += usage_of(file.bytes);
+    }
+  }
+  return removed;
+}
+
+}  // namespace hotfuse::cache
