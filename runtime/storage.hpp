@@ -40,6 +40,14 @@ class Storage {
   Block* block_ = nullptr;
 };
 
+/// Bytes in the pool's blocks, each rounded up to its size class.
+struct MemoryUsage {
+  std::size_t used = 0;
+  std::size_t idle = 0;
+};
+
+MemoryUsage memory_usage();
+
 /// Gives the pool's idle memory back to the system.
 void trim_memory();
 
