@@ -8,7 +8,8 @@
 
 namespace hotfuse::ir {
 
-/// Forward mode: the tangent of each of `results`, or zeros where it does not depend on `variables`.
+/// Forward mode: the tangent of each of `results`, or zeros where it does not depend on
+/// `variables`.
 NodeVector jvp(Graph& graph, Nodes variables, Nodes tangents, Nodes results);
 
 /// Reverse mode: the cotangent of each of `variables`, or zeros where no result depends on it.
