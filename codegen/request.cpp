@@ -1,0 +1,14 @@
+#include "codegen/request.hpp"
+
+namespace hotfuse::codegen {
+
+Request make_request(const ir::Kernel& kernel, const Target& target,
+                     const ir::Arithmetic& arithmetic, Output output) {
+  return {.name = ir::kernel_name(kernel),
+          .kernel = ir::serialize(kernel),
+          .target = std::string(target.name),
+          .arithmetic = arithmetic,
+          .output = output};
+}
+
+}  // namespace hotfuse::codegen
