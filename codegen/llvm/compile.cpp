@@ -1,0 +1,86 @@
+#include "codegen/llvm/compile.hpp"
+
+#include <llvm/IR/DiagnosticHandler.h>
+#include <llvm/IR/DiagnosticInfo.h>
+#include <llvm/IR/DiagnosticPrinter.h>
+#include <llvm/IR/Module.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/Support/ErrorHandling.h>
+#include <llvm/Support/raw_ostream.h>
+
+#include "codegen/llvm/backend.hpp"
+#include "codegen/llvm/ir_emitter.hpp"
+#include "codegen/llvm/linker.hpp"
+#include "support/error.hpp"
+
+namespace hotfuse::codegen {
+namespace {
+
+/// Keeps the first error. LLVM's own handler would print it and exit.
+class Diagnostics final : public llvm::DiagnosticHandler {
+ public:
+  explicit Diagnostics(std::string& error) : error_(error) {}
+
+  bool handleDiagnostics(const llvm::DiagnosticInfo& diagnostic) override {
+    if (diagnostic.getSeverity() == llvm::DS_Error && error_.empty()) {
+      llvm::raw_string_ostream stream(error_);
+      llvm::DiagnosticPrinterRawOStream printer(stream);
+      diagnostic.print(printer);
+    }
+    return true;
+  }
+
+ private:
+  std::string& error_;
+};
+
+/// LLVM checks nothing as it builds, and makes wrong code from a malformed function.
+void verify(const llvm::Function& kernel) {
+  std::string faults;
+  llvm::raw_string_ostream stream(faults);
+  if (llvm::verifyFunction(kernel, &stream)) fail_internal("the IR is malformed: " + faults);
+}
+
+}  // namespace
+
+Code compile_with_llvm(const Target& target, const ir::Arithmetic& arithmetic, Output output,
+                       const std::function<void(Emitter&)>& emit) {
+  Backend& backend = Backend::of(target);
+  std::string error;
+  llvm::LLVMContext context;
+  context.setDiagnosticHandler(std::make_unique<Diagnostics>(error));
+  context.setDiscardValueNames(output == Output::Code);
+
+  llvm::Module module("hotfuse", context);
+  backend.prepare(module);
+  llvm::Function& kernel = emit_function(module, target, emit);
+  backend.describe(kernel, arithmetic);
+  verify(kernel);
+
+  if (output == Output::LlvmIr) {
+    Code text;
+    llvm::raw_string_ostream stream(text.bytes);
+    module.print(stream, nullptr);
+    return text;
+  }
+  const bool is_text = output == Output::Assembly || target.family == Family::Nvidia;
+  std::string bytes =
+      backend.generate(module, is_text ? Backend::Format::Assembly : Backend::Format::Object);
+  if (!error.empty()) fail(ErrorKind::Compile, "{}", error);
+  if (is_text) return {.bytes = std::move(bytes)};
+  return target.family == Family::Amd ? link_code_object(bytes) : link_image(bytes);
+}
+
+void on_llvm_fatal_error(void (*handler)(const char* reason)) {
+  static void (*chosen)(const char*) = nullptr;
+  chosen = handler;
+  const auto forward = [](void* /*context*/, const char* reason, bool /*diagnose*/) {
+    chosen(reason);
+  };
+  llvm::install_fatal_error_handler(forward);
+  llvm::install_bad_alloc_error_handler(forward);
+  // An exception would unwind through LLVM, which is built without cleanups.
+  llvm::install_out_of_memory_new_handler();
+}
+
+}  // namespace hotfuse::codegen

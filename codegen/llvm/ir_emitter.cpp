@@ -1,0 +1,274 @@
+#include "codegen/llvm/ir_emitter.hpp"
+
+#include <llvm/IR/Dominators.h>
+#include <llvm/IR/MDBuilder.h>
+#include <llvm/IR/Module.h>
+#include <llvm/Transforms/Utils/PromoteMemToReg.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "codegen/llvm/lane_model.hpp"
+#include "codegen/llvm/operations.hpp"
+#include "support/error.hpp"
+
+namespace hotfuse::codegen {
+namespace {
+
+class IrEmitter final : public Emitter {
+ public:
+  IrEmitter(llvm::Module& module, const Target& target)
+      : module_(module),
+        builder_(module.getContext()),
+        model_(target.machine.is_gpu() ? wave_lanes(builder_, target)
+                                       : vector_lanes(builder_, target)) {}
+
+  Entry begin(std::string_view name) override {
+    const Parameters parameters = model_->begin(module_, name);
+    global_pointer_ = parameters.records->getType();
+    return {.records = add({.ir = parameters.records, .into_records = true}),
+            .scratch = add({.ir = parameters.scratch}),
+            .first = add({.ir = parameters.first}),
+            .bound = add({.ir = parameters.bound})};
+  }
+
+  llvm::Function& finish() {
+    ensure(global_pointer_ != nullptr && open_.empty(), "a kernel begins, and ends all it opens");
+    builder_.CreateRetVoid();
+    llvm::Function& function = *builder_.GetInsertBlock()->getParent();
+    std::vector<llvm::AllocaInst*> slots;
+    slots.reserve(variables_.size());
+    for (const Item& variable : variables_) slots.push_back(slot_of(variable));
+    llvm::DominatorTree dominators(function);
+    llvm::PromoteMemToReg(slots, dominators);
+    return function;
+  }
+
+  void set_lanes(unsigned lanes) override { model_->set_lanes(lanes); }
+
+  [[nodiscard]] DType dtype(Value value) const override { return item(value).dtype; }
+  [[nodiscard]] bool is_varying(Value value) const override { return item(value).varying; }
+
+  Value constant(DType dtype, Bits bits) override {
+    llvm::Type* type = register_type(module_.getContext(), dtype);
+    const unsigned width = type->getScalarSizeInBits();
+    llvm::Value* integer = builder_.getIntN(width, bits & llvm::maskTrailingOnes<Bits>(width));
+    return add({builder_.CreateBitCast(integer, type), dtype});
+  }
+
+  Value lane_index() override { return add({model_->lane_index(), DType::Int32, true}); }
+
+  Value spread(Value value) override {
+    return is_varying(value) ? value : add({varying(value), dtype(value), true});
+  }
+
+  Value apply(ir::Op op, DType result, std::span<const Value> operands) override {
+    ensure(!operands.empty() && std::ssize(operands) == ir::info(op).arity,
+           "an op has as many operands as its arity");
+    const bool varies = std::ranges::any_of(operands, [&](Value x) { return is_varying(x); });
+    llvm::SmallVector<llvm::Value*, 3> values;
+    for (const Value operand : operands) values.push_back(shaped(operand, varies));
+    return add(
+        {emit_operation(builder_, op, dtype(operands.back()), result, values), result, varies});
+  }
+
+  Value exchange(Value value, unsigned distance) override {
+    if (!is_varying(value)) return value;
+    return add({model_->exchange(varying(value), distance), dtype(value), true});
+  }
+
+  Value first_lane(Value value) override {
+    return is_varying(value) ? add({model_->first_lane(varying(value)), dtype(value)}) : value;
+  }
+
+  Value any(Value condition) override {
+    return is_varying(condition) ? add({model_->any(varying(condition)), DType::Bool}) : condition;
+  }
+
+  Value load_pointer(Value pointer) override {
+    llvm::Value* loaded = builder_.CreateLoad(global_pointer_, uniform(pointer));
+    mark_if_record(loaded, pointer);
+    return add({.ir = loaded});
+  }
+
+  Value advance(Value pointer, Value elements, DType dtype) override {
+    return add({.ir = builder_.CreateGEP(memory_type(dtype), uniform(pointer), uniform(elements)),
+                .into_records = item(pointer).into_records});
+  }
+
+  Value load(Value pointer, DType dtype, const Lanes& lanes) override {
+    llvm::Value* loaded = model_->load(place(pointer, dtype, lanes));
+    mark_if_record(loaded, pointer);
+    if (dtype == DType::Bool) loaded = builder_.CreateIsNotNull(loaded);
+    return add({loaded, dtype, lanes.kind != Lanes::Kind::Uniform});
+  }
+
+  void store(Value pointer, Value value, const Lanes& lanes) override {
+    ensure(!item(pointer).into_records, "a kernel does not write to its records");
+    llvm::Value* stored = shaped(value, lanes.kind != Lanes::Kind::Uniform);
+    if (dtype(value) == DType::Bool) {
+      stored = builder_.CreateZExt(stored, stored->getType()->getWithNewBitWidth(8));
+    }
+    model_->store(place(pointer, dtype(value), lanes), stored);
+  }
+
+  void prefetch(Value pointer) override { model_->prefetch(uniform(pointer)); }
+  void barrier() override { model_->barrier(); }
+
+  Variable declare(Value initial) override {
+    Item variable = item(initial);
+    variable.ir = stack_slot(builder_, variable.ir->getType());
+    variable.into_records = false;
+    builder_.CreateStore(item(initial).ir, variable.ir);
+    variables_.push_back(variable);
+    return static_cast<Variable>(variables_.size() - 1);
+  }
+
+  Value get(Variable variable) override {
+    Item value = item(variable);
+    value.ir = builder_.CreateLoad(slot_of(value)->getAllocatedType(), value.ir);
+    return add(value);
+  }
+
+  void set(Variable variable, Value value) override {
+    llvm::AllocaInst* slot = slot_of(item(variable));
+    llvm::Value* stored = shaped(value, item(variable).varying);
+    ensure(stored->getType() == slot->getAllocatedType(), "a variable keeps its type");
+    builder_.CreateStore(stored, slot);
+  }
+
+  /// The test is made once before the loop and then at its foot, as loop rotation would leave it.
+  Value begin_loop(Value from, Value to, Value step) override {
+    Region loop{
+        .after = append_block(builder_, "loop.done"), .to = uniform(to), .step = uniform(step)};
+    llvm::BasicBlock* before = builder_.GetInsertBlock();
+    llvm::BasicBlock* body = append_block(builder_, "loop");
+    branch(builder_.CreateICmpSLT(uniform(from), loop.to), body, loop.after);
+    builder_.SetInsertPoint(body);
+    loop.index = builder_.CreatePHI(builder_.getInt64Ty(), 2);
+    loop.index->addIncoming(uniform(from), before);
+    open_.push_back(loop);
+    return add({.ir = loop.index});
+  }
+
+  void end_loop() override {
+    ensure(!open_.empty() && open_.back().index != nullptr, "end_loop ends a loop");
+    const Region& loop = open_.back();
+    llvm::Value* next = builder_.CreateNSWAdd(loop.index, loop.step);
+    loop.index->addIncoming(next, builder_.GetInsertBlock());
+    builder_.CreateCondBr(builder_.CreateICmpSLT(next, loop.to), loop.index->getParent(),
+                          loop.after);
+    close_region();
+  }
+
+  void begin_if(Value condition, bool unlikely) override {
+    open_.push_back({.after = append_block(builder_, "if.done")});
+    llvm::BasicBlock* body = append_block(builder_, "if");
+    branch(
+        uniform(condition), body, open_.back().after,
+        unlikely ? llvm::MDBuilder(module_.getContext()).createUnlikelyBranchWeights() : nullptr);
+    builder_.SetInsertPoint(body);
+  }
+
+  void end_if() override {
+    ensure(!open_.empty() && open_.back().index == nullptr, "end_if ends a branch");
+    builder_.CreateBr(open_.back().after);
+    close_region();
+  }
+
+ private:
+  /// A value, or a variable's slot. A pointer counts as an int64.
+  struct Item {
+    llvm::Value* ir = nullptr;
+    DType dtype = DType::Int64;
+    bool varying = false;
+    bool into_records = false;
+  };
+
+  /// An open loop or, without an index, an open branch.
+  struct Region {
+    llvm::BasicBlock* after = nullptr;
+    llvm::PHINode* index = nullptr;
+    llvm::Value* to = nullptr;
+    llvm::Value* step = nullptr;
+  };
+
+  Value add(const Item& value) {
+    values_.push_back(value);
+    return static_cast<Value>(values_.size() - 1);
+  }
+
+  [[nodiscard]] Item item(Value value) const { return values_.at(static_cast<std::size_t>(value)); }
+  [[nodiscard]] Item item(Variable variable) const {
+    return variables_.at(static_cast<std::size_t>(variable));
+  }
+  static llvm::AllocaInst* slot_of(const Item& variable) {
+    return llvm::cast<llvm::AllocaInst>(variable.ir);
+  }
+
+  llvm::Value* uniform(Value value) {
+    ensure(!is_varying(value), "addresses, bounds and branches are uniform");
+    return item(value).ir;
+  }
+  llvm::Value* varying(Value value) {
+    return is_varying(value) ? item(value).ir : model_->spread(item(value).ir);
+  }
+  llvm::Value* shaped(Value value, bool varies) { return varies ? varying(value) : uniform(value); }
+
+  llvm::Type* memory_type(DType dtype) {
+    if (dtype == DType::Bool) return builder_.getInt8Ty();
+    return register_type(module_.getContext(), is_half(dtype) ? DType::UInt16 : dtype);
+  }
+
+  Place place(Value pointer, DType dtype, const Lanes& lanes) {
+    ensure(!is_half(dtype), "16-bit floats are loaded and stored as uint16");
+    Place place{.kind = lanes.kind, .pointer = uniform(pointer), .element = memory_type(dtype)};
+    if (lanes.kind == Lanes::Kind::Strided) place.stride = uniform(lanes.stride);
+    if (lanes.mask) place.mask = shaped(*lanes.mask, lanes.kind != Lanes::Kind::Uniform);
+    return place;
+  }
+
+  /// Records never change during a launch. Saying so gives a GPU its scalar and read-only loads.
+  void mark_if_record(llvm::Value* loaded, Value pointer) {
+    auto* load = llvm::dyn_cast<llvm::LoadInst>(loaded);
+    if (load != nullptr && item(pointer).into_records) {
+      load->setMetadata(llvm::LLVMContext::MD_invariant_load,
+                        llvm::MDNode::get(module_.getContext(), {}));
+    }
+  }
+
+  void branch(llvm::Value* condition, llvm::BasicBlock* taken, llvm::BasicBlock* otherwise,
+              llvm::MDNode* weights = nullptr) {
+    if (condition == builder_.getTrue()) {
+      builder_.CreateBr(taken);
+    } else {
+      builder_.CreateCondBr(condition, taken, otherwise, weights);
+    }
+  }
+
+  void close_region() {
+    llvm::BasicBlock* after = open_.back().after;
+    open_.pop_back();
+    after->moveAfter(builder_.GetInsertBlock());
+    builder_.SetInsertPoint(after);
+  }
+
+  llvm::Module& module_;
+  Builder builder_;
+  std::unique_ptr<LaneModel> model_;
+  llvm::Type* global_pointer_ = nullptr;
+  std::vector<Item> values_;
+  std::vector<Item> variables_;
+  std::vector<Region> open_;
+};
+
+}  // namespace
+
+llvm::Function& emit_function(llvm::Module& module, const Target& target,
+                              const std::function<void(Emitter&)>& emit) {
+  IrEmitter emitter(module, target);
+  emit(emitter);
+  return emitter.finish();
+}
+
+}  // namespace hotfuse::codegen

@@ -1,0 +1,1 @@
+hotfuse_suite(codegen hotfuse_llvm hotfuse_runtime)
