@@ -14,8 +14,12 @@ namespace hotfuse::runtime {
 
 using CompileResult = std::variant<codegen::Code, Error>;
 
+/// How long a worker may take over one request. The largest kernels take a few seconds.
+constexpr int kCompileTimeoutMilliseconds = 120'000;
+
 /// Compiles on up to `thread_count()` workers at once. One request's failure spares the others.
-std::vector<CompileResult> compile_all(std::span<const codegen::Request> requests);
+std::vector<CompileResult> compile_all(std::span<const codegen::Request> requests,
+                                       int timeout_milliseconds = kCompileTimeoutMilliseconds);
 
 /// Throws if the request fails.
 codegen::Code compile(const codegen::Request& request);
@@ -24,7 +28,7 @@ codegen::Code compile(const codegen::Request& request);
 /// the folder of the library, or of the program that it is linked into.
 std::string compiler_path();
 
-/// Starts a worker and returns what it says it is, such as "LLVM 22.1.0". Throws if it is unusable.
+/// Starts a worker and returns its build id, which names its LLVM. Throws if it is unusable.
 std::string compiler_version();
 
 /// Ends the workers that are idle. The next request starts a new one.
