@@ -1,0 +1,25 @@
+// The error function and its complement.
+#include "ir/math/constants.hpp"
+#include "ir/math/functions.hpp"
+
+namespace hotfuse::ir::math {
+
+Value erf(Value x) {
+  const Value a = at_most(fabs(x), x.is_float32() ? 4 : 6);
+  const Value near = mul_add(a, polynomial(a * a, kErf), a);
+  const Value far = 1 - exp(polynomial(a - 1, kErfTail));
+  return copysign(select(a < 1, near, far), x);
+}
+
+Value erfc(Value x) {
+  const Value a = at_most(fabs(x), x.is_float32() ? 10.25 : 27.5);
+  const Value t = a / (a + 4);
+  // The rounding error of a^2 would be hundreds of ULP in the result.
+  const Pair square = exact_product(a, a);
+  Scaled tail = precise_exp({-square.high, -square.low});
+  const Value leading = tail.factor / mul_add(a, 2, 1);
+  tail.factor = mul_add(leading, t * polynomial(t - 0.5, kErfc), leading);
+  return select(x < 0, 2 - tail.product(), tail.product());
+}
+
+}  // namespace hotfuse::ir::math

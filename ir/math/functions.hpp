@@ -1,0 +1,68 @@
+// The expansion of each op that is not simply a machine op, with the meaning that ir/op.hpp gives
+// it. Floats here are float32 or float64: expand.cpp widens the 16-bit ones first.
+#pragma once
+
+#include "ir/math/precise.hpp"
+#include "ir/math/value.hpp"
+
+namespace hotfuse::ir::math {
+
+// basic.cpp
+Value abs(Value x);
+Value floor(Value x);
+Value ceil(Value x);
+Value trunc(Value x);
+Value round(Value x);
+Value max(Value a, Value b);
+Value min(Value a, Value b);
+Value less(Value a, Value b);
+Value less_equal(Value a, Value b);
+Value shift_left(Value x, Value count);
+Value shift_right(Value x, Value count);
+
+// division.cpp
+Value floor_divide(Value a, Value b);
+Value remainder(Value a, Value b);
+
+// exponential.cpp
+Value exp(Value x);
+Value expm1(Value x);
+Value tanh(Value x);
+
+/// factor * scale^2. The scale is a power of two, applied twice so that it can reach subnormals.
+struct Scaled {
+  Value factor;
+  Value scale;
+
+  [[nodiscard]] Value product() const { return (factor * scale) * scale; }
+};
+
+/// exp(x.high + x.low), with little more error than the rounding of its factor.
+Scaled precise_exp(Pair x);
+
+// logarithm.cpp
+Value log(Value x);
+Value log1p(Value x);
+Value log2(Value x);
+Value log10(Value x);
+
+/// For a positive, finite, normal `x`.
+Value unchecked_log(Value x);
+
+/// To about 2^-64, for a positive and finite float64.
+Pair precise_log(Value x);
+
+// power.cpp
+Value pow(Value base, Value exponent);
+
+// trigonometry.cpp
+Value sin(Value x);
+Value cos(Value x);
+Value tan(Value x);
+Value atan2(Value y, Value x);
+
+// erf.cpp
+Value erf(Value x);
+Value erfc(Value x);
+
+}  // namespace hotfuse::ir::math
