@@ -1,0 +1,219 @@
+// A call of a jitted function, on flat lists of leaves. Everything from `find` to the end of `run`
+// is on the path of a steady step, and must not allocate.
+#include "hotfuse/jit.hpp"
+
+#include <algorithm>
+
+#include "frontend/free_list.hpp"
+#include "frontend/program.hpp"
+#include "frontend/promotion.hpp"
+#include "frontend/tracer.hpp"
+#include "support/error.hpp"
+#include "support/options.hpp"
+
+namespace hotfuse::detail {
+namespace {
+
+constexpr std::size_t kMaxPlansPerFunction = 256;
+
+struct JitPlan {
+  frontend::Program program;
+  /// Their memory, not their Arrays, so that the user may still donate those.
+  std::vector<runtime::Tensor> captured;
+  std::vector<frontend::Narrowing> narrowings;
+  std::shared_ptr<const void> result_structure;
+};
+
+}  // namespace
+
+class JitCache {
+ public:
+  explicit JitCache(JitOptions given) : options(std::move(given)) {}
+
+  const JitOptions options;
+  frontend::RecentCache<JitPlan> plans{kMaxPlansPerFunction};
+};
+
+struct JitCall::Frame {
+  /// The leaves of argument `argnum`, as a range of positions.
+  [[nodiscard]] std::pair<std::size_t, std::size_t> leaves_of(std::size_t argnum,
+                                                              std::string_view option) const {
+    if (argnum >= arguments.ends.size()) {
+      fail(ErrorKind::Value, "jit: {} names argument {}, but the call has {}", option, argnum,
+           arguments.ends.size());
+    }
+    return {argnum == 0 ? 0 : arguments.ends[argnum - 1], arguments.ends[argnum]};
+  }
+
+  [[nodiscard]] Record& record(std::size_t leaf) const {
+    return *Record::of(*arguments.leaves[leaf]);
+  }
+
+  void gather_inputs();
+  void return_donations() noexcept;
+
+  Arguments arguments;
+  std::vector<std::size_t> donated;  ///< The positions of the stored leaves that are, ascending.
+  Digest key;
+  std::shared_ptr<const JitPlan> plan;
+  std::vector<runtime::Tensor> inputs;
+  std::vector<runtime::Tensor> outputs;
+  Arrays results;
+  Frame* next_free = nullptr;
+};
+
+namespace {
+
+// More than one, since copying a user's tree may call a jitted function.
+using Frames = frontend::FreeList<JitCall::Frame, 4>;
+
+}  // namespace
+
+/// A donated record gives up its reference, so the executable sees the only one unless the memory
+/// is also passed, viewed or captured elsewhere.
+void JitCall::Frame::gather_inputs() {
+  inputs.resize(arguments.leaves.size());
+  inputs.insert(inputs.end(), plan->captured.begin(), plan->captured.end());
+  auto next_donated = donated.begin();
+  for (std::size_t leaf = 0; leaf < arguments.leaves.size(); ++leaf) {
+    if (next_donated != donated.end() && *next_donated == leaf) {
+      ++next_donated;
+    } else {
+      inputs[leaf] = record(leaf).tensor;
+    }
+  }
+  for (const std::size_t leaf : donated) {
+    Record& giver = record(leaf);
+    if (giver.kind == Record::Kind::Donated) {
+      inputs[leaf] = inputs[giver.donor];
+    } else {
+      giver.kind = Record::Kind::Donated;
+      giver.donor = static_cast<std::uint32_t>(leaf);
+      inputs[leaf] = std::move(giver.tensor);
+    }
+  }
+}
+
+void JitCall::Frame::return_donations() noexcept {
+  for (const std::size_t leaf : donated) {
+    record(leaf).kind = Record::Kind::Stored;
+    record(leaf).tensor = std::move(inputs[leaf]);
+  }
+}
+
+std::shared_ptr<JitCache> make_jit_cache(JitOptions options) {
+  std::vector<std::size_t>& donated = options.donate_argnums;
+  std::ranges::sort(donated);
+  donated.erase(std::ranges::unique(donated).begin(), donated.end());
+  return std::make_shared<JitCache>(std::move(options));
+}
+
+JitCall::JitCall(JitCache& cache) : cache_(cache), frame_(Frames::take()) {}
+
+JitCall::~JitCall() {
+  frame_->arguments.leaves.clear();
+  frame_->arguments.structure.clear();
+  frame_->arguments.ends.clear();
+  frame_->donated.clear();
+  frame_->plan.reset();
+  frame_->inputs.clear();
+  frame_->outputs.clear();
+  frame_->results.clear();
+  Frames::give(frame_);
+}
+
+JitCall::Arguments& JitCall::arguments() { return frame_->arguments; }
+
+const void* JitCall::result_structure() const { return frame_->plan->result_structure.get(); }
+
+bool JitCall::find() {
+  Frame& frame = *frame_;
+  std::vector<std::int64_t>& key = frame.arguments.structure;
+  const std::int64_t structure_words = std::ssize(key);
+  for (const Array* leaf : frame.arguments.leaves) {
+    frontend::append_key(key, frontend::readable("jit", *leaf));
+  }
+  for (const std::size_t argnum : cache_.options.static_argnums) {
+    for (auto [leaf, end] = frame.leaves_of(argnum, "static_argnums"); leaf < end; ++leaf) {
+      if (!frame.record(leaf).weak) {
+        fail(ErrorKind::Type, "jit: static argument {} holds {}, but only numbers can be static",
+             argnum, frontend::describe(*frame.arguments.leaves[leaf]));
+      }
+      key.push_back(static_cast<std::int64_t>(frame.record(leaf).bits));
+    }
+  }
+  for (const std::size_t argnum : cache_.options.donate_argnums) {
+    for (auto [leaf, end] = frame.leaves_of(argnum, "donate_argnums"); leaf < end; ++leaf) {
+      if (frame.record(leaf).kind == Record::Kind::Stored) frame.donated.push_back(leaf);
+    }
+  }
+  for (const std::size_t end : frame.arguments.ends) key.push_back(static_cast<std::int64_t>(end));
+  key.push_back(structure_words);
+  key.push_back(static_cast<std::int64_t>(hotfuse::options_generation()));
+  frame.key = frontend::digest_of(key);
+  frame.plan = cache_.plans.find(frame.key);
+  return frame.plan != nullptr;
+}
+
+void JitCall::trace(const std::function<Results(Leaves)>& function) {
+  Frame& frame = *frame_;
+  std::vector<frontend::ArrayType> types;
+  std::vector<ir::InputLayout> layouts;
+  for (const Array* leaf : frame.arguments.leaves) {
+    types.push_back(frontend::type_of(*leaf));
+    layouts.push_back(frontend::layout_of(*leaf));
+  }
+  for (const std::size_t leaf : frame.donated) layouts[leaf].donated = frame.record(leaf).dense;
+
+  std::shared_ptr<const void> structure;
+  frontend::Traced traced = frontend::trace(types, [&](Leaves tracers) {
+    Arrays leaves(tracers.begin(), tracers.end());
+    for (const std::size_t argnum : cache_.options.static_argnums) {
+      for (auto [leaf, end] = frame.leaves_of(argnum, "static_argnums"); leaf < end; ++leaf) {
+        leaves[leaf] = *frame.arguments.leaves[leaf];
+      }
+    }
+    Results results = function(leaves);
+    structure = std::move(results.structure);
+    return std::move(results.leaves);
+  });
+
+  std::vector<runtime::Tensor> captured;
+  for (const Array& array : traced.captured) {
+    layouts.push_back(frontend::layout_of(array));
+    captured.push_back(Record::of(array)->tensor);
+  }
+  frame.plan = std::make_shared<const JitPlan>(
+      JitPlan{frontend::Program(traced.graph, layouts, std::move(traced.outputs)),
+              std::move(captured), std::move(traced.narrowings), std::move(structure)});
+  cache_.plans.insert(frame.key, frame.plan, 1);
+}
+
+std::span<Array> JitCall::run() {
+  Frame& frame = *frame_;
+  const JitPlan& plan = *frame.plan;
+  for (const auto& [input, dtype, operation] : plan.narrowings) {
+    frontend::scalar_bits(operation, frame.record(input), dtype);
+  }
+  frame.outputs.resize(plan.program.output_count());
+  frame.results.resize(plan.program.output_count());
+  frame.gather_inputs();
+  try {
+    plan.program.run(frame.inputs, frame.outputs, frame.results);
+  } catch (...) {
+    frame.return_donations();
+    throw;
+  }
+  return frame.results;
+}
+
+const Array& static_number(const Array& number) {
+  if (!frontend::known_number(number)) {
+    fail(ErrorKind::Type,
+         "jit: a number is a run-time value, but its parameter is a C++ number; make the parameter "
+         "an Array, or list the argument in static_argnums");
+  }
+  return number;
+}
+
+}  // namespace hotfuse::detail

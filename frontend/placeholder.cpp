@@ -1,1 +1,0 @@
-// Placeholder: delete when this folder has a source file.

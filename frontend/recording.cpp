@@ -1,0 +1,65 @@
+#include "frontend/recording.hpp"
+
+namespace hotfuse::frontend {
+namespace {
+
+std::vector<bool> needed_by(const ir::Graph& graph, ir::Nodes results) {
+  std::vector<bool> needed(graph.size());
+  for (const ir::NodeId result : results) needed[index(result)] = true;
+  for (std::size_t i = graph.size(); i-- > 0;) {
+    if (!needed[i]) continue;
+    for (const ir::NodeId operand : graph[static_cast<ir::NodeId>(i)].operands) {
+      needed[index(operand)] = true;
+    }
+  }
+  return needed;
+}
+
+ir::NodeId copy_node(const ir::Graph& from, const ir::Node& node, ir::Nodes operands,
+                     ir::Graph& to) {
+  switch (node.op) {
+    case ir::Op::Constant:
+      return to.add_constant(node.dtype, static_cast<Bits>(node.attributes[0]));
+    case ir::Op::Watch:
+      return to.add_watch(operands[0]);
+    case ir::Op::Custom: {
+      const auto arguments = static_cast<std::size_t>(node.attributes[1]);
+      const ir::NodeVector marked =
+          to.add_custom(from.rule(node), operands.first(arguments), operands.subspan(arguments));
+      return to[marked[0]].operands[0];
+    }
+    default:
+      return to.add(node.op, operands, node.attributes, node.dtype);
+  }
+}
+
+}  // namespace
+
+ir::NodeVector Recording::replay(ir::Nodes declared, ir::Nodes results) const {
+  Trace& trace = Trace::current();
+  const std::vector<bool> needed = needed_by(graph_, results);
+  ir::NodeVector copies(graph_.size());
+  const auto copies_of = [&](ir::Nodes nodes) {
+    ir::NodeVector found;
+    for (const ir::NodeId node : nodes) found.push_back(copies[index(node)]);
+    return found;
+  };
+
+  std::size_t next_declared = 0;
+  for (std::size_t i = 0; i < sources_.size(); ++i) {
+    const std::size_t input = index(graph_.inputs()[i]);
+    const bool is_declared = Record::of(sources_[i]) == nullptr;
+    if (needed[input]) {
+      copies[input] = is_declared ? declared[next_declared] : trace.node("vjp", sources_[i]);
+    }
+    if (is_declared) ++next_declared;
+  }
+  for (std::size_t i = 0; i < graph_.size(); ++i) {
+    const ir::Node node = graph_[static_cast<ir::NodeId>(i)];
+    if (!needed[i] || node.op == ir::Op::Input) continue;
+    copies[i] = copy_node(graph_, node, copies_of(node.operands), trace.graph);
+  }
+  return copies_of(results);
+}
+
+}  // namespace hotfuse::frontend
