@@ -107,12 +107,9 @@ FITS = [
         lambda z: (mp.cos(mp.sqrt(z)) - 1 + z / 2) / z**2, lambda z: z**2 / mp.cos(mp.sqrt(z)),
         0, (0.63, 0.617), (3, 6)),
     odd("Atan", "atan(x) = x + x^3 P(x^2)", mp.atan, [1], (1, 1), (8, 19)),
-    Fit("Erf", "erf(x) = x + x P(x^2)",
-        lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1, lambda z: mp.sqrt(z) / mp.erf(mp.sqrt(z)),
-        0, (1, 1), (7, 12)),
-    Fit("ErfTail", "erf(1 + x) = 1 - exp(P(x))",
-        lambda x: mp.log(mp.erfc(1 + x)), lambda x: mp.erfc(1 + x),
-        0, (3, 5), (6, 18)),
+    Fit("Erf", "erf(x) = -expm1(-x - x P(x))",
+        lambda x: -mp.log(mp.erfc(x)) / x - 1, lambda x: x * mp.erfc(x) / mp.erf(x),
+        0, (4, 6), (8, 24)),
     Fit("Erfc", "erfc(x) = exp(-x^2) (1 + t P(t - 1/2)) / (1 + 2x), with t = x / (x + 4)",
         lambda u: erfc_excess(u + 0.5), lambda u: u + 0.5, -0.5, (0.22, 0.373), (10, 22)),
 ]
@@ -144,7 +141,7 @@ def main() -> None:
         errors = " and ".join(f"{float(e):.1e}" for e in (error32, error64) if e)
         write(fit.name, f"{fit.meaning}, to {errors}.", single, double)
     for name, comment, value, widths in (
-        ("Ln2", "ln(2). Its first part times an exponent is exact.", mp.ln2, ([15, 24], [41, 53])),
+        ("Ln2", "ln(2). Its first part times an exponent is exact.", mp.ln2, ([15, 24], [42, 53])),
         ("Log10Of2", "log10(2), split likewise.", mp.log10(2), ([15, 24], [41, 53])),
         ("HalfPi", "pi/2, in full-width parts.", mp.pi / 2, ([24] * 3, [53] * 3)),
         ("HalfPiShort", "pi/2, in parts with 20 bits spare.", mp.pi / 2, ([], [33, 33, 33, 53])),

@@ -2,7 +2,6 @@
 // integer, by the stretch of the bits of 1/(2 pi) that their exponent picks (Payne and Hanek).
 #include "ir/math/angle.hpp"
 
-#include <algorithm>
 #include <bit>
 #include <numbers>
 #include <vector>
@@ -12,18 +11,23 @@
 namespace hotfuse::ir::math {
 namespace {
 
+/// x - count * pi/2 without FMA. The products must be exact, which takes float64 and short parts.
+Value subtract_unfused(Value x, Value count) {
+  const Value n = convert(count, DType::Float64);
+  const std::span<const double> parts = kHalfPiShort.of(n);
+  // Where the operands are out of order, their difference is exact.
+  const Pair rest = ordered_sum(convert(x, DType::Float64) - (n * parts[0]), n * -parts[1]);
+  return convert((rest.high + (rest.low - (n * parts[2]))) - (n * parts[3]), x.dtype());
+}
+
 Angle reduce_small(Value x) {
   const double rounder = Format(x).rounder();
   const Value shifted = mul_add(x, 2 * std::numbers::inv_pi, rounder);
-  const bool fused = x.arithmetic().has_fma;
-  // Without FMA the products must be exact, and float32 has too few bits for that.
-  const DType working = fused ? x.dtype() : DType::Float64;
-  const Value count = convert(shifted - rounder, working);
-  Value rest = convert(x, working);
-  for (const double part : (fused ? kHalfPi : kHalfPiShort).of(rest)) {
-    rest = mul_add(count, -part, rest);
-  }
-  return {bits_of(shifted), convert(rest, x.dtype())};
+  const Value count = shifted - rounder;
+  if (!x.arithmetic().has_fma) return {bits_of(shifted), subtract_unfused(x, count)};
+  Value rest = x;
+  for (const double part : kHalfPi.of(x)) rest = mul_add(count, -part, rest);
+  return {bits_of(shifted), rest};
 }
 
 /// `count` words of kInverseTwoPi from bit `position` on, which lies in a word up to `last_word`.

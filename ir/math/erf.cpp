@@ -6,9 +6,9 @@ namespace hotfuse::ir::math {
 
 Value erf(Value x) {
   const Value a = at_most(fabs(x), x.is_float32() ? 4 : 6);
-  const Value near = mul_add(a, polynomial(a * a, kErf), a);
-  const Value far = 1 - exp(polynomial(a - 1, kErfTail));
-  return copysign(select(a < 1, near, far), x);
+  // expm1 keeps small results precise and damps the polynomial's error in large ones, so one
+  // formula serves throughout.
+  return copysign(negative_expm1(mul_add(-a, polynomial(a, kErf), -a)), x);
 }
 
 Value erfc(Value x) {

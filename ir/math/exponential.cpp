@@ -21,11 +21,19 @@ Multiple nearest_multiple(Value x, double step, int offset = 0) {
   return {shifted - rounder, bitcast(bits_of(shifted) << format.fraction, x.dtype())};
 }
 
-/// x - count * step * ln 2, rounded once.
+/// x - count * step * ln 2, rounded once. Both parts of ln 2 are positive, so -0 stays -0.
 Value reduce(Value x, Value count, double step) {
   const std::span<const double> ln2 = kLn2.of(x);
   return mul_add(count, -step * ln2[1], mul_add(count, -step * ln2[0], x));
 }
+
+/// `reduce`, for a function that flattens faster than the error of a rounded ln 2 grows.
+Value reduce_roughly(Value x, Value count, double step) {
+  if (!x.arithmetic().has_fma) return reduce(x, count, step);
+  return mul_add(count, -step * std::numbers::ln2, x);
+}
+
+Value small_expm1(Value r) { return mul_add(r * r, polynomial(r, kExpm1), r); }
 
 /// exp takes out multiples of 2 ln 2, so that one normal scale, squared, spans every result.
 constexpr double kExpStep = 2;
@@ -71,9 +79,13 @@ Value expm1(Value x) {
   const Value clamped = at_least(at_most(x, overflow_bound(x)), -40);
   // Half the power of two, since the whole may overflow where the result does not.
   const auto [count, half] = nearest_multiple(clamped, 1, -1);
-  const Value r = reduce(clamped, count, 1);
-  const Value small = mul_add(r * r, polynomial(r, kExpm1), r);
+  const Value small = small_expm1(reduce(clamped, count, 1));
   return select(fabs(x) < 0x1p-54, x, mul_add(half, small, half - 0.5) * 2);
+}
+
+Value negative_expm1(Value x) {
+  const auto [count, power] = nearest_multiple(x, 1);
+  return mul_add(power, small_expm1(reduce_roughly(x, count, 1)), power - 1);
 }
 
 Value tanh(Value x) {
@@ -81,9 +93,7 @@ Value tanh(Value x) {
   const double limit = x.is_float32() ? 9.5 : 19.5;
   x = at_least(at_most(x, limit), -limit);
   const auto [count, power] = nearest_multiple(x, 0.5);
-  // One step will do with FMA: tanh flattens faster than the error of the constant grows.
-  const Value r =
-      x.arithmetic().has_fma ? mul_add(count, -std::numbers::ln2 / 2, x) : reduce(x, count, 0.5);
+  const Value r = reduce_roughly(x, count, 0.5);
   const Value z = r * r;
   const Value t = r * mul_add(polynomial(z, kTanh), z, 1);
   // The addition formula, with tanh(x - r) = (power - 1) / (power + 1). Negating 1 - power keeps

@@ -29,6 +29,9 @@ Value exp(Value x);
 Value expm1(Value x);
 Value tanh(Value x);
 
+/// expm1, for x from -80 to 0. A zero may lose its sign.
+Value negative_expm1(Value x);
+
 /// factor * scale^2. The scale is a power of two, applied twice so that it can reach subnormals.
 struct Scaled {
   Value factor;

@@ -87,11 +87,11 @@ Bits compute_integer(Op op, DType dtype, Bits a, Bits b) {
 }
 
 Bits convert(DType from, Bits bits, DType to) {
-  if (from == DType::UInt64 && to == DType::Float32) {
-    return std::bit_cast<std::uint32_t>(static_cast<float>(bits));
-  }
-  if (is_float(from) || (from == DType::UInt64 && is_float(to))) {
-    return bits_from_double(to, bits_to_double(from, bits));
+  if (is_float(from)) return bits_from_double(to, bits_to_double(from, bits));
+  if (from == DType::UInt64 && is_float(to) && (bits >> 63) != 0) {
+    // Too large for an int64. Half of it, with the lost bit kept sticky, rounds the same way.
+    const Bits half = bits_from_int(to, static_cast<std::int64_t>((bits >> 1) | (bits & 1)));
+    return bits_from_double(to, 2 * bits_to_double(to, half));
   }
   return bits_from_int(to, bits_to_int(from, bits));
 }
