@@ -1,0 +1,1 @@
+hotfuse_suite(cache hotfuse_cache)

@@ -1,0 +1,1 @@
+hotfuse_suite(runtime hotfuse_runtime)

@@ -1,0 +1,1 @@
+hotfuse_suite(support hotfuse_support)

@@ -1,0 +1,130 @@
+#include "support/options.hpp"
+
+#include "harness.hpp"
+
+namespace hotfuse {
+namespace {
+
+using namespace harness;
+
+/// Runs `body` in a process whose environment is exactly `variables`.
+void with_environment(std::initializer_list<std::pair<const char*, const char*>> variables,
+                      const std::function<void()>& body) {
+  EXPECT_EQ(in_child([&] {
+              clearenv();
+              for (const auto& [name, value] : variables) setenv(name, value, 1);
+              body();
+            }),
+            kQuietSuccess);
+}
+
+TEST(Sizes, ParseInAnyCaseAndWithAnyUsualUnit) {
+  EXPECT_EQ(parse_size("0", "size"), 0U);
+  EXPECT_EQ(parse_size("4096", "size"), 4096U);
+  EXPECT_EQ(parse_size("12 B", "size"), 12U);
+  EXPECT_EQ(parse_size("64k", "size"), 65536U);
+  EXPECT_EQ(parse_size("500M", "size"), 524288000U);
+  EXPECT_EQ(parse_size("500MB", "size"), 524288000U);
+  EXPECT_EQ(parse_size("2g", "size"), 2147483648U);
+  EXPECT_EQ(parse_size("2Gi", "size"), 2147483648U);
+  EXPECT_EQ(parse_size("1.5G", "size"), 1610612736U);
+  EXPECT_EQ(parse_size(" 1.5 GiB\r\n", "size"), 1610612736U);
+  EXPECT_EQ(parse_size(".5T", "size"), 549755813888U);
+}
+
+TEST(Sizes, AnythingElseIsAnErrorThatShowsTheText) {
+  for (const std::string text :
+       {"", "G", "-1G", "1,5G", "1.2.3G", "2X", "2GG", "1e3", "nan", "1 2", "."}) {
+    EXPECT_EQ(error_of(ErrorKind::Value, [&] { parse_size(text, "prune: --size"); }),
+              "prune: --size is \"" + text + "\"; use a size such as 500M, 2G or 1.5G");
+  }
+  EXPECT_EQ(error_of(ErrorKind::Value, [] { parse_size("99999999T", "size"); }),
+            "size is \"99999999T\", which is too large");
+}
+
+TEST(Sizes, PrintInTheLargestUnitThatFits) {
+  EXPECT_EQ(format_size(1023), "1023 B");
+  EXPECT_EQ(format_size(1024), "1.0 KiB");
+  EXPECT_EQ(format_size(1048575), "1.0 MiB");
+  EXPECT_EQ(format_size(1610612736), "1.5 GiB");
+}
+
+TEST(Options, AnEmptyEnvironmentGivesTheDefaults) {
+  with_environment({}, [] { EXPECT_EQ(options_from_environment(), Options{}); });
+  with_environment({{"HOTFUSE_THREADS", ""},
+                    {"HOTFUSE_CACHE_SIZE", ""},
+                    {"HOTFUSE_CPU_TARGET", ""},
+                    {"HOTFUSE_FAST_MATH", ""}},
+                   [] { EXPECT_EQ(options_from_environment(), Options{}); });
+}
+
+TEST(Options, EachVariableSetsItsOwnField) {
+  const auto expect = [](const char* name, const char* value, const Options& expected) {
+    with_environment({{name, value}},
+                     [&] { EXPECT_EQ(options_from_environment(), expected) << name; });
+  };
+  expect("HOTFUSE_CACHE_DIR", "/a b/ç", {.cache_dir = "/a b/ç"});
+  expect("HOTFUSE_CACHE_SIZE", "3k", {.cache_size = 3072});
+  expect("HOTFUSE_CACHE_SHARED", "1", {.cache_shared = true});
+  expect("HOTFUSE_THREADS", " 7\r", {.threads = 7});
+  expect("HOTFUSE_CPU_TARGET", "X86-64-V3", {.cpu_target = "x86-64-v3"});
+  expect("HOTFUSE_FAST_MATH", "True", {.fast_math = true});
+  expect("HOTFUSE_FAST_MATH", "OFF", {.fast_math = false});
+  expect("HOTFUSE_FLUSH_SUBNORMALS", "yes", {.flush_subnormals = true});
+}
+
+TEST(Options, TheCacheFolderFollowsTheXdgRules) {
+  const auto is = [](const char* path) {
+    return [path] { EXPECT_EQ(options_from_environment().cache_dir, path); };
+  };
+  with_environment({{"HOME", "/h"}}, is("/h/.cache/hotfuse"));
+  with_environment({{"HOME", "/h"}, {"XDG_CACHE_HOME", "/x"}}, is("/x/hotfuse"));
+  with_environment({{"HOME", "/h"}, {"XDG_CACHE_HOME", "relative"}}, is("/h/.cache/hotfuse"));
+  with_environment({{"XDG_CACHE_HOME", "/x"}, {"HOTFUSE_CACHE_DIR", "/c"}}, is("/c"));
+  with_environment({{"HOME", "/h"}, {"HOTFUSE_CACHE_DIR", "~/c"}}, is("/h/c"));
+}
+
+TEST(Options, ARelativeCacheFolderDoesNotMoveWithTheWorkingDirectory) {
+  const TemporaryFolder folder;
+  with_environment({}, [&] {
+    std::filesystem::current_path(folder.path());
+    set_options({.cache_dir = "kernels"});
+    std::filesystem::current_path("/");
+    EXPECT_EQ(options().cache_dir, std::filesystem::canonical(folder.path()) / "kernels");
+  });
+}
+
+TEST(Options, ABadVariableIsAnErrorThatNamesIt) {
+  for (const auto& [name, value] : {std::pair{"HOTFUSE_THREADS", "-1"},
+                                    {"HOTFUSE_THREADS", "2.5"},
+                                    {"HOTFUSE_THREADS", "1025"},
+                                    {"HOTFUSE_THREADS", "99999999999"},
+                                    {"HOTFUSE_CACHE_SIZE", "lots"},
+                                    {"HOTFUSE_CACHE_SHARED", "2"}}) {
+    const std::string start = std::string("options: ") + name + " is \"" + value + "\"; use ";
+    with_environment({{name, value}}, [&] {
+      EXPECT_EQ(error_of(ErrorKind::Value, options_from_environment).substr(0, start.size()),
+                start);
+    });
+  }
+}
+
+TEST(Options, TheGenerationGrowsOnlyWithAChange) {
+  const Options before = options();
+  const std::uint64_t generation = options_generation();
+  set_options(before);
+  EXPECT_EQ(options_generation(), generation);
+  const ScopedThreads changed(before.threads + 1);
+  EXPECT_GT(options_generation(), generation);
+  EXPECT_EQ(options().threads, before.threads + 1);
+}
+
+TEST(Options, ARefusedChangeLeavesAllAsItWas) {
+  const Options before = options();
+  EXPECT_EQ(error_of(ErrorKind::Value, [] { set_options({.threads = -2, .fast_math = true}); }),
+            "set_options: threads is -2; use 1 to 1024, or 0 for every CPU");
+  EXPECT_EQ(options(), before);
+}
+
+}  // namespace
+}  // namespace hotfuse
