@@ -22,9 +22,10 @@ class FpControl {
   bool operator==(const FpControl&) const = default;
 
  private:
+  using Bits = std::uint32_t;
+
 #if defined(__x86_64__)
   // MXCSR. Kernels never use the x87 unit.
-  using Bits = std::uint32_t;
   static constexpr Bits kFlags = 0x003f;
   static constexpr Bits kStandard = 0x1f80;
   static constexpr Bits kFlush = 0x8040;  // FTZ and DAZ.
@@ -36,18 +37,19 @@ class FpControl {
   }
   static void write(Bits bits) { asm volatile("ldmxcsr %0" : : "m"(bits) : "memory"); }
 #elif defined(__aarch64__)
-  // FPCR. The flags are in another register.
-  using Bits = std::uint64_t;
+  // FPCR. Its upper half is reserved, and the flags are in another register.
   static constexpr Bits kFlags = 0;
   static constexpr Bits kStandard = 0;
   static constexpr Bits kFlush = Bits{1} << 24;  // FZ.
 
   static Bits read() {
-    Bits bits = 0;
+    std::uint64_t bits = 0;
     asm volatile("mrs %0, fpcr" : "=r"(bits));
-    return bits;
+    return static_cast<Bits>(bits);
   }
-  static void write(Bits bits) { asm volatile("msr fpcr, %0" : : "r"(bits) : "memory"); }
+  static void write(Bits bits) {
+    asm volatile("msr fpcr, %0" : : "r"(std::uint64_t{bits}) : "memory");
+  }
 #else
 #error "Hotfuse runs on x86-64 and AArch64"
 #endif

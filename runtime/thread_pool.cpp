@@ -11,6 +11,7 @@
 #include <csignal>
 #include <ctime>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "runtime/cpu_count.hpp"
@@ -83,10 +84,7 @@ struct alignas(128) Slot {
   std::atomic<std::uint32_t> state{kIdle};
   std::atomic<std::uint32_t> asleep{0};
   alignas(8) std::atomic<Range> range{Range{}};
-  union {
-    char no_job = 0;
-    Job job;
-  };
+  std::optional<Job> job;
 
   alignas(64) Pool* pool = nullptr;
   int index = 0;
@@ -137,7 +135,7 @@ class Pool {
     // Last to first, so that a worker has its offer before the one that wakes it does.
     for (int index = threads - 1; index > 0; --index) {
       Slot& worker = slot(index);
-      std::construct_at(&worker.job, job);
+      worker.job = job;
       worker.range.store(share(index), std::memory_order_relaxed);
       worker.state.store(kOffered, std::memory_order_release);
     }
@@ -197,7 +195,7 @@ class Pool {
       await_offer(self);
       std::uint32_t state = kOffered;
       if (!self.state.compare_exchange_strong(state, kWorking)) continue;
-      const Job job = self.job;
+      const Job job = *self.job;
       if (job.mode != FpControl::current()) job.mode.apply();
       self.pool->work(job, self.index);
       if (self.state.exchange(kIdle) == kAwaited) futex_wake(self.state, 1);

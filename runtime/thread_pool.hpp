@@ -14,7 +14,7 @@ int thread_count();
 class TaskBody {
  public:
   template <std::invocable<std::int64_t, std::int64_t, int> Body>
-  TaskBody(const Body& body)  // NOLINT(google-explicit-constructor)
+  TaskBody(const Body& body)
       : body_(&body), call_([](const void* self, std::int64_t begin, std::int64_t end, int thread) {
           (*static_cast<const Body*>(self))(begin, end, thread);
         }) {}

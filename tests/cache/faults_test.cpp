@@ -20,13 +20,16 @@ using CacheFaults = CacheFixture;
 using CachePrivacy = CacheFixture;
 using CacheProcesses = CacheFixture;
 
-/// From now on, this process's system call `number` fails with `error`, but for standard streams.
-void make_fail(std::uint32_t number, std::uint32_t error) {
+/// From now on, this process's system call `number` fails with `error` if its `argument` is
+/// above `bound`. By default that spares only the standard streams.
+void make_fail(std::uint32_t number, std::uint32_t error, std::uint32_t argument = 0,
+               std::uint32_t bound = STDERR_FILENO) {
+  const std::uint32_t place = offsetof(seccomp_data, args) + sizeof(std::uint64_t) * argument;
   std::array<sock_filter, 6> steps{{
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 3),
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args)),
-      BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, STDERR_FILENO, 0, 1),
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, place),
+      BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, bound, 0, 1),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
   }};
@@ -84,7 +87,8 @@ TEST_F(CacheFaults, AFullDiskStoresNothingAndStillHits) {
   put(1);
   const auto before = names();
   expect_one_warning(in_child([&] {
-                       make_fail(SYS_write, ENOSPC);
+                       // Only writes as long as an entry, since a sanitizer needs its own.
+                       make_fail(SYS_write, ENOSPC, 2, 1000);
                        EXPECT_FALSE(put(1) || put(2) || hits(2));
                        EXPECT_TRUE(hits(1));
                      }),

@@ -59,18 +59,25 @@ struct Product {
     b.layout.batch_strides = {0, b.matrix_step};
   }
 
-  [[nodiscard]] std::vector<T> run() const {
-    const ir::GemmLaunch launch{.dtype = sizeof(T) == 4 ? DType::Float32 : DType::Float64,
-                                .batch = {shape.a_matrices, shape.b_matrices},
-                                .m = shape.m,
-                                .n = shape.n,
-                                .k = shape.k,
-                                .a = a.layout,
-                                .b = b.layout};
-    std::vector<T> c(shape.m * shape.n * shape.a_matrices * shape.b_matrices, NAN);
+  [[nodiscard]] ir::GemmLaunch launch() const {
+    return {.dtype = sizeof(T) == 4 ? DType::Float32 : DType::Float64,
+            .batch = {shape.a_matrices, shape.b_matrices},
+            .m = shape.m,
+            .n = shape.n,
+            .k = shape.k,
+            .a = a.layout,
+            .b = b.layout};
+  }
+
+  void run_into(const ir::GemmLaunch& launch, std::vector<T>& c) const {
     run_gemm(launch, reinterpret_cast<const std::byte*>(a.values.data()),
              reinterpret_cast<const std::byte*>(b.values.data()),
              reinterpret_cast<std::byte*>(c.data()));
+  }
+
+  [[nodiscard]] std::vector<T> run() const {
+    std::vector<T> c(shape.m * shape.n * shape.a_matrices * shape.b_matrices, NAN);
+    run_into(launch(), c);
     return c;
   }
 
@@ -219,13 +226,15 @@ TEST(Blas, AChildForkedDuringAProductComputesAndExitsDuringOne) {
   const ScopedThreads threads(2);
   Product<float> product({.m = 200, .n = 200, .k = 200});
   const std::vector<float> expected = product.expected();
-  std::atomic<int> done = 0;
   const auto multiply = [&] {
     if (product.run() != expected) _exit(2);
-    ++done;
   };
+  // The busy thread owns no memory, which the child's leak checker would find abandoned.
+  const ir::GemmLaunch launch = product.launch();
+  std::vector<float> result = expected;
+  std::atomic<int> done = 0;
   const std::jthread busy([&](const std::stop_token& stop) {
-    while (!stop.stop_requested()) multiply();
+    for (; !stop.stop_requested(); ++done) product.run_into(launch, result);
   });
   while (done == 0) usleep(100);
   for (int round = 0; round < 5; ++round) {

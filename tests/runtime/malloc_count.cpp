@@ -9,7 +9,6 @@ namespace {
 constinit std::atomic<std::uint64_t> calls{0};
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier)
 #if HOTFUSE_SANITIZED
 // A sanitizer owns malloc, and calls this.
 extern "C" [[gnu::visibility("default")]] void __sanitizer_malloc_hook(const volatile void*,
@@ -24,6 +23,5 @@ extern "C" [[gnu::visibility("default")]] void* malloc(std::size_t bytes) noexce
   return __libc_malloc(bytes);
 }
 #endif
-// NOLINTEND(bugprone-reserved-identifier)
 
 std::uint64_t hotfuse::harness::malloc_count() { return calls.load(); }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <gtest/gtest.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -40,6 +41,7 @@ class Child {
     if (pid_ > 0) return;
     dup2(errors_.get(), STDERR_FILENO);
     alarm(120);
+    avoid_inherited_stacks();
     EXPECT_NO_THROW(body());
     std::fflush(nullptr);
     _exit(testing::Test::HasFailure() ? 1 : 0);
@@ -70,6 +72,18 @@ class Child {
   }
 
  private:
+  /// ThreadSanitizer stops a child whose new thread reuses the stack, and so the id, of one of its
+  /// parent's. The C library reuses only a stack that is large enough.
+  static void avoid_inherited_stacks() {
+    pthread_attr_t defaults;
+    std::size_t bytes = 0;
+    pthread_getattr_default_np(&defaults);
+    pthread_attr_getstacksize(&defaults, &bytes);
+    pthread_attr_setstacksize(&defaults, bytes + (1 << 20));
+    pthread_setattr_default_np(&defaults);
+    pthread_attr_destroy(&defaults);
+  }
+
   FileDescriptor errors_;
   pid_t pid_ = 0;
 };
