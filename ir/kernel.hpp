@@ -130,7 +130,8 @@ struct Stage {
 
   std::uint32_t lane_axis = 0;
   std::uint32_t lanes = 1;
-  std::uint32_t unroll = 1;  ///< Vectors in one step along the lane axis.
+  /// Vectors in one whole step along the lane axis. With 0 every vector is masked, as a tail is.
+  std::uint32_t unroll = 1;
   /// For a contraction: `jam` indices of another kept axis share the loads of each step.
   std::uint32_t jam_axis = 0;
   std::uint32_t jam = 1;

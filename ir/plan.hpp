@@ -80,7 +80,8 @@ struct Plan {
   std::vector<Origin> origins;  ///< For each launch.
   std::vector<std::int64_t> words;
   std::vector<Patch> patches;
-  std::vector<std::int64_t> allocations;  ///< Bytes in each new block that outlives the call.
+  std::vector<std::int64_t> allocations;   ///< Bytes in each new block that outlives the call.
+  std::vector<std::uint32_t> overwritten;  ///< The donated inputs that the plan writes to.
   std::int64_t arena_bytes = 0;
   std::int64_t scratch_bytes = 0;  ///< The most that one tile needs.
   /// The block that holds each output. An output that is an input keeps that input's strides;

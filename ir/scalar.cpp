@@ -49,6 +49,23 @@ ValueId ScalarBuilder::apply(Op op, std::span<const ValueId> operands, std::opti
   return intern(instruction);
 }
 
+std::vector<ValueId> ScalarBuilder::append(const ScalarProgram& program,
+                                           std::span<const ValueId> inputs) {
+  std::vector<ValueId> renamed;
+  renamed.reserve(program.instructions.size());
+  for (Instruction instruction : program.instructions) {
+    for (std::size_t k = 0; k < instruction.used().size(); ++k) {
+      instruction.operands.at(k) = renamed[index(instruction.operands.at(k))];
+    }
+    renamed.push_back(instruction.op == Op::Input ? inputs[instruction.immediate]
+                                                  : intern(instruction));
+  }
+  std::vector<ValueId> results;
+  results.reserve(program.results.size());
+  for (const ValueId result : program.results) results.push_back(renamed[index(result)]);
+  return results;
+}
+
 ScalarProgram ScalarBuilder::finish(std::span<const ValueId> results) const {
   std::vector<bool> live(instructions_.size());
   for (const ValueId result : results) live[index(result)] = true;

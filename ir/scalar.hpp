@@ -50,6 +50,9 @@ class ScalarBuilder {
     return apply(op, std::span(operands.begin(), operands.size()), dtype);
   }
 
+  /// Adds the instructions of `program`, with these values for its inputs, and returns its results.
+  std::vector<ValueId> append(const ScalarProgram& program, std::span<const ValueId> inputs);
+
   Instruction operator[](ValueId id) const { return instructions_[index(id)]; }
 
   /// The instructions that `results` need, in their order.

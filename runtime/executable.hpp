@@ -26,8 +26,8 @@ class Executable {
   /// Replays the plan. Safe from several threads at once, and calls malloc only to grow the pool.
   ///
   /// A donated input is overwritten only if `inputs` holds the one reference to its storage, and is
-  /// copied first otherwise. If this throws, no input has changed. An output that is an input of the
-  /// graph keeps that input's strides; every other one is dense.
+  /// copied first otherwise. If this throws, no input has changed. An output that is an input of
+  /// the graph keeps that input's strides; every other one is dense.
   void run(std::span<const Tensor> inputs, std::span<Tensor> outputs) const;
 
   /// The input that `output` passes through unchanged, if it does.
@@ -42,10 +42,17 @@ class Executable {
     std::size_t bytes;
   };
 
+  class Frame;
+
+  /// Takes all the memory that the call needs, so that nothing can fail once inputs are written.
+  void bind(const Frame& frame, std::span<const Tensor> inputs) const;
+  void replay(const Frame& frame, int threads) const;
+
   ir::Plan plan_;
   std::size_t input_count_;
   std::vector<Overwritten> overwritten_;
   std::vector<std::shared_ptr<const LoadedKernel>> kernels_;
+  int most_threads_ = 1;  ///< That any launch could use.
   bool flush_subnormals_ = false;
 };
 

@@ -1,0 +1,59 @@
+#include "codegen/builder.hpp"
+
+#include <array>
+
+#include "support/error.hpp"
+
+namespace hotfuse::codegen {
+
+Value Builder::number(std::int64_t value) const {
+  return emitter_.constant(DType::Int64, static_cast<Bits>(value));
+}
+
+Value Builder::apply(ir::Op op, std::initializer_list<Value> operands) const {
+  const DType dtype = ir::info(op).yields == ir::Yields::Bool
+                          ? DType::Bool
+                          : emitter_.dtype(*std::prev(operands.end()));
+  return emitter_.apply(op, dtype, {operands.begin(), operands.size()});
+}
+
+Value Builder::convert(ir::Op op, Value value, DType dtype) const {
+  return emitter_.dtype(value) == dtype ? value : emitter_.apply(op, dtype, std::array{value});
+}
+
+Value Builder::compute(ir::Op op, std::initializer_list<Value> operands,
+                       std::optional<DType> result) const {
+  ir::ScalarBuilder scalar;
+  std::vector<ir::ValueId> inputs;
+  for (const Value operand : operands) {
+    inputs.push_back(scalar.input(emitter_.dtype(operand), inputs.size()));
+  }
+  const ir::ScalarProgram program =
+      ir::expand(scalar.finish(std::array{scalar.apply(op, inputs, result)}), arithmetic_);
+
+  std::vector<Value> values;
+  std::vector<Value> used;
+  for (const ir::Instruction& instruction : program.instructions) {
+    used.clear();
+    for (const ir::ValueId operand : instruction.used()) used.push_back(values[index(operand)]);
+    if (instruction.op == ir::Op::Input) {
+      values.push_back(std::data(operands)[instruction.immediate]);
+    } else if (instruction.op == ir::Op::Constant) {
+      values.push_back(emitter_.constant(instruction.dtype, instruction.immediate));
+    } else {
+      ensure(instruction.op != ir::Op::Rare, "what the lowering computes has no rare path");
+      values.push_back(emitter_.apply(instruction.op, instruction.dtype, used));
+    }
+  }
+  return values[index(program.results[0])];
+}
+
+Value Builder::word_pointer(Value record, std::int64_t position) const {
+  return emitter_.advance(record, number(position), DType::Int64);
+}
+
+Value Builder::word(Value record, std::int64_t position) const {
+  return emitter_.load(word_pointer(record, position), DType::Int64, {});
+}
+
+}  // namespace hotfuse::codegen

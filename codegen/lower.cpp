@@ -1,0 +1,113 @@
+// From a launch's entry point down to tiles. A CPU thread is given a record and a range of its
+// groups. A GPU block finds its record in the table, and does one group.
+#include "codegen/lower.hpp"
+
+#include <bit>
+
+#include "codegen/stage.hpp"
+
+namespace hotfuse::codegen {
+namespace {
+
+using ir::Op;
+
+/// Groups [first, end) of one record.
+struct Share {
+  Value record;
+  Value first;
+  Value end;
+};
+
+/// Unsigned division is the cheaper one, and these are never negative.
+Value divide(const Builder& b, Op op, Value x, Value y) {
+  const Value result = b.apply(
+      op, {b.convert(Op::Bitcast, x, DType::UInt64), b.convert(Op::Bitcast, y, DType::UInt64)});
+  return b.convert(Op::Bitcast, result, DType::Int64);
+}
+
+/// A binary search for the last record whose first group is not past the block.
+Share find_share(const Builder& b, const Entry& entry, std::size_t record_words) {
+  const auto record_at = [&](Value number) {
+    const Value words = b.multiply(number, b.number(static_cast<std::int64_t>(record_words)));
+    return b->advance(entry.records, words, DType::Int64);
+  };
+  const Variable low = b->declare(b.number(0));
+  const Variable high = b->declare(entry.bound);
+  b->begin_loop(b.number(0), b.number(std::bit_width(ir::kMaxNodes)), b.number(1));
+  const Value from = b->get(low);
+  const Value to = b->get(high);
+  const Value middle = b.apply(Op::ShiftRight, {b.add(from, to), b.number(1)});
+  b->begin_if(b.apply(Op::Less, {from, middle}), false);
+  const Value is_past =
+      b.apply(Op::Less, {entry.first, b.word(record_at(middle), ir::kFirstGroupWord)});
+  b->set(low, b.apply(Op::Select, {is_past, from, middle}));
+  b->set(high, b.apply(Op::Select, {is_past, middle, to}));
+  b->end_if();
+  b->end_loop();
+  const Value record = record_at(b->get(low));
+  const Value group = b.subtract(entry.first, b.word(record, ir::kFirstGroupWord));
+  return {record, group, b.add(group, b.number(1))};
+}
+
+/// Sets where the tile with this number begins, and its size.
+void locate_tile(const Builder& b, const ir::TileProgram& program, Value record, Value number,
+                 Tile& tile) {
+  const std::int64_t tiled = program.parallel_axes - 1;
+  const Value size = b.word(record, ir::kTileSizeWord);
+  const Value extent = b.word(record, ir::kHeaderWords + tiled);
+  tile.start.resize(program.parallel_axes);
+  for (std::int64_t axis = tiled; axis > 0; --axis) {
+    const Value count =
+        axis == tiled ? divide(b, Op::TruncDiv, b.add(extent, b.subtract(size, b.number(1))), size)
+                      : b.word(record, ir::kHeaderWords + axis);
+    tile.start[static_cast<std::size_t>(axis)] = divide(b, Op::TruncRemainder, number, count);
+    number = divide(b, Op::TruncDiv, number, count);
+  }
+  tile.start[0] = number;
+  tile.start.back() = b.multiply(tile.start.back(), size);
+  tile.size = b.min(size, b.subtract(extent, tile.start.back()));
+}
+
+void lower_program(const Builder& b, const ir::TileProgram& program, const Share& share,
+                   Value scratch) {
+  const Value one = b.number(1);
+  Tile tile{.scratch = scratch, .group = b->begin_loop(share.first, share.end, one)};
+  const Value per_group = b.word(share.record, ir::kGroupTilesWord);
+  const Value first = b.multiply(tile.group, per_group);
+  const Value end = b.min(b.add(first, per_group), b.word(share.record, ir::kTileCountWord));
+  const Value number = b->begin_loop(first, end, one);
+  tile.is_first = b.apply(Op::Equal, {number, first});
+  locate_tile(b, program, share.record, number, tile);
+
+  std::int64_t position = ir::kHeaderWords + program.parallel_axes;
+  for (const ir::Stage& stage : program.stages) {
+    tile.arguments = b.word_pointer(share.record, position);
+    lower_stage(b, stage, tile);
+    b->barrier();
+    position += stage.argument_count;
+  }
+  b->end_loop();
+  b->end_loop();
+}
+
+}  // namespace
+
+void lower(const ir::Kernel& kernel, const ir::Machine& machine, const ir::Arithmetic& arithmetic,
+           Emitter& emitter) {
+  const Builder b(emitter, arithmetic);
+  const Entry entry = b->begin(ir::kernel_name(kernel));
+  const Share share = machine.is_gpu() ? find_share(b, entry, kernel.record_words())
+                                       : Share{entry.records, entry.first, entry.bound};
+  if (kernel.programs.size() == 1) {
+    lower_program(b, kernel.programs[0], share, entry.scratch);
+    return;
+  }
+  const Value chosen = b.word(share.record, ir::kProgramWord);
+  for (std::size_t i = 0; i < kernel.programs.size(); ++i) {
+    b->begin_if(b.apply(Op::Equal, {chosen, b.number(static_cast<std::int64_t>(i))}), false);
+    lower_program(b, kernel.programs[i], share, entry.scratch);
+    b->end_if();
+  }
+}
+
+}  // namespace hotfuse::codegen

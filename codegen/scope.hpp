@@ -1,0 +1,110 @@
+// A point in a stage's loop nest: which loops are open, where each access stands, and which values
+// of the stage's scalar program are known. Each value is emitted in the outermost scope that has
+// all the axes it depends on, so no back end needs a pass to hoist it.
+//
+// A scope is copied when a loop opens and dropped when it closes, and with it goes all that was
+// emitted inside.
+#pragma once
+
+#include <bitset>
+#include <optional>
+#include <vector>
+
+#include "codegen/builder.hpp"
+#include "ir/kernel.hpp"
+
+namespace hotfuse::codegen {
+
+/// Where a tile is. All are uniform; the indices are int64.
+struct Tile {
+  Value arguments;  ///< A pointer to the stage's own.
+  Value scratch;
+  Value group;
+  Value is_first;            ///< Whether it is the first tile of its group.
+  std::vector<Value> start;  ///< Its index on each parallel axis.
+  Value size;                ///< Along the tiled axis.
+};
+
+/// One of the copies of the body that a step of the loops does at once.
+struct Copy {
+  std::uint32_t jam = 0;
+  std::uint32_t vector = 0;
+};
+
+/// An axis has at least two points, and an array at most 2^48.
+using AxisSet = std::bitset<128>;
+
+/// What all the scopes of one stage share.
+struct StageCode {
+  StageCode(const Builder& builder, const ir::Stage& stage, const Tile& tile);
+
+  const Builder& builder;
+  const ir::Stage& stage;
+  ir::ScalarProgram body;  ///< In machine ops.
+  /// Of the ports, then the guards, then the sinks.
+  struct Track {
+    const ir::Affine* affine = nullptr;  ///< Null for a port that has no index.
+    std::optional<DType> element;        ///< Set if it is an address.
+    std::vector<Value> strides;
+    AxisSet axes;
+  };
+  std::vector<Track> tracks;
+  std::vector<Value> origins;        ///< Where each track stands at the tile's first point.
+  std::vector<Value> guard_extents;  ///< As uint64.
+  std::vector<AxisSet> depends;      ///< For each instruction.
+  std::vector<bool> is_common;       ///< Whether it is needed outside rare paths.
+
+  [[nodiscard]] std::size_t guard_track(std::size_t guard) const {
+    return stage.ports.size() + guard;
+  }
+  [[nodiscard]] std::size_t sink_track(std::size_t sink) const {
+    return guard_track(stage.guards.size()) + sink;
+  }
+};
+
+class Scope {
+ public:
+  explicit Scope(const StageCode& code);
+
+  /// Inside a loop over an ordinary axis. An outer axis has no loop, and needs no index.
+  [[nodiscard]] Scope at(std::size_t axis, std::optional<Value> index) const;
+  /// Inside the loop over the jammed axis, with an index for each copy.
+  [[nodiscard]] Scope at_jam(std::span<const Value> indices) const;
+  /// Inside a loop over the lane axis. `mask` is set in a tail, which has one vector.
+  [[nodiscard]] Scope at_lanes(Value index, std::uint32_t vectors, std::optional<Value> mask) const;
+
+  [[nodiscard]] std::vector<Copy> copies() const;
+  [[nodiscard]] std::optional<Value> mask() const { return mask_; }
+
+  /// A result of the scalar program, once every loop is open.
+  [[nodiscard]] Value result(std::size_t number, Copy copy) const;
+
+  /// Where a sink writes, and where its lanes are.
+  [[nodiscard]] std::pair<Value, Lanes> destination(std::size_t sink, Copy copy) const;
+
+ private:
+  void move(std::size_t axis, std::span<const Value> indices);
+  void emit_known();
+  void emit_plain(std::size_t number);
+  void emit_rare(std::size_t number);
+  [[nodiscard]] std::vector<Copy> copies_of(const AxisSet& axes) const;
+  [[nodiscard]] std::size_t slot(std::size_t instruction, Copy copy) const;
+  [[nodiscard]] Value get(ir::ValueId id, Copy copy) const;
+
+  [[nodiscard]] Value cursor(std::size_t track, Copy copy) const;
+  [[nodiscard]] Value index_value(std::size_t track, Copy copy) const;
+  [[nodiscard]] Lanes lanes_of(std::size_t track) const;
+  [[nodiscard]] std::optional<Value> inside(const ir::Port& port, Copy copy) const;
+  [[nodiscard]] Value read(std::size_t port, Copy copy) const;
+
+  const StageCode* code_;
+  AxisSet open_;
+  std::uint32_t jam_ = 1;
+  std::uint32_t vectors_ = 1;
+  std::optional<Value> mask_;
+  std::vector<Value> cursors_;  ///< For each track, and each copy along the jammed axis.
+  std::vector<bool> known_;     ///< For each instruction.
+  std::vector<Value> values_;   ///< For each instruction and copy.
+};
+
+}  // namespace hotfuse::codegen

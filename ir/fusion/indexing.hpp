@@ -1,0 +1,62 @@
+// Indices as affine functions of a loop nest's counters, and how views change them. Every access
+// stays affine: a reshape that would need a division splits a loop instead, or is refused.
+#pragma once
+
+#include <variant>
+#include <vector>
+
+#include "ir/graph.hpp"
+
+namespace hotfuse::ir {
+
+/// base + the sum over the loop axes of counter * stride.
+struct Linear {
+  std::int64_t base = 0;
+  IntVector strides;
+
+  bool operator==(const Linear&) const = default;
+  /// Adds `factor` times `other`.
+  void add(const Linear& other, std::int64_t factor);
+};
+
+struct Interval {
+  std::int64_t low;
+  std::int64_t high;  ///< Included.
+};
+
+Interval bounds(const Linear& linear, Ints extents);
+
+/// An element of an array, as an index along each axis of `shape`. The shape may be any reshape of
+/// the array's own, so that a reshape costs nothing until some other view needs the real axes.
+struct Position {
+  IntVector shape;
+  std::vector<Linear> indices;
+};
+
+/// The loop axis to split in two, and the extent of the inner part.
+struct Split {
+  std::size_t axis;
+  std::int64_t inner;
+};
+
+/// No split would make the index affine.
+struct NotAffine {};
+
+/// The same element, along the axes of `shape`.
+std::variant<Position, Split, NotAffine> regroup(const Position& position, Ints shape,
+                                                 Ints extents);
+
+/// The element of a Broadcast's, Transpose's or Slice's operand that is at `position` in the view.
+/// `position` is along the view's own axes.
+Position through_view(const Node& view, Ints operand_shape, const Position& position,
+                      std::size_t axes);
+
+/// The offset of the element in an array with these strides along the axes of `position`.
+Linear offset_of(const Position& position, Ints strides, std::size_t axes);
+
+/// Rounds towards minus infinity; `b` is positive.
+constexpr std::int64_t floor_div(std::int64_t a, std::int64_t b) {
+  return (a / b) - (a % b < 0 ? 1 : 0);
+}
+
+}  // namespace hotfuse::ir

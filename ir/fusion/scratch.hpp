@@ -1,0 +1,20 @@
+// Moves the values that only pass from stage to stage into tile-local scratch.
+#pragma once
+
+#include <map>
+
+#include "ir/fusion/draft.hpp"
+
+namespace hotfuse::ir {
+
+struct ScratchPlan {
+  std::map<BufferId, std::int64_t> offsets;  ///< In bytes.
+  std::int64_t bytes = 0;
+};
+
+/// Rewrites the accesses of the buffers that it moves. One that would not fit within `limit` stays
+/// in memory, which is as correct, since one tile both writes and reads each element.
+ScratchPlan plan_scratch(const Pieces& pieces, const std::vector<bool>& escapes, Draft& draft,
+                         std::int64_t tile_size, std::int64_t limit);
+
+}  // namespace hotfuse::ir

@@ -1,0 +1,114 @@
+#include "ir/fusion/tiling.hpp"
+
+#include <algorithm>
+
+#include "support/error.hpp"
+
+namespace hotfuse::ir {
+namespace {
+
+std::int64_t stride_along(const Piece& piece, const Linear& access, std::int64_t step) {
+  const RowPlace place = locate(piece, step);
+  return access.strides[place.loop] * place.factor;
+}
+
+/// Whether the index along a row of the buffer, which has this stride and extent there, is the
+/// reader's own index along the row, whatever its other loops do.
+bool stays_in_row(const Piece& reader, const Linear& read, std::int64_t step, std::int64_t stride,
+                  std::int64_t extent) {
+  const std::int64_t period = stride * extent;
+  const RowPlace place = locate(reader, step);
+  Linear rest{read.base - (floor_div(read.base, period) * period), read.strides};
+  IntVector extents = reader.extents;
+  extents[place.loop] = place.factor;
+  for (std::int64_t& other : rest.strides) {
+    if (other % period == 0) other = 0;
+  }
+  const Interval range = bounds(rest, extents);
+  return range.low >= 0 && range.high < stride;
+}
+
+/// The part that two rows have in common in a buffer where they have these strides.
+std::optional<Row> overlap(const Row& ours, std::int64_t our_stride, const Row& theirs,
+                           std::int64_t their_stride) {
+  if (our_stride <= 0 || their_stride <= 0) return std::nullopt;
+  const std::int64_t our_end = our_stride * ours.extent;
+  const std::int64_t their_end = their_stride * theirs.extent;
+  const std::int64_t low = std::max(our_stride, their_stride);
+  const std::int64_t high = std::min(our_end, their_end);
+  if (high <= low || high % low != 0 || low % our_stride != 0 || low % their_stride != 0 ||
+      our_end % high != 0 || their_end % high != 0) {
+    return std::nullopt;
+  }
+  Row row{high / low, {}};
+  for (const std::int64_t step : ours.steps) row.steps.push_back(step * (low / our_stride));
+  for (const std::int64_t step : theirs.steps) row.steps.push_back(step * (low / their_stride));
+  return row;
+}
+
+/// Whether two rows take some of the same points of a member.
+bool collide(const Row& a, const Row& b) {
+  for (std::size_t member = 0; member < a.steps.size(); ++member) {
+    const bool apart = a.steps[member] % (b.steps[member] * b.extent) == 0 ||
+                       b.steps[member] % (a.steps[member] * a.extent) == 0;
+    if (!apart) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+std::int64_t Tiling::row_count() const {
+  std::int64_t count = 1;
+  for (const Row& row : rows) count *= row.extent;
+  return count;
+}
+
+RowPlace locate(const Piece& piece, std::int64_t step) {
+  for (std::size_t loop = piece.extents.size(); loop-- > 0;) {
+    if (step < piece.extents[loop]) return {loop, step};
+    step /= piece.extents[loop];
+  }
+  fail_internal("a row lies within a loop of each piece");
+}
+
+Tiling natural_tiling(const Pieces& pieces, std::uint32_t piece) {
+  const Piece& only = pieces.pieces[piece];
+  const IntVector steps = dense_strides(only.extents);
+  Tiling tiling{{piece}, {}};
+  for (std::size_t loop = 0; loop < steps.size(); ++loop) {
+    if (only.parallel[loop]) tiling.rows.push_back({only.extents[loop], {steps[loop]}});
+  }
+  return tiling;
+}
+
+Tiling intersect(const Pieces& pieces, const Tiling& later, const Tiling& earlier,
+                 std::span<const Link> links) {
+  Tiling both{later.members, {}};
+  both.members.insert(both.members.end(), earlier.members.begin(), earlier.members.end());
+  const Piece& reader = pieces.pieces[later.members[0]];
+  const auto their_stride = [&](const Link& link, std::int64_t step) {
+    return stride_along(pieces.pieces[earlier.members[link.member]], *link.theirs, step);
+  };
+  const auto is_respected = [&](const Link& link, const Row& row) {
+    if (!link.is_dependence) return true;
+    const std::int64_t stride = their_stride(link, row.steps[later.members.size() + link.member]);
+    return stride > 0 && stride == stride_along(reader, *link.ours, row.steps[0]) &&
+           stays_in_row(reader, *link.ours, row.steps[0], stride, row.extent);
+  };
+  const Link& guide = links.front();
+  for (const Row& ours : later.rows) {
+    for (const Row& theirs : earlier.rows) {
+      std::optional<Row> row = overlap(ours, stride_along(reader, *guide.ours, ours.steps[0]),
+                                       theirs, their_stride(guide, theirs.steps[guide.member]));
+      if (row &&
+          std::ranges::all_of(links, [&](const Link& link) { return is_respected(link, *row); }) &&
+          std::ranges::none_of(both.rows, [&](const Row& other) { return collide(*row, other); })) {
+        both.rows.push_back(std::move(*row));
+      }
+    }
+  }
+  return both;
+}
+
+}  // namespace hotfuse::ir

@@ -1,0 +1,55 @@
+#include "ir/pipeline.hpp"
+
+#include "ir/fusion/reductions.hpp"
+#include "ir/launches.hpp"
+#include "ir/memory_plan.hpp"
+#include "ir/simplify.hpp"
+#include "ir/verify.hpp"
+#include "support/error.hpp"
+
+namespace hotfuse::ir {
+namespace {
+
+#ifdef HOTFUSE_VERIFY
+constexpr bool kVerify = true;
+#else
+constexpr bool kVerify = false;
+#endif
+
+}  // namespace
+
+Plan make_plan(const Graph& graph, std::span<const InputLayout> inputs, const Machine& machine) {
+  ensure(inputs.size() == graph.inputs().size(), "each input has a layout");
+  if (kVerify) verify(graph);
+
+  const Graph simplified = simplify(graph);
+  if (kVerify) verify_simplified(simplified);
+
+  Pieces pieces = cut_into_pieces(simplified, inputs, machine);
+  if (kVerify) verify(pieces, inputs);
+
+  Partition partition = fuse(pieces);
+  if (kVerify) verify(partition, pieces);
+
+  std::vector<Task> tasks = make_tasks(pieces, std::move(partition), machine);
+  if (kVerify) {
+    for (const Task& task : tasks) verify(task.program);
+  }
+
+  Plan plan;
+  const std::vector<Address> addresses = plan_memory(pieces, inputs, tasks, plan);
+  if (kVerify) verify(addresses, pieces, inputs, tasks);
+
+  add_launches(pieces, std::move(tasks), addresses, plan);
+  return plan;
+}
+
+bool wants_library(const Graph& graph) {
+  for (std::size_t i = 0; i < graph.size(); ++i) {
+    const Node node = graph[static_cast<NodeId>(i)];
+    if (node.op == Op::Matmul && suits_library(node.dtype, product_shape(graph, node))) return true;
+  }
+  return false;
+}
+
+}  // namespace hotfuse::ir

@@ -1,0 +1,182 @@
+// All that a call changes lives in one block from the pool: the arena, each thread's scratch, the
+// records with their addresses filled in, and the address of each block. So calls share nothing.
+#include "runtime/executable.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "ir/pipeline.hpp"
+#include "runtime/blas.hpp"
+#include "runtime/fp_mode.hpp"
+#include "runtime/kernel_store.hpp"
+#include "runtime/thread_pool.hpp"
+#include "support/counters.hpp"
+#include "support/error.hpp"
+#include "support/options.hpp"
+
+namespace hotfuse::runtime {
+namespace {
+
+/// The work, a few microseconds of it, that pays for bringing in one more thread.
+constexpr std::int64_t kWorkPerThread = 400'000;
+
+int useful_threads(const ir::KernelLaunch& launch) {
+  return static_cast<int>(std::clamp<std::int64_t>(
+      std::min(launch.work / kWorkPerThread, launch.groups), 1, kMaxThreads));
+}
+
+/// A launch's records, and the means to run any range of its groups.
+struct Table {
+  const ir::KernelLaunch& launch;
+  LoadedKernel::Entry entry;
+  const std::int64_t* words;
+
+  [[nodiscard]] const std::int64_t* record(std::size_t number) const {
+    return words + launch.first_word + (number * launch.record_words);
+  }
+  [[nodiscard]] std::int64_t first_group(std::size_t number) const {
+    return number == launch.records ? launch.groups : record(number)[ir::kFirstGroupWord];
+  }
+
+  void run(std::int64_t begin, std::int64_t end, std::byte* scratch) const {
+    std::size_t number = 0;
+    for (std::size_t high = launch.records; high - number > 1;) {
+      const std::size_t middle = (number + high) / 2;
+      (first_group(middle) <= begin ? number : high) = middle;
+    }
+    for (; begin < end; ++number) {
+      const std::int64_t first = first_group(number);
+      const std::int64_t stop = std::min(end, first_group(number + 1));
+      entry(record(number), begin - first, stop - first, scratch);
+      begin = stop;
+    }
+  }
+};
+
+}  // namespace
+
+/// The memory of one call.
+class Executable::Frame {
+ public:
+  Frame(const ir::Plan& plan, std::size_t inputs, int threads)
+      : scratch_bytes_(plan.scratch_bytes), owned_count_(inputs + plan.allocations.size()) {
+    const auto fixed = static_cast<std::size_t>(plan.arena_bytes + (threads * scratch_bytes_));
+    memory_ = Storage::allocate(fixed + (plan.words.size() * sizeof(std::int64_t)) +
+                                (owned_count_ * sizeof(Storage)) +
+                                ((owned_count_ + 1) * sizeof(std::byte*)));
+    scratch_ = memory_.data() + plan.arena_bytes;
+    words = reinterpret_cast<std::int64_t*>(memory_.data() + fixed);
+    blocks = reinterpret_cast<std::byte**>(words + plan.words.size());
+    owned = reinterpret_cast<Storage*>(blocks + owned_count_ + 1);
+    std::uninitialized_default_construct_n(owned, owned_count_);
+    blocks[owned_count_] = memory_.data();
+  }
+  Frame(const Frame&) = delete;
+  Frame& operator=(const Frame&) = delete;
+  ~Frame() { std::destroy_n(owned, owned_count_); }
+
+  void allocate(std::size_t block, std::size_t bytes) const {
+    owned[block] = Storage::allocate(bytes);
+    blocks[block] = owned[block].data();
+  }
+  [[nodiscard]] std::byte* at(ir::Address address) const {
+    return blocks[address.block] + address.offset;
+  }
+  [[nodiscard]] std::byte* scratch(int thread) const {
+    return scratch_ + (thread * scratch_bytes_);
+  }
+
+  std::int64_t* words;
+  std::byte** blocks;
+  Storage* owned;  ///< For each block but the arena; empty for an input that is used as it is.
+
+ private:
+  Storage memory_;
+  std::byte* scratch_;
+  std::int64_t scratch_bytes_;
+  std::size_t owned_count_;
+};
+
+Executable::Executable(const ir::Graph& graph, std::span<const ir::InputLayout> inputs)
+    : input_count_(inputs.size()) {
+  const codegen::Target& target = cpu_target();
+  const ir::Arithmetic arithmetic = arithmetic_for(target);
+  ir::Machine machine = target.machine;
+  machine.has_blas = ir::wants_library(graph) && has_blas();
+  plan_ = ir::make_plan(graph, inputs, machine);
+  kernels_ = load_kernels(plan_.kernels, target, arithmetic);
+  flush_subnormals_ = arithmetic.flush_subnormals;
+  for (const std::uint32_t input : plan_.overwritten) {
+    const ir::Node node = graph[graph.inputs()[input]];
+    overwritten_.push_back({input, static_cast<std::size_t>(node.size()) * itemsize(node.dtype)});
+  }
+  for (const ir::Launch& launch : plan_.launches) {
+    if (const auto* kernel = std::get_if<ir::KernelLaunch>(&launch)) {
+      most_threads_ = std::max(most_threads_, useful_threads(*kernel));
+    }
+  }
+}
+
+std::optional<std::size_t> Executable::passed_input(std::size_t output) const {
+  const std::uint32_t block = plan_.outputs[output];
+  if (block >= input_count_ || std::ranges::binary_search(plan_.overwritten, block)) {
+    return std::nullopt;
+  }
+  return block;
+}
+
+void Executable::bind(const Frame& frame, std::span<const Tensor> inputs) const {
+  for (std::size_t i = 0; i < inputs.size(); ++i) frame.blocks[i] = inputs[i].data;
+  for (const auto [input, bytes] : overwritten_) {
+    if (inputs[input].storage.is_exclusive()) continue;
+    frame.allocate(input, bytes);
+    std::memcpy(frame.blocks[input], inputs[input].data, bytes);
+    count(Counter::Launches);
+  }
+  for (std::size_t i = 0; i < plan_.allocations.size(); ++i) {
+    frame.allocate(input_count_ + i, static_cast<std::size_t>(plan_.allocations[i]));
+  }
+  std::ranges::copy(plan_.words, frame.words);
+  // As integers: under a guard, a view may begin outside its block.
+  for (const auto& [word, address] : plan_.patches) {
+    frame.words[word] =
+        reinterpret_cast<std::intptr_t>(frame.blocks[address.block]) + address.offset;
+  }
+}
+
+void Executable::replay(const Frame& frame, int threads) const {
+  const FpMode mode(flush_subnormals_);
+  for (const ir::Launch& each : plan_.launches) {
+    if (const auto* gemm = std::get_if<ir::GemmLaunch>(&each)) {
+      run_gemm(*gemm, frame.at(gemm->a.address), frame.at(gemm->b.address), frame.at(gemm->c));
+      continue;
+    }
+    const auto& launch = std::get<ir::KernelLaunch>(each);
+    const Table table{launch, kernels_[launch.kernel]->entry(), frame.words};
+    const int wanted = threads == 1 ? 1 : std::min(threads, useful_threads(launch));
+    if (wanted == 1) {
+      table.run(0, launch.groups, frame.scratch(0));
+      continue;
+    }
+    parallel_for(launch.groups, wanted, [&](std::int64_t begin, std::int64_t end, int thread) {
+      table.run(begin, end, frame.scratch(thread));
+    });
+  }
+  count(Counter::Launches, plan_.launches.size());
+}
+
+void Executable::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) const {
+  ensure(inputs.size() == input_count_ && outputs.size() == plan_.outputs.size(),
+         "a call has the inputs and outputs of its graph");
+  const int threads = most_threads_ == 1 ? 1 : std::min(most_threads_, thread_count());
+  const Frame frame(plan_, input_count_, threads);
+  bind(frame, inputs);
+  replay(frame, threads);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const std::uint32_t block = plan_.outputs[i];
+    outputs[i] = {frame.owned[block] ? frame.owned[block] : inputs[block].storage,
+                  frame.blocks[block]};
+  }
+}
+
+}  // namespace hotfuse::runtime
