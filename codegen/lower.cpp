@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "codegen/stage.hpp"
+#include "ir/graph.hpp"
 
 namespace hotfuse::codegen {
 namespace {

@@ -1,0 +1,1 @@
+hotfuse_suite(engine hotfuse_runtime hotfuse_reference)

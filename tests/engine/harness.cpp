@@ -1,0 +1,118 @@
+#include "engine/harness.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+#include "codegen/target.hpp"
+#include "runtime/executable.hpp"
+
+namespace hotfuse::testing {
+namespace {
+
+using reference::Values;
+
+/// Memory that ends at an unreadable page, and comes after one.
+runtime::Storage fenced(std::size_t bytes) {
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const std::size_t inside = (bytes + page - 1) / page * page;
+  void* mapping = mmap(nullptr, inside + (2 * page), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  std::byte* first = static_cast<std::byte*>(mapping) + page;
+  mprotect(first, inside, PROT_READ | PROT_WRITE);
+  const std::shared_ptr<void> owner(mapping, [=](void* all) { munmap(all, inside + (2 * page)); });
+  return runtime::Storage::borrow(first + inside - bytes, owner);
+}
+
+ir::IntVector strides_of(const ir::Node& node, const ir::InputLayout& layout) {
+  return layout.strides.empty() ? ir::dense_strides(node.shape) : layout.strides;
+}
+
+runtime::Tensor lay_out(const ir::Node& node, const ir::InputLayout& layout, const Values& values) {
+  const ir::IntVector strides = strides_of(node, layout);
+  const auto item = static_cast<std::int64_t>(itemsize(node.dtype));
+  std::int64_t low = 0;
+  std::int64_t high = -1;
+  reference::each_offset(node.shape, strides, 0, [&](std::int64_t at) {
+    low = std::min(low, at);
+    high = std::max(high, at);
+  });
+  const auto bytes = static_cast<std::size_t>((high - low + 1) * item);
+  runtime::Tensor tensor{layout.donated ? runtime::Storage::allocate(bytes) : fenced(bytes)};
+  tensor.data = tensor.storage.data() - (low * item);
+  auto next = values.begin();
+  reference::each_offset(node.shape, strides, 0, [&](std::int64_t at) {
+    std::memcpy(tensor.data + (at * item), &*next++, itemsize(node.dtype));
+  });
+  return tensor;
+}
+
+Values read_back(const ir::Node& node, const ir::InputLayout& layout,
+                 const runtime::Tensor& tensor) {
+  Values values;
+  const auto item = static_cast<std::int64_t>(itemsize(node.dtype));
+  reference::each_offset(node.shape, strides_of(node, layout), 0, [&](std::int64_t at) {
+    std::memcpy(&values.emplace_back(), tensor.data + (at * item), itemsize(node.dtype));
+  });
+  return values;
+}
+
+}  // namespace
+
+std::vector<Values> execute(const ir::Graph& graph, std::span<const Values> inputs,
+                            std::span<const ir::InputLayout> layouts) {
+  std::vector<runtime::Tensor> arguments;
+  arguments.reserve(inputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    arguments.push_back(lay_out(graph[graph.inputs()[i]], layouts[i], inputs[i]));
+  }
+  const runtime::Executable executable(graph, layouts);
+  std::vector<runtime::Tensor> results(graph.outputs().size());
+  executable.run(arguments, results);
+
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    EXPECT_TRUE(layouts[i].donated ||
+                read_back(graph[graph.inputs()[i]], layouts[i], arguments[i]) == inputs[i])
+        << "input " << i << " was changed";
+  }
+  std::vector<Values> outputs;
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const std::optional<std::size_t> passed = executable.passed_input(i);
+    outputs.push_back(read_back(graph[graph.outputs()[i]],
+                                passed ? layouts[*passed] : ir::InputLayout{}, results[i]));
+  }
+  return outputs;
+}
+
+std::vector<Values> execute(const ir::Graph& graph, std::span<const Values> inputs) {
+  return execute(graph, inputs, std::vector<ir::InputLayout>(inputs.size()));
+}
+
+std::uint64_t case_count(std::uint64_t slice, std::uint64_t full) {
+  const char* setting = std::getenv("HOTFUSE_TEST_FULL");
+  return setting != nullptr && std::string_view(setting) == "1" ? full : slice;
+}
+
+std::vector<std::string> cpu_targets() {
+  std::vector<std::string> names;
+  for (const codegen::Target& target : codegen::targets()) {
+    if (codegen::runs_here(target)) names.emplace_back(target.name);
+  }
+  return names;
+}
+
+void OnEachTarget::SetUp() {
+  Options chosen = before_;
+  chosen.cpu_target = GetParam();
+  set_options(chosen);
+}
+
+std::string target_label(const ::testing::TestParamInfo<std::string>& target) {
+  std::string label = target.param;
+  std::ranges::replace(label, '-', '_');
+  return label;
+}
+
+}  // namespace hotfuse::testing

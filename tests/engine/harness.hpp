@@ -1,0 +1,39 @@
+// Runs graphs through the whole engine, on inputs laid out as a case says.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include "hotfuse/options.hpp"
+#include "reference/random_graph.hpp"
+
+namespace hotfuse::testing {
+
+/// The outputs. Fails the test if an input that was not donated changes. An input that is not
+/// donated ends at an unreadable page, so that reading past it is a crash.
+std::vector<reference::Values> execute(const ir::Graph& graph,
+                                       std::span<const reference::Values> inputs,
+                                       std::span<const ir::InputLayout> layouts);
+
+/// With dense inputs.
+std::vector<reference::Values> execute(const ir::Graph& graph,
+                                       std::span<const reference::Values> inputs);
+
+/// `slice`, or in a full run, `full`.
+std::uint64_t case_count(std::uint64_t slice, std::uint64_t full);
+
+/// The names of the CPU targets that run here.
+std::vector<std::string> cpu_targets();
+
+/// Runs each test once for each of them.
+class OnEachTarget : public ::testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override;
+  void TearDown() override { set_options(before_); }
+
+ private:
+  Options before_ = options();
+};
+
+std::string target_label(const ::testing::TestParamInfo<std::string>& target);
+
+}  // namespace hotfuse::testing
