@@ -1,0 +1,15 @@
+// Writing a user's file so that a failure or a crash leaves the old one whole.
+#pragma once
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+namespace hotfuse::text {
+
+/// Makes `path` hold `parts`, in order, by renaming a finished file over it. A symbolic link is
+/// followed, and an old file's permissions are kept. Each error begins with `what`.
+void replace_file(const std::string& path, std::initializer_list<std::string_view> parts,
+                  std::string_view what);
+
+}  // namespace hotfuse::text

@@ -1,0 +1,230 @@
+// The built-ins of array.hpp, elementwise.hpp and ops.hpp.
+#include <limits>
+#include <numbers>
+
+#include "frontend/text/builtins.hpp"
+#include "frontend/trace.hpp"
+#include "hotfuse/elementwise.hpp"
+#include "hotfuse/ops.hpp"
+#include "support/error.hpp"
+
+namespace hotfuse::text {
+namespace {
+
+template <class Pointer>
+using Named = std::pair<std::string_view, Pointer>;
+
+constexpr Named<Array (*)(const Array&)> kUnary[] = {{"positive", positive},
+                                                     {"negative", negative},
+                                                     {"abs", abs},
+                                                     {"sign", sign},
+                                                     {"square", square},
+                                                     {"reciprocal", reciprocal},
+                                                     {"sqrt", sqrt},
+                                                     {"floor", floor},
+                                                     {"ceil", ceil},
+                                                     {"trunc", trunc},
+                                                     {"round", round},
+                                                     {"exp", exp},
+                                                     {"expm1", expm1},
+                                                     {"log", log},
+                                                     {"log1p", log1p},
+                                                     {"log2", log2},
+                                                     {"log10", log10},
+                                                     {"erf", erf},
+                                                     {"erfc", erfc},
+                                                     {"sin", sin},
+                                                     {"cos", cos},
+                                                     {"tan", tan},
+                                                     {"asin", asin},
+                                                     {"acos", acos},
+                                                     {"atan", atan},
+                                                     {"sinh", sinh},
+                                                     {"cosh", cosh},
+                                                     {"tanh", tanh},
+                                                     {"asinh", asinh},
+                                                     {"acosh", acosh},
+                                                     {"atanh", atanh},
+                                                     {"isnan", isnan},
+                                                     {"isinf", isinf},
+                                                     {"isfinite", isfinite},
+                                                     {"signbit", signbit},
+                                                     {"logical_not", logical_not},
+                                                     {"bitwise_invert", bitwise_invert}};
+
+constexpr Named<Array (*)(const Array&, const Array&)> kBinary[] = {
+    {"add", add},
+    {"subtract", subtract},
+    {"multiply", multiply},
+    {"divide", divide},
+    {"floor_divide", floor_divide},
+    {"remainder", remainder},
+    {"pow", pow},
+    {"maximum", maximum},
+    {"minimum", minimum},
+    {"copysign", copysign},
+    {"nextafter", nextafter},
+    {"hypot", hypot},
+    {"logaddexp", logaddexp},
+    {"atan2", atan2},
+    {"equal", equal},
+    {"not_equal", not_equal},
+    {"less", less},
+    {"less_equal", less_equal},
+    {"greater", greater},
+    {"greater_equal", greater_equal},
+    {"logical_and", logical_and},
+    {"logical_or", logical_or},
+    {"logical_xor", logical_xor},
+    {"bitwise_and", bitwise_and},
+    {"bitwise_or", bitwise_or},
+    {"bitwise_xor", bitwise_xor},
+    {"bitwise_left_shift", bitwise_left_shift},
+    {"bitwise_right_shift", bitwise_right_shift},
+    {"matmul", matmul}};
+
+DType required_dtype(const Call& call) {
+  if (!call.has("dtype")) call.refuse("dtype", "a dtype such as float32");
+  return *call.dtype();
+}
+
+/// As numpy.pad takes them: a width, a pair, or a pair for each axis.
+std::vector<Padding> paddings(const Call& call) {
+  const auto pair_of = [&](const Value& widths) -> Padding {
+    const Values* ends = widths.as_list();
+    const Value& before = ends != nullptr && ends->size() == 2 ? ends->front() : widths;
+    const Value& after = ends != nullptr && ends->size() == 2 ? ends->back() : widths;
+    if (before.as<std::int64_t>() == nullptr || after.as<std::int64_t>() == nullptr) {
+      call.refuse("widths", "an integer, a pair of them, or a pair for each axis");
+    }
+    return {before.integer(), after.integer()};
+  };
+  const Values* items = call.value("widths").as_list();
+  if (items == nullptr || (!items->empty() && items->front().as_list() == nullptr)) {
+    return {pair_of(call.value("widths"))};
+  }
+  std::vector<Padding> widths;
+  for (const Value& item : *items) widths.push_back(pair_of(item));
+  return widths;
+}
+
+void add_constants(Builtins& table) {
+  for (int i = 0; i < kDTypeCount; ++i) {
+    table.add_value(name(static_cast<DType>(i)), static_cast<DType>(i));
+  }
+  table.add_value("e", std::numbers::e);
+  table.add_value("pi", std::numbers::pi);
+  table.add_value("inf", std::numeric_limits<double>::infinity());
+  table.add_value("nan", std::numeric_limits<double>::quiet_NaN());
+  table.add_value("newaxis", Value());
+}
+
+void add_makers(Builtins& table) {
+  table.add("asarray", "x, dtype=", [](Call& c) {
+    return asarray(to_array(c.name(), c.value("x"), c.dtype()));
+  });
+  for (const auto& [name, make] : {std::pair{"zeros", &zeros}, {"ones", &ones}}) {
+    table.add(name, "shape, dtype=", [make = make](Call& c) {
+      return make(c.shape(), c.dtype().value_or(float32));
+    });
+  }
+  for (const auto& [name, make] :
+       {std::pair{"zeros_like", &zeros_like}, {"ones_like", &ones_like}}) {
+    table.add(name, "x, dtype=", [make = make](Call& c) { return make(c.array("x"), c.dtype()); });
+  }
+  table.add("full", "shape, fill_value, dtype=", [](Call& c) {
+    return full(c.shape(), c.array("fill_value"), c.dtype());
+  });
+  table.add("full_like", "x, fill_value, dtype=", [](Call& c) {
+    return full_like(c.array("x"), c.array("fill_value"), c.dtype());
+  });
+  table.add("arange", "start, stop=, step=, dtype=", [](Call& c) {
+    return arange(c.has("stop") ? c.array("start") : Array(0), c.array("stop", c.array("start")),
+                  c.array("step", 1), c.dtype());
+  });
+  table.add("linspace", "start, stop, num, dtype=, endpoint=", [](Call& c) {
+    return linspace(c.real("start"), c.real("stop"), c.integer("num"), c.dtype().value_or(float32),
+                    c.flag("endpoint", true));
+  });
+  table.add("eye", "n_rows, n_cols=, k=, dtype=", [](Call& c) {
+    return eye(c.integer("n_rows"), c.optional_integer("n_cols"),
+               c.optional_integer("k").value_or(0), c.dtype().value_or(float32));
+  });
+}
+
+void add_elementwise(Builtins& table) {
+  for (const auto& [name, function] : kUnary) table.add(name, function);
+  for (const auto& [name, function] : kBinary) table.add(name, function);
+  table.add("astype", "x, dtype", [](Call& c) { return astype(c.array("x"), required_dtype(c)); });
+  table.add("bitcast", "x, dtype", [](Call& c) {
+    const Array operand = asarray(c.array("x"));
+    return frontend::primitive(ir::Op::Bitcast, {&operand, 1}, {}, required_dtype(c));
+  });
+  table.add("where", "condition, x1, x2",
+            [](Call& c) { return where(c.array("condition"), c.array("x1"), c.array("x2")); });
+  table.add("clip", "x, min=, max=", [](Call& c) {
+    return clip(c.array("x"), c.optional_array("min"), c.optional_array("max"));
+  });
+}
+
+void add_reductions(Builtins& table) {
+  for (const auto& [name, reduce] : {std::pair{"sum", &sum}, {"prod", &prod}}) {
+    table.add(name, "x, axis=, keepdims=, dtype=", [reduce = reduce](Call& c) {
+      return reduce(c.array("x"), c.axes(), c.flag("keepdims"), c.dtype());
+    });
+  }
+  for (const auto& [name, reduce] :
+       {std::pair{"mean", &mean}, {"max", &max}, {"min", &min}, {"any", &any}, {"all", &all}}) {
+    table.add(name, "x, axis=, keepdims=", [reduce = reduce](Call& c) {
+      return reduce(c.array("x"), c.axes(), c.flag("keepdims"));
+    });
+  }
+  for (const auto& [name, reduce] : {std::pair{"var", &var}, {"std", &hotfuse::std}}) {
+    table.add(name, "x, axis=, keepdims=, correction=", [reduce = reduce](Call& c) {
+      return reduce(c.array("x"), c.axes(), c.flag("keepdims"), c.real("correction", 0));
+    });
+  }
+  for (const auto& [name, reduce] : {std::pair{"argmax", &argmax}, {"argmin", &argmin}}) {
+    table.add(name, "x, axis=, keepdims=", [reduce = reduce](Call& c) {
+      return reduce(c.array("x"), c.optional_integer("axis"), c.flag("keepdims"));
+    });
+  }
+}
+
+void add_layout(Builtins& table) {
+  table.add("reshape", "x, shape", [](Call& c) { return reshape(c.array("x"), c.shape()); });
+  table.add("broadcast_to", "x, shape",
+            [](Call& c) { return broadcast_to(c.array("x"), c.shape()); });
+  table.add("permute_dims", "x, axes",
+            [](Call& c) { return permute_dims(c.array("x"), c.shape("axes")); });
+  table.add("transpose",
+            "x, axes=", [](Call& c) { return transpose(c.array("x"), c.axes("axes")); });
+  table.add("squeeze", "x, axis=", [](Call& c) { return squeeze(c.array("x"), c.axes()); });
+  table.add("flip", "x, axis=", [](Call& c) { return flip(c.array("x"), c.axes()); });
+  table.add("expand_dims", "x, axis=", [](Call& c) {
+    return expand_dims(c.array("x"), c.optional_integer("axis").value_or(0));
+  });
+  for (const auto& [name, join] : {std::pair{"concat", &concat}, {"stack", &stack}}) {
+    table.add(name, "arrays, axis=", [join = join](Call& c) {
+      return join(c.arrays("arrays"), c.optional_integer("axis").value_or(0));
+    });
+  }
+  table.add("pad", "x, widths, value=", [](Call& c) {
+    return pad(c.array("x"), paddings(c), c.array("value", 0));
+  });
+  table.add("roll", "x, shift, axis=", [](Call& c) {
+    return roll(c.array("x"), c.shape("shift"), c.axes());
+  });
+}
+
+}  // namespace
+
+void add_array_builtins(Builtins& table) {
+  add_constants(table);
+  add_makers(table);
+  add_elementwise(table);
+  add_reductions(table);
+  add_layout(table);
+}
+
+}  // namespace hotfuse::text

@@ -1,0 +1,1 @@
+hotfuse_suite(text hotfuse_frontend)
