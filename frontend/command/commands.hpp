@@ -1,0 +1,52 @@
+// The subcommands. Each throws if it fails, or returns false once it has said why.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace hotfuse::command {
+
+/// A command line that makes no sense, whatever the files hold.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// A program and what to give it.
+struct JobOptions {
+  std::string file;
+  std::vector<std::string> inputs;  ///< Each NAME=FILE.
+  std::string resume;
+  std::uint64_t seed = 0;
+  std::optional<std::int64_t> batch;
+};
+
+struct RunOptions {
+  JobOptions job;
+  std::string output;
+  std::optional<std::int64_t> epochs;
+};
+
+struct ExplainOptions {
+  JobOptions job;
+  std::string target;
+  std::vector<std::string> show;
+  std::string output;
+};
+
+void run(const RunOptions& options);
+void explain(const ExplainOptions& options);
+
+void cache_stats();
+void cache_list(bool verbose);
+bool cache_verify();
+void cache_prune();
+void cache_clear();
+
+bool doctor();
+bool check_kernels();
+
+}  // namespace hotfuse::command

@@ -1,0 +1,22 @@
+// From the user's files to the arrays that a program declares, and the folders that results go to.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "hotfuse/array.hpp"
+
+namespace hotfuse::command {
+
+/// `array` with that dtype and rank, where its values allow: floats are rounded to another float
+/// dtype, and a last axis of 1 is added or dropped. Each change adds a line to `notes`.
+Array adapt_input(const std::string& name, const Array& array, DType dtype, std::int64_t rank,
+                  std::vector<std::string>& notes);
+
+/// The NAME of each NAME.npy in the folder.
+std::vector<std::string> list_arrays(const std::string& folder);
+
+/// Makes the folder and its parents. Throws unless files can then be written in it.
+void prepare_folder(const std::string& folder);
+
+}  // namespace hotfuse::command

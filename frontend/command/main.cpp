@@ -1,0 +1,167 @@
+// The command line, and the exit status. Only this file includes CLI11, which is slow to compile.
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <cerrno>
+#include <charconv>
+#include <cstdio>
+
+#include "frontend/command/commands.hpp"
+#include "frontend/text/source.hpp"
+#include "support/file.hpp"
+
+namespace hotfuse::command {
+namespace {
+
+constexpr int kSuccess = 0;
+constexpr int kFailure = 1;
+constexpr int kWrongUsage = 2;
+
+/// Decimal digits alone. CLI11's own conversion would read 010 as 8, and -1 as a huge seed.
+template <class Integer, class Destination>
+void add_integer(CLI::App& app, const std::string& flag, Destination& value, Integer least,
+                 const std::string& help) {
+  const auto read = [flag, least, &value](const std::string& text) {
+    Integer number = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    if (error != std::errc() || end != text.data() + text.size() || number < least) {
+      throw CLI::ValidationError(
+          flag, fmt::format("expected a whole number, {} or more, but found '{}'", least, text));
+    }
+    value = number;
+  };
+  app.add_option_function<std::string>(flag, read, help)->type_name("N");
+}
+
+CLI::Option* add_folder(CLI::App& app, const std::string& flag, std::string& value,
+                        const std::string& help) {
+  const auto check = [](const std::string& text) {
+    return text.empty() ? "the name is empty" : "";
+  };
+  return app.add_option(flag, value, help)->type_name("DIR")->check(check);
+}
+
+void add_job_options(CLI::App& app, JobOptions& job) {
+  app.add_option("FILE", job.file, "A .fuse program")->required()->type_name("");
+  // One at a time, since CLI11 would take apart a value that it reads as a list.
+  app.add_option_function<std::string>(
+         "--input", [&](const std::string& input) { job.inputs.push_back(input); },
+         "An input or a part of the state; those not given are random, or as the program states")
+      ->type_name("NAME=F.npy")
+      ->trigger_on_parse();
+  add_folder(app, "--resume", job.resume, "Take the state from an earlier run's --output");
+  add_integer(app, "--seed", job.seed, std::uint64_t{0}, "For all random numbers (default 0)");
+  add_integer(app, "--batch", job.batch, std::int64_t{1}, "Rows of the data in one step");
+}
+
+void add_run(CLI::App& app, RunOptions& options) {
+  CLI::App& command = *app.add_subcommand("run", "Run a program");
+  add_job_options(command, options.job);
+  add_integer(command, "--epochs", options.epochs, std::int64_t{1}, "Passes over the data");
+  add_folder(command, "--output", options.output, "Write the outputs and the state as NAME.npy");
+  command.callback([&] { run(options); });
+}
+
+void add_explain(CLI::App& app, ExplainOptions& options) {
+  CLI::App& command =
+      *app.add_subcommand("explain", "Show a program's graph, launches, kernels and code");
+  add_job_options(command, options.job);
+  command.add_option("--target", options.target, "Such as host, aarch64, sm_90 or gfx906")
+      ->type_name("NAME");
+  command
+      .add_option(
+          "--show", options.show,
+          "Which parts, with commas between (default: the first three, and code with --target)")
+      ->type_name("PARTS")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(CLI::IsMember({"graph", "launches", "kernels", "code", "llvm"}));
+  add_folder(command, "--output", options.output,
+             "Write each kernel's code, as text and as binary");
+  command.callback([&] { explain(options); });
+}
+
+void add_cache(CLI::App& app, bool& succeeded) {
+  CLI::App& command = *app.add_subcommand("cache", "Look after the cache of compiled kernels");
+  command.require_subcommand(0, 1);
+  command.add_subcommand("stats", "Show its folder, size and caps")->callback(cache_stats);
+  CLI::App& list = *command.add_subcommand("list", "List its entries, the latest used first");
+  const CLI::Option* verbose =
+      list.add_flag("-v,--verbose")->description("Show what went into each key");
+  list.callback([verbose] { cache_list(verbose->count() > 0); });
+  command.add_subcommand("verify", "Check every entry, and remove the damaged")->callback([&] {
+    succeeded = cache_verify();
+  });
+  command.add_subcommand("prune", "Remove entries until the caps hold")->callback(cache_prune);
+  command.add_subcommand("clear", "Remove every entry")->callback(cache_clear);
+  command.callback([&] {
+    if (!command.get_subcommands().empty()) return;
+    throw UsageError("cache needs one of stats, list, verify, prune and clear");
+  });
+}
+
+void add_doctor(CLI::App& app, bool& succeeded) {
+  CLI::App& command =
+      *app.add_subcommand("doctor", "List what was found, and why anything is missing");
+  const CLI::Option* check = command.add_flag("--check")->description(
+      "Also run every kind of kernel, and check the results");
+  command.callback([check, &succeeded] {
+    succeeded = doctor();
+    if (check->count() > 0 && !check_kernels()) succeeded = false;
+  });
+}
+
+int report(std::string_view message, int status) {
+  std::fflush(stdout);
+  const std::string line = fmt::format("{}\n", message);
+  std::fputs(line.c_str(), stderr);
+  return status;
+}
+
+int wrong_usage(std::string_view cause) {
+  return report(fmt::format("hotfuse: {}\nRun 'hotfuse --help' to see how it is used.", cause),
+                kWrongUsage);
+}
+
+int execute(int argc, char** argv) {
+  CLI::App app("Hotfuse: a JIT kernel fusion engine", "hotfuse");
+  app.set_version_flag("--version", "hotfuse " HOTFUSE_VERSION);
+  app.require_subcommand(0, 1);
+  RunOptions run_options;
+  ExplainOptions explain_options;
+  bool succeeded = true;
+  add_run(app, run_options);
+  add_explain(app, explain_options);
+  add_cache(app, succeeded);
+  add_doctor(app, succeeded);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    return wrong_usage(error.what());
+  }
+  if (app.get_subcommands().empty()) return report(app.help(), kWrongUsage);
+  return succeeded ? kSuccess : kFailure;
+}
+
+}  // namespace
+}  // namespace hotfuse::command
+
+int main(int argc, char** argv) {
+  using namespace hotfuse::command;
+  try {
+    const int status = execute(argc, argv);
+    if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
+    return report("hotfuse: cannot write to standard output: " + hotfuse::errno_text(errno),
+                  kFailure);
+  } catch (const UsageError& error) {
+    return wrong_usage(error.what());
+  } catch (const hotfuse::text::LocatedError& error) {
+    return report(error.what(), kFailure);
+  } catch (const std::bad_alloc&) {
+    return report("hotfuse: out of memory", kFailure);
+  } catch (const std::exception& error) {
+    return report(fmt::format("hotfuse: {}", error.what()), kFailure);
+  }
+}

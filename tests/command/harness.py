@@ -1,0 +1,57 @@
+"""Runs the built command, named by HOTFUSE_COMMAND, in a scratch folder with a cache of its own."""
+
+import os
+import re
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+import numpy as np
+
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+COMMAND = Path(os.environ["HOTFUSE_COMMAND"]).resolve()
+
+
+def figure(name, text):
+    return float(re.search(rf"^{name}(?::| =) ([-+.e\d]+)", text, re.MULTILINE).group(1))
+
+
+class CommandTest(unittest.TestCase):
+    def setUp(self):
+        scratch = tempfile.TemporaryDirectory(prefix="hotfuse é ")
+        self.addCleanup(scratch.cleanup)
+        self.folder = Path(scratch.name)
+        self.cache = self.folder / "cache"
+
+    def hotfuse(self, *arguments, status=0, env=None, **options):
+        done = subprocess.run(
+            [COMMAND, *map(str, arguments)],
+            cwd=self.folder,
+            env={**os.environ, "HOTFUSE_CACHE_DIR": str(self.cache), **(env or {})},
+            capture_output=True,
+            encoding="utf-8",
+            check=False,
+            **options,
+        )
+        self.assertEqual(done.returncode, status, done.stdout + done.stderr)
+        return done
+
+    def refused(self, cause, *arguments, status=1, **options):
+        done = self.hotfuse(*arguments, status=status, **options)
+        self.assertIn(cause, done.stderr)
+        self.assertEqual(done.stdout, "")
+
+    def program(self, body):
+        (self.folder / "p.fuse").write_text("fuse 1\n" + body, encoding="utf-8")
+        return "p.fuse"
+
+    def inputs(self, **arrays):
+        flags = []
+        for name, array in arrays.items():
+            np.save(self.folder / f"{name}.npy", array)
+            flags += ["--input", f"{name}={name}.npy"]
+        return flags
+
+    def output(self, name, folder="out"):
+        return np.load(self.folder / folder / f"{name}.npy")
