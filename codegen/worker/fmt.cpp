@@ -2,3 +2,11 @@
 // library with it, which takes longer than linking a kernel.
 
 #include <fmt/format-inl.h>
+
+// The templates that fmt's headers leave to its library.
+FMT_BEGIN_NAMESPACE
+namespace detail {
+template thousands_sep_result<char> thousands_sep_impl<char>(locale_ref);
+template char decimal_point_impl<char>(locale_ref);
+}  // namespace detail
+FMT_END_NAMESPACE
