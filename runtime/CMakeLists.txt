@@ -2,6 +2,4 @@ hotfuse_layer(runtime USES ir cache codegen)
 target_link_libraries(hotfuse_runtime PRIVATE ${CMAKE_DL_LIBS})
 
 # Whatever links the runtime needs the compiler worker beside it.
-if(EXISTS ${PROJECT_SOURCE_DIR}/codegen/lower.cpp)
-  add_dependencies(hotfuse_runtime hotfuse-compiler)
-endif()
+add_dependencies(hotfuse_runtime hotfuse-compiler)
