@@ -32,12 +32,13 @@ constexpr Target aarch64(std::string_view name) {
           .processor = "generic"};
 }
 
-constexpr Target nvidia(std::string_view name, int ptx_version) {
+constexpr Target nvidia(std::string_view name, int ptx_version, int first_llvm = 0) {
   return {.name = name,
           .family = Family::Nvidia,
           .machine = {.wave = 32},
           .processor = name,
-          .ptx_version = ptx_version};
+          .ptx_version = ptx_version,
+          .first_llvm = first_llvm};
 }
 
 constexpr Target amd(std::string_view name, int wave) {
@@ -46,18 +47,42 @@ constexpr Target amd(std::string_view name, int wave) {
 
 // The CPUs of a family go from worst to best. No PTX is older than ISA 6.0, which brought the
 // synchronising shuffles and votes.
+// clang-format off
 constexpr std::array kTargets = {
-    x86("x86-64", 1, 16, 16),    x86("x86-64-v2", 2, 16, 16), x86("x86-64-v3", 3, 32, 16),
-    x86("x86-64-v4", 4, 64, 32), aarch64("aarch64"),          nvidia("sm_37", 60),
-    nvidia("sm_61", 60),         nvidia("sm_70", 60),         nvidia("sm_72", 61),
-    nvidia("sm_75", 63),         nvidia("sm_80", 70),         nvidia("sm_86", 71),
-    nvidia("sm_87", 74),         nvidia("sm_89", 78),         nvidia("sm_90", 78),
-    nvidia("sm_100", 86),        nvidia("sm_103", 88),        nvidia("sm_110", 90),
-    nvidia("sm_120", 87),        nvidia("sm_121", 88),        amd("gfx803", 64),
-    amd("gfx906", 64),           amd("gfx908", 64),           amd("gfx90a", 64),
-    amd("gfx942", 64),           amd("gfx1030", 32),          amd("gfx1100", 32),
+    // name, level, vector bytes, vector registers
+    x86("x86-64",    1, 16, 16),
+    x86("x86-64-v2", 2, 16, 16),
+    x86("x86-64-v3", 3, 32, 16),
+    x86("x86-64-v4", 4, 64, 32),
+    aarch64("aarch64"),
+    // name, PTX ISA, first LLVM
+    nvidia("sm_37",  60),
+    nvidia("sm_61",  60),
+    nvidia("sm_70",  60),
+    nvidia("sm_72",  61),
+    nvidia("sm_75",  63),
+    nvidia("sm_80",  70),
+    nvidia("sm_86",  71),
+    nvidia("sm_87",  74),
+    nvidia("sm_88",  90, 22),
+    nvidia("sm_89",  78),
+    nvidia("sm_90",  78),
+    nvidia("sm_100", 86, 20),
+    nvidia("sm_103", 88, 21),
+    nvidia("sm_110", 90, 22),
+    nvidia("sm_120", 87, 20),
+    nvidia("sm_121", 88, 21),
+    // name, wave
+    amd("gfx803",  64),
+    amd("gfx906",  64),
+    amd("gfx908",  64),
+    amd("gfx90a",  64),
+    amd("gfx942",  64),
+    amd("gfx1030", 32),
+    amd("gfx1100", 32),
     amd("gfx1201", 32),
 };
+// clang-format on
 
 #ifdef __x86_64__
 

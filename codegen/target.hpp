@@ -20,6 +20,7 @@ struct Target {
   std::string_view processor;  ///< As LLVM names it.
   int level = 0;               ///< For x86, the microarchitecture level.
   int ptx_version = 0;         ///< For NVIDIA, the lowest PTX ISA that fits: 78 means 7.8.
+  int first_llvm = 0;          ///< The first LLVM that knows it, if some supported one does not.
 };
 
 std::span<const Target> targets();

@@ -1,5 +1,6 @@
 #include "codegen/llvm/compile.hpp"
 
+#include <llvm/Config/llvm-config.h>
 #include <llvm/IR/DiagnosticHandler.h>
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/DiagnosticPrinter.h>
@@ -70,6 +71,8 @@ Code compile_with_llvm(const Target& target, const ir::Arithmetic& arithmetic, O
   if (is_text) return {.bytes = std::move(bytes)};
   return target.family == Family::Amd ? link_code_object(bytes) : link_image(bytes);
 }
+
+int llvm_version() { return LLVM_VERSION_MAJOR; }
 
 void on_llvm_fatal_error(void (*handler)(const char* reason)) {
   static void (*chosen)(const char*) = nullptr;

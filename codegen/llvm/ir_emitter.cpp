@@ -254,7 +254,7 @@ class IrEmitter final : public Emitter {
   }
 
   llvm::Module& module_;
-  Builder builder_;
+  IrBuilder builder_;
   std::unique_ptr<LaneModel> model_;
   llvm::Type* global_pointer_ = nullptr;
   std::vector<Item> values_;

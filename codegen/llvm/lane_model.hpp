@@ -12,7 +12,7 @@
 
 namespace hotfuse::codegen {
 
-using Builder = llvm::IRBuilder<>;
+using IrBuilder = llvm::IRBuilder<>;
 
 /// `Entry`, as LLVM values.
 struct Parameters {
@@ -58,19 +58,19 @@ class LaneModel {
   virtual void barrier() = 0;
 };
 
-std::unique_ptr<LaneModel> vector_lanes(Builder& builder, const Target& target);
-std::unique_ptr<LaneModel> wave_lanes(Builder& builder, const Target& target);
+std::unique_ptr<LaneModel> vector_lanes(IrBuilder& builder, const Target& target);
+std::unique_ptr<LaneModel> wave_lanes(IrBuilder& builder, const Target& target);
 
 /// A new block at the end of the function that is being built.
-inline llvm::BasicBlock* append_block(Builder& builder, const char* name) {
+inline llvm::BasicBlock* append_block(IrBuilder& builder, const char* name) {
   return llvm::BasicBlock::Create(builder.getContext(), name,
                                   builder.GetInsertBlock()->getParent());
 }
 
 /// A stack slot. It is made in the entry block, so that a loop does not grow the stack.
-inline llvm::AllocaInst* stack_slot(Builder& builder, llvm::Type* type) {
+inline llvm::AllocaInst* stack_slot(IrBuilder& builder, llvm::Type* type) {
   llvm::BasicBlock& entry = builder.GetInsertBlock()->getParent()->getEntryBlock();
-  return Builder(&entry, entry.begin()).CreateAlloca(type);
+  return IrBuilder(&entry, entry.begin()).CreateAlloca(type);
 }
 
 }  // namespace hotfuse::codegen

@@ -9,11 +9,11 @@ using ir::Op;
 using Operands = llvm::ArrayRef<llvm::Value*>;
 namespace intrinsic = llvm::Intrinsic;
 
-llvm::Value* call(Builder& builder, intrinsic::ID id, Operands operands) {
+llvm::Value* call(IrBuilder& builder, intrinsic::ID id, Operands operands) {
   return builder.CreateIntrinsic(operands[0]->getType(), id, operands);
 }
 
-llvm::Value* cast(Builder& builder, llvm::Value* value, DType from, DType to, llvm::Type* type) {
+llvm::Value* cast(IrBuilder& builder, llvm::Value* value, DType from, DType to, llvm::Type* type) {
   if (is_float(from) && is_float(to)) return builder.CreateFPCast(value, type);
   if (is_float(from)) {
     // A value that does not fit would be poison, and spoil whatever it is combined with.
@@ -27,7 +27,7 @@ llvm::Value* cast(Builder& builder, llvm::Value* value, DType from, DType to, ll
 }
 
 // clang-format off
-llvm::Value* on_floats(Builder& builder, Op op, Operands x) {
+llvm::Value* on_floats(IrBuilder& builder, Op op, Operands x) {
   switch (op) {
     case Op::Neg:       return builder.CreateFNeg(x[0]);
     case Op::Add:       return builder.CreateFAdd(x[0], x[1]);
@@ -50,7 +50,7 @@ llvm::Value* on_floats(Builder& builder, Op op, Operands x) {
   }
 }
 
-llvm::Value* on_signed(Builder& builder, Op op, Operands x) {
+llvm::Value* on_signed(IrBuilder& builder, Op op, Operands x) {
   switch (op) {
     case Op::TruncDiv:       return builder.CreateSDiv(x[0], x[1]);
     case Op::TruncRemainder: return builder.CreateSRem(x[0], x[1]);
@@ -63,7 +63,7 @@ llvm::Value* on_signed(Builder& builder, Op op, Operands x) {
   }
 }
 
-llvm::Value* on_unsigned(Builder& builder, Op op, Operands x) {
+llvm::Value* on_unsigned(IrBuilder& builder, Op op, Operands x) {
   switch (op) {
     case Op::TruncDiv:       return builder.CreateUDiv(x[0], x[1]);
     case Op::TruncRemainder: return builder.CreateURem(x[0], x[1]);
@@ -76,7 +76,7 @@ llvm::Value* on_unsigned(Builder& builder, Op op, Operands x) {
   }
 }
 
-llvm::Value* on_integers(Builder& builder, Op op, DType dtype, Operands x) {
+llvm::Value* on_integers(IrBuilder& builder, Op op, DType dtype, Operands x) {
   switch (op) {
     case Op::Neg:       return builder.CreateNeg(x[0]);
     case Op::Not:       return builder.CreateNot(x[0]);
@@ -112,7 +112,7 @@ llvm::Type* register_type(llvm::LLVMContext& context, DType dtype) {
   }
 }
 
-llvm::Value* emit_operation(Builder& builder, Op op, DType from, DType to, Operands operands) {
+llvm::Value* emit_operation(IrBuilder& builder, Op op, DType from, DType to, Operands operands) {
   if (op == Op::Select) return builder.CreateSelect(operands[0], operands[1], operands[2]);
   if (op == Op::Cast || op == Op::Bitcast) {
     llvm::Type* type =

@@ -9,7 +9,7 @@ namespace hotfuse::codegen {
 llvm::Type* register_type(llvm::LLVMContext& context, DType dtype);
 
 /// The operands are all scalars, or all vectors of one length. `from` is the last one's dtype.
-llvm::Value* emit_operation(Builder& builder, ir::Op op, DType from, DType to,
+llvm::Value* emit_operation(IrBuilder& builder, ir::Op op, DType from, DType to,
                             llvm::ArrayRef<llvm::Value*> operands);
 
 }  // namespace hotfuse::codegen

@@ -25,15 +25,15 @@ struct Vendor {
   intrinsic::ID thread_index;
   intrinsic::ID block_index;
   void (*describe)(llvm::Function& kernel, unsigned wave);
-  llvm::Value* (*exchange)(Builder&, llvm::Value* word, llvm::Value* lane, unsigned distance);
-  llvm::Value* (*first_lane)(Builder&, llvm::Value* word);
-  llvm::Value* (*any)(Builder&, llvm::Value* condition, unsigned wave);
-  void (*barrier)(Builder&);
+  llvm::Value* (*exchange)(IrBuilder&, llvm::Value* word, llvm::Value* lane, unsigned distance);
+  llvm::Value* (*first_lane)(IrBuilder&, llvm::Value* word);
+  llvm::Value* (*any)(IrBuilder&, llvm::Value* condition, unsigned wave);
+  void (*barrier)(IrBuilder&);
 };
 
-llvm::Value* whole_warp(Builder& builder) { return builder.getInt32(0xffffffff); }
+llvm::Value* whole_warp(IrBuilder& builder) { return builder.getInt32(0xffffffff); }
 
-llvm::Value* shuffle_warp(Builder& builder, intrinsic::ID mode, llvm::Value* word, unsigned by) {
+llvm::Value* shuffle_warp(IrBuilder& builder, intrinsic::ID mode, llvm::Value* word, unsigned by) {
   llvm::Value* last_lane = builder.getInt32(31);
   return builder.CreateIntrinsic(word->getType(), mode,
                                  {whole_warp(builder), word, builder.getInt32(by), last_lane});
@@ -46,19 +46,19 @@ constexpr Vendor kNvidia = {
     .describe = [](llvm::Function& kernel,
                    unsigned wave) { kernel.addFnAttr("nvvm.maxntid", std::to_string(wave)); },
     .exchange =
-        [](Builder& builder, llvm::Value* word, llvm::Value* /*lane*/, unsigned distance) {
+        [](IrBuilder& builder, llvm::Value* word, llvm::Value* /*lane*/, unsigned distance) {
           return shuffle_warp(builder, intrinsic::nvvm_shfl_sync_bfly_i32, word, distance);
         },
     .first_lane =
-        [](Builder& builder, llvm::Value* word) {
+        [](IrBuilder& builder, llvm::Value* word) {
           return shuffle_warp(builder, intrinsic::nvvm_shfl_sync_idx_i32, word, 0);
         },
-    .any = [](Builder& builder, llvm::Value* condition, unsigned /*wave*/) -> llvm::Value* {
+    .any = [](IrBuilder& builder, llvm::Value* condition, unsigned /*wave*/) -> llvm::Value* {
       return builder.CreateIntrinsic(builder.getInt1Ty(), intrinsic::nvvm_vote_any_sync,
                                      {whole_warp(builder), condition});
     },
     .barrier =
-        [](Builder& builder) {
+        [](IrBuilder& builder) {
           builder.CreateIntrinsic(builder.getVoidTy(), intrinsic::nvvm_bar_warp_sync,
                                   {whole_warp(builder)});
         },
@@ -83,22 +83,22 @@ constexpr Vendor kAmd = {
     .thread_index = intrinsic::amdgcn_workitem_id_x,
     .block_index = intrinsic::amdgcn_workgroup_id_x,
     .describe = describe_amd_kernel,
-    .exchange = [](Builder& builder, llvm::Value* word, llvm::Value* lane,
+    .exchange = [](IrBuilder& builder, llvm::Value* word, llvm::Value* lane,
                    unsigned distance) -> llvm::Value* {
       llvm::Value* source_byte = builder.CreateShl(builder.CreateXor(lane, distance), 2);
       return builder.CreateIntrinsic(word->getType(), intrinsic::amdgcn_ds_bpermute,
                                      {source_byte, word});
     },
-    .first_lane = [](Builder& builder, llvm::Value* word) -> llvm::Value* {
+    .first_lane = [](IrBuilder& builder, llvm::Value* word) -> llvm::Value* {
       return builder.CreateIntrinsic(word->getType(), intrinsic::amdgcn_readfirstlane, {word});
     },
     .any =
-        [](Builder& builder, llvm::Value* condition, unsigned wave) {
+        [](IrBuilder& builder, llvm::Value* condition, unsigned wave) {
           return builder.CreateIsNotNull(builder.CreateIntrinsic(
               builder.getIntNTy(wave), intrinsic::amdgcn_ballot, {condition}));
         },
     .barrier =
-        [](Builder& builder) {
+        [](IrBuilder& builder) {
           const auto scope = builder.getContext().getOrInsertSyncScopeID("workgroup");
           builder.CreateFence(llvm::AtomicOrdering::Release, scope);
           builder.CreateIntrinsic(builder.getVoidTy(), intrinsic::amdgcn_wave_barrier, {});
@@ -108,7 +108,7 @@ constexpr Vendor kAmd = {
 
 class WaveLanes final : public LaneModel {
  public:
-  WaveLanes(Builder& builder, const Target& target)
+  WaveLanes(IrBuilder& builder, const Target& target)
       : builder_(builder),
         vendor_(target.family == Family::Nvidia ? kNvidia : kAmd),
         wave_(target.machine.wave) {}
@@ -227,7 +227,7 @@ class WaveLanes final : public LaneModel {
     return builder_.CreateBitCast(result, value->getType());
   }
 
-  Builder& builder_;
+  IrBuilder& builder_;
   const Vendor& vendor_;
   unsigned wave_;
   llvm::Value* lane_ = nullptr;
@@ -235,7 +235,7 @@ class WaveLanes final : public LaneModel {
 
 }  // namespace
 
-std::unique_ptr<LaneModel> wave_lanes(Builder& builder, const Target& target) {
+std::unique_ptr<LaneModel> wave_lanes(IrBuilder& builder, const Target& target) {
   return std::make_unique<WaveLanes>(builder, target);
 }
 

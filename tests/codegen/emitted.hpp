@@ -62,10 +62,14 @@ class Emitted {
   runtime::LoadedKernel kernel_;
 };
 
-inline std::vector<std::string> target_names(const std::function<bool(const Target&)>& wanted) {
+inline bool is_gpu(const Target& target) { return target.machine.is_gpu(); }
+
+/// The names of the wanted targets, less those that are newer than this build's LLVM.
+inline std::vector<std::string> compilable_targets(bool (*wanted)(const Target&) = nullptr) {
   std::vector<std::string> names;
   for (const Target& target : targets()) {
-    if (wanted(target)) names.emplace_back(target.name);
+    if (target.first_llvm > llvm_version()) continue;
+    if (wanted == nullptr || wanted(target)) names.emplace_back(target.name);
   }
   return names;
 }

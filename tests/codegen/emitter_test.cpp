@@ -23,7 +23,7 @@ struct EmitterTest : TargetTest {
   [[nodiscard]] unsigned native_lanes() const { return target.machine.vector_bytes / 4; }
 };
 
-INSTANTIATE_TEST_SUITE_P(Cpu, EmitterTest, testing::ValuesIn(target_names(runs_here)),
+INSTANTIATE_TEST_SUITE_P(Cpu, EmitterTest, testing::ValuesIn(compilable_targets(runs_here)),
                          TargetTest::label);
 
 template <class T>

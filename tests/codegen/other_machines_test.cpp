@@ -1,0 +1,286 @@
+// Whole graphs, planned and compiled for machines other than this one. AArch64 code is run under
+// qemu and compared with the scalar reference. GPU code is checked by tools, and not run.
+
+#include <cstdlib>
+#include <cstring>
+#include <random>
+#include <set>
+
+#include "catalogue.hpp"
+#include "codegen/lower.hpp"
+#include "emitted.hpp"
+#include "ir/pipeline.hpp"
+#include "reference/random_graph.hpp"
+#include "tools.hpp"
+
+namespace hotfuse::codegen {
+namespace {
+
+using reference::Values;
+using Layouts = std::vector<ir::InputLayout>;
+
+bool is_full_run() {
+  const char* setting = std::getenv("HOTFUSE_TEST_FULL");
+  return setting != nullptr && std::string_view(setting) == "1";
+}
+
+ir::Plan plan_for(const Target& target, const ir::Graph& graph, const Layouts& layouts) {
+  ir::Machine machine = target.machine;
+  machine.has_blas = false;
+  return ir::make_plan(graph, layouts, machine);
+}
+
+Code code_for(const Target& target, const ir::Kernel& kernel) {
+  return compile_with_llvm(target, target.arithmetic, Output::Code, [&](Emitter& emitter) {
+    lower(kernel, target.machine, target.arithmetic, emitter);
+  });
+}
+
+/// The memory of an emulated process, by its addresses there.
+class Image {
+ public:
+  std::int64_t allocate(std::size_t size, std::size_t alignment = ir::kAlignment) {
+    const std::size_t offset = (bytes_.size() + alignment - 1) / alignment * alignment;
+    bytes_.resize(offset + size, '\xcd');
+    return kAArch64ImageAddress + static_cast<std::int64_t>(offset);
+  }
+  char* at(std::int64_t address) { return &bytes_[address - kAArch64ImageAddress]; }
+
+  template <class Items>
+  std::int64_t add(const Items& items, std::size_t alignment = ir::kAlignment) {
+    const std::size_t size = items.size() * sizeof items[0];
+    const std::int64_t address = allocate(size, alignment);
+    std::copy_n(reinterpret_cast<const char*>(items.data()), size, at(address));
+    return address;
+  }
+
+  void run() { bytes_ = run_on_aarch64(bytes_); }
+
+ private:
+  std::string bytes_;
+};
+
+/// The offset of each element, in bytes and in row-major order.
+std::vector<std::int64_t> offsets_of(const ir::Node& node, const ir::InputLayout& layout) {
+  const auto size = static_cast<std::int64_t>(itemsize(node.dtype));
+  std::vector<std::int64_t> offsets;
+  reference::each_offset(node.shape,
+                         layout.strides.empty() ? ir::dense_strides(node.shape) : layout.strides, 0,
+                         [&](std::int64_t at) { offsets.push_back(at * size); });
+  return offsets;
+}
+
+std::int64_t add_input(Image& image, const ir::Node& node, const ir::InputLayout& layout,
+                       const Values& values) {
+  const std::vector<std::int64_t> offsets = offsets_of(node, layout);
+  if (offsets.empty()) return image.allocate(0);
+  const auto [low, high] = std::ranges::minmax(offsets);
+  const std::int64_t origin = image.allocate(high - low + itemsize(node.dtype)) - low;
+  for (std::size_t i = 0; i < offsets.size(); ++i) {
+    std::memcpy(image.at(origin + offsets[i]), &values[i], itemsize(node.dtype));
+  }
+  return origin;
+}
+
+/// Writes the runner's list, with one call for all the groups of each record.
+void list_calls(Image& image, const ir::Plan& plan, std::int64_t words, std::int64_t scratch) {
+  constexpr std::size_t kPage = 4096;
+  std::vector<std::int64_t> entries;
+  for (const ir::Kernel& kernel : plan.kernels) {
+    const Code code = code_for(find_target("aarch64"), kernel);
+    entries.push_back(image.add(code.bytes, kPage) + code.entry);
+  }
+  std::vector<std::int64_t> calls;
+  for (const ir::Launch& each : plan.launches) {
+    const auto& launch = std::get<ir::KernelLaunch>(each);
+    const auto start = [&](std::size_t i) { return launch.first_word + (i * launch.record_words); };
+    const auto first_group = [&](std::size_t i) {
+      return i == launch.records ? launch.groups : plan.words[start(i) + ir::kFirstGroupWord];
+    };
+    for (std::size_t i = 0; i < launch.records; ++i) {
+      calls.insert(calls.end(),
+                   {entries[launch.kernel], words + static_cast<std::int64_t>(8 * start(i)), 0,
+                    first_group(i + 1) - first_group(i), scratch});
+    }
+  }
+  calls.push_back(0);
+  const std::int64_t list = image.add(calls);
+  std::memcpy(image.at(kAArch64ImageAddress), &list, sizeof list);
+}
+
+std::vector<Values> emulate(const ir::Graph& graph, const std::vector<Values>& inputs,
+                            const Layouts& layouts) {
+  const ir::Plan plan = plan_for(find_target("aarch64"), graph, layouts);
+  Image image;
+  image.allocate(sizeof(std::int64_t));
+  std::vector<std::int64_t> blocks;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    blocks.push_back(add_input(image, graph[graph.inputs()[i]], layouts[i], inputs[i]));
+  }
+  for (const std::int64_t size : plan.allocations) blocks.push_back(image.allocate(size));
+  blocks.push_back(image.allocate(plan.arena_bytes));
+  std::vector<std::int64_t> words = plan.words;
+  for (const auto& [word, address] : plan.patches) {
+    words[word] = blocks[address.block] + address.offset;
+  }
+  const std::int64_t scratch = image.allocate(plan.scratch_bytes);
+  list_calls(image, plan, image.add(words), scratch);
+  image.run();
+
+  std::vector<Values> outputs;
+  for (const std::uint32_t block : plan.outputs) {
+    const ir::Node node = graph[graph.outputs()[outputs.size()]];
+    const bool is_passed = block < inputs.size() && !layouts[block].donated;
+    Values& values = outputs.emplace_back();
+    for (const std::int64_t offset :
+         offsets_of(node, is_passed ? layouts[block] : ir::InputLayout{})) {
+      std::memcpy(&values.emplace_back(), image.at(blocks[block] + offset), itemsize(node.dtype));
+    }
+  }
+  return outputs;
+}
+
+/// Quarters from -4 to 4, or small integers. Unless round ones are wanted, half are any bits.
+std::vector<Values> inputs_for(const Example& example) {
+  std::mt19937_64 random(1);
+  std::vector<Values> inputs;
+  for (const ir::NodeId id : example.graph.inputs()) {
+    const ir::Node node = example.graph[id];
+    for (Bits& bits : inputs.emplace_back(node.size())) {
+      const auto number = static_cast<std::int64_t>(random() % 33) - 16;
+      if (node.dtype == DType::Bool) {
+        bits = number > 12 ? 1 : 0;
+      } else if (!example.wants_round_inputs && random() % 2 == 0) {
+        bits = random() >> (64 - (8 * itemsize(node.dtype)));
+      } else {
+        bits = is_float(node.dtype) ? bits_from_double(node.dtype, static_cast<double>(number) / 4)
+                                    : bits_from_int(node.dtype, number);
+      }
+    }
+  }
+  return inputs;
+}
+
+/// For each node, whether a math function comes into it, so that its last bits are open.
+std::vector<bool> inexact_nodes(const ir::Graph& graph) {
+  std::vector<bool> inexact;
+  for (std::uint32_t id = 0; id < graph.size(); ++id) {
+    const ir::Node node = graph[ir::NodeId{id}];
+    inexact.push_back(
+        (ir::is_elementwise(node.op) && is_float(node.dtype) && !ir::info(node.op).exact) ||
+        std::ranges::any_of(node.operands, [&](ir::NodeId used) { return inexact[index(used)]; }));
+  }
+  return inexact;
+}
+
+struct Catalogue : testing::TestWithParam<std::size_t> {
+  const Example& example = catalogue()[GetParam()];
+  const ir::Graph& graph = example.graph;
+  Layouts dense = Layouts(graph.inputs().size());
+
+  /// Each example goes to one chip of the family in turn, and in a full run to them all.
+  void check_on(Family family) const {
+    std::vector<std::string> chips = compilable_targets();
+    std::erase_if(chips,
+                  [&](const std::string& chip) { return find_target(chip).family != family; });
+    if (!is_full_run()) chips = {chips[GetParam() % chips.size()]};
+    for (const std::string& chip : chips) {
+      const Target& target = find_target(chip);
+      const ir::Plan plan = plan_for(target, graph, dense);
+      EXPECT_FALSE(plan.kernels.empty());
+      for (const ir::Kernel& kernel : plan.kernels) {
+        EXPECT_EQ(gpu_code_faults(target, code_for(target, kernel).bytes), "")
+            << ir::kernel_name(kernel) << " for " << chip;
+      }
+    }
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(, Catalogue, testing::Range<std::size_t>(0, catalogue().size()),
+                         [](const auto& info) { return catalogue()[info.param].name; });
+
+TEST_P(Catalogue, PtxasAcceptsItsPtx) { check_on(Family::Nvidia); }
+
+TEST_P(Catalogue, ItsAmdCodeDisassemblesWithNoUndefinedSymbol) { check_on(Family::Amd); }
+
+TEST_P(Catalogue, ItsAArch64CodeAgreesWithTheReference) {
+  constexpr Bits kUlps = 8;
+  const std::vector<Values> inputs = inputs_for(example);
+  const std::vector<Values> expected = reference::run(graph, inputs);
+  const std::vector<Values> actual = emulate(graph, inputs, dense);
+  const std::vector<bool> inexact = inexact_nodes(graph);
+  for (std::size_t output = 0; output < expected.size(); ++output) {
+    const ir::NodeId id = graph.outputs()[output];
+    Values got = actual[output];
+    for (std::size_t i = 0; inexact[index(id)] && i < got.size(); ++i) {
+      // Floats of one sign are ordered as their bits are.
+      const auto [low, high] = std::minmax(got[i], expected[output][i]);
+      if (high - low <= (is_half(graph[id].dtype) ? 1 : kUlps)) got[i] = expected[output][i];
+    }
+    EXPECT_EQ(reference::difference(graph[id].dtype, got, {.values = expected[output]}), "")
+        << "output " << output << ", of " << ir::info(graph[id].op).name;
+  }
+}
+
+TEST(TheCatalogue, HoldsEveryKindOfKernel) {
+  for (const char* name : {"aarch64", "sm_90", "gfx906"}) {
+    std::set<std::string_view> kinds;
+    const auto note = [&](bool is_so, std::string_view kind) {
+      if (is_so) kinds.insert(kind);
+    };
+    for (const Example& example : catalogue()) {
+      const Layouts dense(example.graph.inputs().size());
+      for (const ir::Kernel& kernel : plan_for(find_target(name), example.graph, dense).kernels) {
+        note(kernel.programs.size() > 1, "several programs");
+        for (const ir::TileProgram& program : kernel.programs) {
+          note(program.stages.size() > 1, "several stages");
+          for (const ir::Stage& stage : program.stages) {
+            note(!stage.guards.empty(), "guards");
+            note(stage.blocked, "blocked sum");
+            for (const ir::Sink& sink : stage.sinks) {
+              const bool along_lanes = stage.axes[stage.lane_axis].reduced;
+              note(sink.kind == ir::Sink::Kind::Store, "map");
+              note(sink.kind == ir::Sink::Kind::Reduce, along_lanes ? "rows" : "columns");
+              note(sink.kind == ir::Sink::Kind::Contract, "contraction");
+              note(sink.group_stride.has_value(), "partials");
+              note(sink.access.space == ir::Space::Scratch, "scratch");
+            }
+          }
+        }
+      }
+    }
+    EXPECT_EQ(kinds, (std::set<std::string_view>{"several programs", "several stages", "guards",
+                                                 "blocked sum", "map", "rows", "columns",
+                                                 "contraction", "partials", "scratch"}))
+        << name;
+  }
+}
+
+TEST(RandomGraphs, AgreeWithTheReferenceOnAArch64) {
+  for (std::uint64_t seed = 0; seed < (is_full_run() ? 2000 : 60) && !HasFailure(); ++seed) {
+    const reference::Case test = reference::random_case(seed);
+    const std::vector<Values> outputs = emulate(test.graph, test.inputs, test.layouts);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      const DType dtype = test.graph[test.graph.outputs()[i]].dtype;
+      EXPECT_EQ(reference::difference(dtype, outputs[i], test.outputs[i]), "")
+          << "output " << i << " of seed " << seed << "\n"
+          << reference::describe(test);
+    }
+  }
+}
+
+TEST(RandomGraphs, GiveGpuCodeThatTheToolsAccept) {
+  const std::vector<std::string> chips = compilable_targets(is_gpu);
+  for (std::uint64_t seed = 0; seed < (is_full_run() ? 500 : chips.size()) && !HasFailure();
+       ++seed) {
+    const reference::Case test = reference::random_case(seed);
+    const Target& target = find_target(chips[seed % chips.size()]);
+    for (const ir::Kernel& kernel : plan_for(target, test.graph, test.layouts).kernels) {
+      EXPECT_EQ(gpu_code_faults(target, code_for(target, kernel).bytes), "")
+          << "seed " << seed << " for " << target.name;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace hotfuse::codegen
