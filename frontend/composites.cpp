@@ -82,7 +82,8 @@ Array cosh_form(const Array& x) {
 Array asinh_form(const Array& x) {
   const Array size = abs(x);
   const Array huge = size > kHuge;
-  const Array excess = where(huge, 0, size * size / (1 + sqrt(1 + (size * size))));
+  // For a huge x it is log(2x), through the same log1p.
+  const Array excess = where(huge, -1, size * size / (1 + sqrt(1 + (size * size))));
   const Array logarithm = log1p(size + excess);
   return copysign(where(huge, logarithm + std::numbers::ln2, logarithm), x);
 }

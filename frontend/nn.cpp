@@ -17,14 +17,6 @@ using Unary = Array (*)(const Array&);
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-std::string describe(const Array& x) {
-  std::string text = std::string(name(x.dtype())) + "(";
-  for (const std::int64_t extent : x.shape()) {
-    text += (text.back() == '(' ? "" : ", ") + std::to_string(extent);
-  }
-  return text + (x.ndim() == 1 ? ",)" : ")");
-}
-
 bool is_half(DType dtype) { return dtype == float16 || dtype == bfloat16; }
 bool is_float(DType dtype) { return is_half(dtype) || dtype == float32 || dtype == float64; }
 
@@ -106,7 +98,7 @@ void require_axes(const char* operation, const Array& x, const Axes& axes) {
   for (const std::int64_t axis : axes.listed().value_or(Shape())) {
     if (axis >= -x.ndim() && axis < x.ndim()) continue;
     throw Error(ErrorKind::Value, std::string(operation) + ": axis " + std::to_string(axis) +
-                                      " is out of range for " + describe(x));
+                                      " is out of range for " + type_string(x));
   }
 }
 
@@ -114,8 +106,8 @@ void require_axes(const char* operation, const Array& x, const Axes& axes) {
 Array loss(const char* operation, const Array& outputs, const Array& targets, Reduction reduction,
            Array (*form)(const Array&, const Array&)) {
   if (targets.ndim() != 0 && targets.shape() != outputs.shape()) {
-    throw Error(ErrorKind::Value, std::string(operation) + ": " + describe(outputs) + " and " +
-                                      describe(targets) + " do not match: the shapes differ");
+    throw Error(ErrorKind::Value, std::string(operation) + ": " + type_string(outputs) + " and " +
+                                      type_string(targets) + " do not match: the shapes differ");
   }
   return fused([&] {
     // Labels that are integers or bools take the dtype of the outputs, and so widen nothing.
@@ -186,10 +178,14 @@ Array leaky_relu(const Array& x, const Array& negative_slope) {
   return widely(x, [&](const Array& v) { return where(v >= 0, v, negative_slope * v); });
 }
 
-// The inner `where` keeps the unused side from overflowing into the derivative.
+// The inner `where` keeps the unused side from overflowing into the derivative. The rule is there
+// because expm1(x) + 1 is 0 long before exp(x) is.
 Array elu(const Array& x, const Array& alpha) {
-  return widely(x,
-                [&](const Array& v) { return where(v > 0, v, alpha * expm1(where(v > 0, 0, v))); });
+  return widely(x, [&](const Array& v) {
+    const Array below = with_rule(where(v > 0, 0, v), expm1,
+                                  [](const Array& u, const Array& du) { return exp(u) * du; });
+    return where(v > 0, v, alpha * below);
+  });
 }
 
 Array sigmoid(const Array& x) {

@@ -14,19 +14,11 @@ namespace {
 
 using Moments = std::span<Array>;
 
-std::string describe(const Array& x) {
-  std::string text = std::string(name(x.dtype())) + "(";
-  for (const std::int64_t extent : x.shape()) {
-    text += (text.back() == '(' ? "" : ", ") + std::to_string(extent);
-  }
-  return text + (x.ndim() == 1 ? ",)" : ")");
-}
-
 /// The dtype in which `x` is updated.
 DType working_dtype(const std::string& operation, const Array& x) {
   const DType dtype = x.dtype();
   if (dtype != float16 && dtype != bfloat16 && dtype != float32 && dtype != float64) {
-    throw Error(ErrorKind::Type, operation + ": expected floats, not " + describe(x));
+    throw Error(ErrorKind::Type, operation + ": expected floats, not " + type_string(x));
   }
   return dtype == float64 && !x.is_weak() ? float64 : float32;
 }
@@ -36,9 +28,14 @@ Array wide(const Array& x) { return astype(x, float64); }
 // The moments of a dead unit decay for ever, and arithmetic on subnormals is slow. The limits leave
 // room for the products that a moment goes into.
 
+double tiny(const Array& moment) { return moment.dtype() == float32 ? 0x1p-100 : 0x1p-996; }
+
 /// A signed moment, with 0 for what is tiny.
-Array flushed(const Array& moment) {
-  return where(abs(moment) < (moment.dtype() == float32 ? 0x1p-100 : 0x1p-996), 0, moment);
+Array flushed(const Array& moment) { return where(abs(moment) < tiny(moment), 0, moment); }
+
+/// A moment whose sign matters however small it is, which stops shrinking instead.
+Array held(const Array& moment) {
+  return where(moment == 0, 0, copysign(maximum(abs(moment), tiny(moment)), moment));
 }
 
 /// A mean of squares, which stays above 0 so that it can divide.
@@ -122,9 +119,9 @@ detail::Arrays Optimizer::update_leaves(const detail::Flat& params,
       for (const detail::Arrays& operand : operands) {
         if (operand[i].shape() != param.shape()) {
           throw Error(ErrorKind::Value,
-                      name_ + ": parameter " + std::to_string(i) + " is " + describe(param) +
+                      name_ + ": parameter " + std::to_string(i) + " is " + type_string(param) +
                           (own.empty() ? ", but its gradient is " : ", but its moment is ") +
-                          describe(operand[i]));
+                          type_string(operand[i]));
         }
         own.push_back(astype(operand[i], dtype));
       }
@@ -189,7 +186,7 @@ Optimizer lion(Schedule rate, LionOptions options) {
                     fast = Average(options.b1, dtype), slow = Average(options.b2, dtype)](
                        const Array& param, const Array& grad, Moments moments) {
               const Array direction = sign(fast(moments[0], grad));
-              moments[0] = flushed(slow(moments[0], grad));
+              moments[0] = held(slow(moments[0], grad));
               return param - (size * (direction + (decay * param)));
             };
           }};

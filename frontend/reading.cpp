@@ -117,10 +117,12 @@ const Array& Array::block_until_ready() const {
   return *this;
 }
 
+std::string type_string(const Array& x) { return ir::format_type(x.dtype(), x.shape()); }
+
 std::string to_string(const Array& x) {
   const Record* record = Record::of(x);
   if (record == nullptr) return "<no array>";
-  const std::string type = ir::format_type(record->dtype, record->shape());
+  const std::string type = type_string(x);
   if (record->kind == Record::Kind::Traced) return "<traced " + type + ">";
   if (record->kind == Record::Kind::Donated) return "<donated " + type + ">";
   if (x.size() == 0) return "[] " + type;

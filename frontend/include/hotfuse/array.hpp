@@ -137,6 +137,9 @@ class HOTFUSE_API Array {
   detail::Record* record_ = nullptr;
 };
 
+/// The dtype and the shape, such as "float32(500, 2)".
+HOTFUSE_API std::string type_string(const Array& x);
+
 /// As NumPy prints it, with the middle of a long array left out, and then its type.
 HOTFUSE_API std::string to_string(const Array& x);
 
