@@ -1,0 +1,10 @@
+hotfuse_suite(frontend hotfuse_frontend)
+add_subdirectory(malloc)
+
+add_test(NAME exports COMMAND ${CMAKE_COMMAND}
+  -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:hotfuse> -P ${CMAKE_CURRENT_SOURCE_DIR}/exports.cmake)
+if(TARGET mlp_adam)
+  add_test(NAME mlp_adam COMMAND mlp_adam)
+  set_tests_properties(mlp_adam PROPERTIES
+    ENVIRONMENT HOTFUSE_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/kernel-cache)
+endif()

@@ -1,0 +1,128 @@
+// Counts the calls of malloc and its kin, on every thread. A sanitizer owns those functions, so
+// under one the count comes from its hook.
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdlib>
+#include <hotfuse/hotfuse.hpp>
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define HOTFUSE_SANITIZED
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#define HOTFUSE_SANITIZED
+#endif
+#endif
+
+namespace {
+
+std::atomic<long> malloc_calls{0};
+
+}  // namespace
+
+extern "C" {
+#ifdef HOTFUSE_SANITIZED
+HOTFUSE_API void __sanitizer_malloc_hook(const volatile void* /*block*/, std::size_t /*bytes*/) {
+  ++malloc_calls;
+}
+#else
+void* __libc_malloc(std::size_t bytes);
+void* __libc_calloc(std::size_t count, std::size_t bytes);
+void* __libc_realloc(void* block, std::size_t bytes);
+void* __libc_memalign(std::size_t alignment, std::size_t bytes);
+
+HOTFUSE_API void* malloc(std::size_t bytes) noexcept {
+  ++malloc_calls;
+  return __libc_malloc(bytes);
+}
+HOTFUSE_API void* calloc(std::size_t count, std::size_t bytes) noexcept {
+  ++malloc_calls;
+  return __libc_calloc(count, bytes);
+}
+HOTFUSE_API void* realloc(void* block, std::size_t bytes) noexcept {
+  ++malloc_calls;
+  return __libc_realloc(block, bytes);
+}
+HOTFUSE_API void* aligned_alloc(std::size_t alignment, std::size_t bytes) noexcept {
+  ++malloc_calls;
+  return __libc_memalign(alignment, bytes);
+}
+HOTFUSE_API int posix_memalign(void** block, std::size_t alignment, std::size_t bytes) noexcept {
+  *block = aligned_alloc(alignment, bytes);
+  return *block != nullptr ? 0 : ENOMEM;
+}
+#endif
+}
+
+namespace hotfuse {
+namespace {
+
+using Layers = std::vector<nn::Dense>;
+using State = optim::State<Layers>;
+
+/// The calls that `work` makes once it has run a few times. It must ask for no array memory either.
+template <class Work>
+long steady_mallocs(const Work& work) {
+  for (int i = 0; i < 3; ++i) work(i);
+  const std::uint64_t allocations = stats().allocations;
+  const long before = malloc_calls;
+  for (int i = 0; i < 20; ++i) work(i);
+  const long calls = malloc_calls - before;
+  EXPECT_EQ(stats().allocations, allocations);
+  return calls;
+}
+
+Array mse(const Layers& layers, Array x, const Array& y) {
+  for (std::size_t i = 0; i + 1 < layers.size(); ++i) x = nn::relu(layers[i](x));
+  return nn::mean_squared_error(layers.back()(x), y);
+}
+
+long mallocs_of_training(JitOptions options) {
+  const Array inputs = ones({10'000, 2});
+  const Array targets = ones({10'000, 1});
+  const auto adam = optim::adam(1e-3);
+  State state = adam.init(nn::dense_layers({2, 10, 10, 10, 10, 10, 10, 10, 1}, 1));
+  auto step = hotfuse::jit(
+      [&](State state, Array x, Array y) {
+        auto [loss, grads] = hotfuse::value_and_grad(mse)(state.params, x, y);
+        return std::pair{adam.update(std::move(state), grads), loss};
+      },
+      std::move(options));
+  Array loss;
+  const long calls = steady_mallocs([&](int i) {
+    const Slice batch(500 * i, 500 * (i + 1));
+    std::tie(state, loss) = step(std::move(state), inputs[batch], targets[batch]);
+  });
+  EXPECT_EQ(state.step.item<int>(), 23);
+  return calls;
+}
+
+TEST(Malloc, TheCountSeesInsideTheLibrary) {
+  const Array x = ones({3});
+  EXPECT_GT(steady_mallocs([&](int) { static_cast<void>(x + x); }), 0);
+}
+
+TEST(Malloc, ASteadyTrainingStepCallsItNever) { EXPECT_EQ(mallocs_of_training({}), 0); }
+
+TEST(Malloc, ASteadyDonatedStepCallsItNever) {
+  EXPECT_EQ(mallocs_of_training({.donate_argnums = {0}}), 0);
+}
+
+TEST(Malloc, ChangingNumbersAndThreadedKernelsCallItNever) {
+  const auto scale = jit([](const Array& x, const Array& by) { return sum(x * by); });
+  const Array x = ones({1 << 21});
+  EXPECT_EQ(steady_mallocs([&](int i) { EXPECT_EQ(scale(x, 0.5 * i).item(), i << 20); }), 0);
+}
+
+TEST(Malloc, ViewsCallItNever) {
+  const Array x = ones({2, 3, 4, 5, 6});
+  EXPECT_EQ(steady_mallocs([&](int i) {
+              static_cast<void>(flip(reshape(x, {6, -1}).T())[{i, newaxis, Slice({}, {}, 2)}]);
+              static_cast<void>(broadcast_to(x[1], {7, 3, 4, 5, 6}));
+            }),
+            0);
+}
+
+}  // namespace
+}  // namespace hotfuse

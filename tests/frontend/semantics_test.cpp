@@ -1,0 +1,311 @@
+// The promises about values and compile cost, by their examples, on each target that runs here.
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+
+#include "codegen/target.hpp"
+#include "expect.hpp"
+#include "frontend/trace.hpp"
+#include "ir/pipeline.hpp"
+
+namespace hotfuse {
+namespace {
+
+class OnEachTarget : public ::testing::TestWithParam<std::string> {
+ protected:
+  OnEachTarget() {
+    change([](Options& next) { next.cpu_target = GetParam(); });
+  }
+  ~OnEachTarget() override { set_options(saved_); }
+
+  static void change(const std::function<void(Options&)>& edit) {
+    Options next = options();
+    edit(next);
+    set_options(next);
+  }
+
+ private:
+  Options saved_ = options();
+};
+
+using Values = OnEachTarget;
+using CompileCost = OnEachTarget;
+
+auto runnable_targets() {
+  std::vector<std::string> names;
+  for (const codegen::Target& target : codegen::targets()) {
+    if (codegen::runs_here(target)) names.emplace_back(target.name);
+  }
+  return ::testing::ValuesIn(names);
+}
+
+std::string label(const ::testing::TestParamInfo<std::string>& info) {
+  std::string text = info.param;
+  std::ranges::replace(text, '-', '_');
+  return text;
+}
+
+INSTANTIATE_TEST_SUITE_P(, Values, runnable_targets(), label);
+INSTANTIATE_TEST_SUITE_P(, CompileCost, runnable_targets(), label);
+
+TEST_P(Values, FusionContractsNoMultiplyAdd) {
+  const auto f = jit([](Array a, Array b, Array c, Array d) { return (a * b) - (c * d); });
+  const Array x = full({37}, 4097.0);
+  EXPECT_TRUE(near(f(x, x, x, x), Doubles(37, 0)));
+}
+
+TEST_P(Values, NanInfinityAndTheSignOfZeroSurvive) {
+  for (const std::int64_t copies : {1, 19}) {
+    const auto tiled = [&](const Doubles& pair) {
+      return reshape(broadcast_to(floats(pair), {copies, 2}), -1);
+    };
+    EXPECT_TRUE(near(maximum(tiled({kNan, 1}), tiled({1, kNan})), Doubles(2 * copies, kNan)));
+  }
+  EXPECT_TRUE(near(jit([](const Array& x) { return 1 / (x + 0.0); })(floats({-0.0})), {kInf}));
+  EXPECT_TRUE(near(argmax(floats({3, kNan, 7})), {1}));
+}
+
+TEST_P(Values, ACastAlwaysRoundsAndConstantsKeepTheirBits) {
+  const auto lost = jit([](const Array& x) { return astype(astype(x, bfloat16), float32) - x; });
+  EXPECT_TRUE(near(lost(floats({1 + 0x1p-9})), {-0x1p-9}, 0));
+  EXPECT_TRUE(near(jit([](const Array& x) { return x * 0.1; })(ones({1}, float64)), {0.1}, 0));
+  EXPECT_TRUE(near(jit([](const Array& x) { return 1 / (x * -0.0); })(ones({1})), {-kInf}));
+}
+
+TEST_P(Values, MathIsAccurateAtTheEndsOfItsDomain) {
+  EXPECT_TRUE(near(sin(asarray({1e22})), {-0.8522008497671888}, 4 * 0x1p-53));
+  EXPECT_TRUE(near(sin(floats({1e22})), {std::sin(double{1e22F})}, 4 * 0x1p-23));
+  EXPECT_TRUE(near(log1p(floats({1e-30})), {1e-30}));
+  const Array x = asarray(1000.0);
+  EXPECT_TRUE(near(nn::softplus(x), {1000}));
+  EXPECT_TRUE(near(grad(nn::softplus)(x), {1}));
+  EXPECT_TRUE(near(grad(grad(nn::softplus))(x), {0}));
+}
+
+TEST_P(Values, ReductionsAccumulateWidely) {
+  EXPECT_TRUE(is(sum(ones({3000}, float16)), float16, {}, {3000}));
+  EXPECT_TRUE(is(mean(ones({1 << 25})), float32, {}, {1}));
+}
+
+TEST_P(Values, TrainingEndsInTheSameBitsOnAnyNumberOfThreads) {
+  using Layers = std::vector<nn::Dense>;
+  const Array x = nn::dense(20'000, 2, 1).weight * 100;
+  const Array y = sin(x[{Slice(), Slice(0, 1)}]);
+  const auto loss = [&](const Layers& net) {
+    return nn::mean_squared_error(net[1](nn::relu(net[0](x))), y);
+  };
+  const auto adam = optim::adam(1e-2);
+  const auto step =
+      jit([&](const auto& state) { return adam.update(state, grad(loss)(state.params)); });
+  const auto train = [&](int threads) {
+    change([&](Options& next) { next.threads = threads; });
+    auto state = adam.init(nn::dense_layers({2, 10, 1}, 2));
+    const double before = loss(state.params).item();
+    for (int i = 0; i < 200; ++i) state = step(state);
+    EXPECT_LT(loss(state.params).item(), before / 4);
+    return state.params[0].weight.to_vector<float>();
+  };
+  EXPECT_EQ(train(1), train(3));
+}
+
+TEST_P(Values, EveryIntegerOperationIsDefinedAndWraps) {
+  const Array lowest = asarray<std::int64_t>({INT64_MIN});
+  EXPECT_EQ(floor_divide(lowest, -1).item<std::int64_t>(), INT64_MIN);
+  EXPECT_TRUE(near(floor_divide(lowest, 0), {0}));
+  EXPECT_TRUE(near(asarray({5}) << 32, {0}));
+  const auto halved = jit([](const Array& x) { return floor_divide(x + 100, 2); });
+  EXPECT_TRUE(is(halved(asarray<std::uint8_t>({200})), uint8, {1}, {22}));
+}
+
+TEST_P(Values, SizesZeroAndOneAreOrdinary) {
+  const Array x = ones({1, 3}) + ones({0, 1});
+  EXPECT_EQ(x.shape(), (Shape{0, 3}));
+  EXPECT_TRUE(is(sum(x, 0), float32, {3}, {0, 0, 0}));
+  EXPECT_ERROR(max(x, 0), Value, "max: axis 0 of float32(0, 3) is empty");
+}
+
+TEST_P(Values, OffsetsAreWideAndNeedNoAlignment) {
+  constexpr std::int64_t kStride = 1 << 30;
+  constexpr std::size_t kBytes = (3 * kStride) + 1;
+  void* const pages = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  ASSERT_NE(pages, MAP_FAILED);
+  auto* const bytes = static_cast<std::uint8_t*>(pages);
+  for (std::int64_t i = 0; i < 4; ++i) bytes[i * kStride] = static_cast<std::uint8_t>(i + 1);
+  const Array far = borrow(bytes, {4}, {kStride});
+  EXPECT_TRUE(near(far * 2, {2, 4, 6, 8}));
+  EXPECT_TRUE(near(flip(far) * 2, {8, 6, 4, 2}));
+  munmap(pages, kBytes);
+
+  EXPECT_TRUE(near(counting({100})[Slice(1, {})] - 1, counting({99}).to_vector<double>()));
+  const Array rows = counting({3, 1027})[{Slice(), Slice(0, 1024)}];
+  EXPECT_TRUE(near(sum(rows, 1), {523'776, 523'776 + (1027 * 1024), 523'776 + (2054 * 1024)}, 0));
+}
+
+TEST_P(Values, AnUpdateInPlaceEqualsTheUpdateOutOfPlace) {
+  constexpr int kSide = 1500;
+  const JitOptions donating{.donate_argnums = {0}};
+  std::vector<int> expected(kSide * kSide);
+
+  const auto shift =
+      jit([](const Array& x) { return slice_update(x, Slice(2, {}), x[Slice({}, -2)] * 10); },
+          donating);
+  for (int i = 0; i < kSide * kSide; ++i) expected[i] = i < 2 ? i : (i - 2) * 10;
+  EXPECT_TRUE(shift(counting<int>({kSide * kSide})).to_vector<int>() == expected);
+
+  const Array m = counting<int>({kSide, kSide});
+  for (int i = 0; i < kSide * kSide; ++i) expected[i] = ((i % kSide) * kSide) + (i / kSide) - i;
+  EXPECT_TRUE(jit([](const Array& x) { return x.T() - x; }, donating)(m).to_vector<int>() ==
+              expected);
+  EXPECT_ERROR(m + 1, State, "add: this int32(1500, 1500) was donated");
+}
+
+TEST_P(Values, OneBufferMayBePassedTwice) {
+  const auto mix = [](const Array& a, const Array& b) { return std::pair{a + flip(b), b * 2}; };
+  for (const JitOptions& options : {JitOptions{{0}}, JitOptions{{1}}, JitOptions{{0, 1}}}) {
+    const Array x = counting({1000});
+    const auto [sums, doubled] = jit(mix, options)(x, x);
+    EXPECT_TRUE(near(sums, Doubles(1000, 999)));
+    EXPECT_TRUE(near(doubled / 2, counting({1000}).to_vector<double>()));
+  }
+}
+
+TEST_P(Values, SubnormalsAreKeptUnlessAnOptionFlushesThem) {
+  EXPECT_TRUE(near(floats({0x1p-126}) * 0.25, {0x1p-128}, 0));
+  change([](Options& next) { next.flush_subnormals = true; });
+  EXPECT_TRUE(near(floats({0x1p-126}) * 0.25, {0}));
+}
+
+TEST_P(Values, MomentsOfDeadUnitsNeverTurnSubnormal) {
+  // One gradient of -1 and then zeros. The distances are those of the formulas in exact arithmetic.
+  constexpr int kSteps = 1100;
+  double adam_distance = 0;
+  for (int t = 1; t <= kSteps; ++t) {
+    const double moment = 0.1 * std::pow(0.9, t - 1) / (1 - std::pow(0.9, t));
+    adam_distance += moment / (std::sqrt(moment) + 1e-8);
+  }
+  const std::vector<std::pair<optim::Optimizer, double>> cases{
+      {optim::adam(1, {.b2 = 0.9}), adam_distance},
+      {optim::sgd(1, {.momentum = 0.9}), 10},
+      {optim::rmsprop(1), std::sqrt(10)},
+      {optim::lion(1, {.b2 = 0.9}), kSteps}};
+  for (const auto& each : cases) {
+    const auto step =
+        jit([&](const auto& state, const Array& g) { return each.first.update(state, g); });
+    auto state = each.first.init(zeros({1}));
+    for (int i = 0; i < kSteps; ++i) {
+      state = step(state, floats({i == 0 ? -1.0 : 0.0}));
+      for (const Array& moment : state.moments) {
+        ASSERT_NE(std::fpclassify(moment.item<float>()), FP_SUBNORMAL);
+      }
+    }
+    EXPECT_TRUE(near(state.params, {each.second}, 1e-5));
+  }
+}
+
+TEST_P(CompileCost, ChangingScalarsCompileNothing) {
+  using State = optim::State<Array>;
+  const auto update = [](const State& state, Array rate, Array b1, Array b2, Array decay) {
+    return optim::adamw(rate, {b1, b2, 1e-8, decay}).update(state, state.params);
+  };
+  const auto step = jit(update);
+  State state = optim::adamw(0).init(ones({100}));
+  state = update(step(state, 0.1, 0.5, 0.5, 0.1), 0.1, 0.5, 0.5, 0.1);
+  const Counts counts;
+  for (int i = 0; i < 1000; ++i) {
+    const double t = i / 1000.0;
+    state = i % 10 == 0 ? update(state, 1e-3 * t, t, t, t) : step(state, 1e-3 * t, t, t, t);
+  }
+  EXPECT_EQ(counts.kernels(), 0);
+  EXPECT_EQ(counts.traces(), 0);
+  EXPECT_EQ(state.step.item(), 1002);
+}
+
+TEST_P(CompileCost, EveryLengthSharesAHandfulOfKernels) {
+  const auto f = jit([](const Array& x) { return sum(x * x); });
+  const Counts counts;
+  for (int length = 0; length <= 2000; ++length) ASSERT_EQ(f(full(length, 2.0)).item(), 4 * length);
+  EXPECT_LE(counts.kernels(), 5);
+}
+
+Array smoothed_energy(Array x, int rounds) {
+  for (int i = 0; i < rounds; ++i) x = (roll(x, 1) + roll(x, -1)) * 0.5;
+  return sum(x * x);
+}
+
+/// The instructions in all the launches of the gradient's plan.
+std::size_t planned_size(int rounds) {
+  const frontend::Traced traced = frontend::trace(
+      std::array{frontend::ArrayType{float32, {64}}},
+      [&](detail::Leaves x) { return std::vector{grad(smoothed_energy)(x[0], rounds)}; });
+  const ir::Plan plan = ir::make_plan(traced.graph, std::array{ir::InputLayout()},
+                                      codegen::find_target(options().cpu_target).machine);
+  std::size_t size = 0;
+  for (const ir::Launch& launch : plan.launches) {
+    for (const auto& program : plan.kernels[std::get<ir::KernelLaunch>(launch).kernel].programs) {
+      for (const ir::Stage& stage : program.stages) size += stage.body.instructions.size();
+    }
+  }
+  return size;
+}
+
+TEST_P(CompileCost, IsLinearInTheSizeOfTheGraph) {
+  EXPECT_LE(planned_size(400), 12 * planned_size(40));
+  for (const int rounds : {40, 400}) {
+    // The smoothing is symmetric, so the gradient is twice the input smoothed twice over.
+    Doubles x = counting({64}).to_vector<double>();
+    for (int i = 0; i < 2 * rounds; ++i) {
+      const Doubles old = x;
+      for (std::size_t j = 0; j < 64; ++j) x[j] = (old[(j + 1) % 64] + old[(j + 63) % 64]) / 2;
+    }
+    EXPECT_TRUE(near(grad(smoothed_energy)(counting({64}), rounds) / 2, x, 1e-4));
+  }
+}
+
+void* add_many_times(void* /*unused*/) {
+  const auto chain = [](Array x, const Array& y) {
+    for (int i = 0; i < 100'000; ++i) x = x + y;
+    return sum(x);
+  };
+  const auto [value, gradient] = jit(value_and_grad<1>(chain))(zeros({4}), ones({4}));
+  EXPECT_TRUE(near(value, {400'000}, 0));
+  EXPECT_TRUE(near(gradient, Doubles(4, 100'000), 0));
+  return nullptr;
+}
+
+TEST_P(CompileCost, DepthNeedsNoStack) {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  ASSERT_EQ(pthread_attr_setstacksize(&attributes, std::size_t{256} << 10), 0);
+  pthread_t thread{};
+  ASSERT_EQ(pthread_create(&thread, &attributes, add_many_times, nullptr), 0);
+  pthread_join(thread, nullptr);
+  pthread_attr_destroy(&attributes);
+}
+
+TEST_P(CompileCost, ASumOfManyArraysNeedsFewKernels) {
+  std::vector<Array> arrays;
+  for (int i = 0; i < 10'000; ++i) arrays.push_back(full({3}, i % 7, float32));
+  const Counts counts;
+  const Array total = jit([](const std::vector<Array>& xs) {
+    return std::accumulate(xs.begin() + 1, xs.end(), xs[0]);
+  })(arrays);
+  EXPECT_TRUE(near(total, Doubles(3, 29'994), 0));
+  EXPECT_LE(counts.kernels(), 5);
+}
+
+TEST_P(CompileCost, AdamOverManyTensorsNeedsFewKernels) {
+  std::vector<Array> params;
+  for (int i = 0; i < 10'000; ++i) params.push_back(ones({i % 5, 3}));
+  const auto adam = optim::adam(0.25);
+  const Counts counts;
+  const auto state =
+      jit([&](const auto& s) { return adam.update(s, s.params); })(adam.init(params));
+  EXPECT_LE(counts.kernels(), 2);
+  EXPECT_EQ(counts.launches(), 1);
+  for (const Array& p : state.params) ASSERT_TRUE(near(p, Doubles(p.size(), 0.75)));
+}
+
+}  // namespace
+}  // namespace hotfuse
