@@ -3,6 +3,9 @@ hotfuse_layer(codegen USES ir)
 add_subdirectory(llvm)
 add_subdirectory(worker)
 
+string(REGEX MATCH "^[0-9]+" llvm_major ${HOTFUSE_LLVM_VERSION})
+set_source_files_properties(gpu_target.cpp PROPERTIES COMPILE_DEFINITIONS HOTFUSE_LLVM_MAJOR=${llvm_major})
+
 # The compiler's build id, which is part of every cache key: a hash of the version of LLVM and of
 # each source that has a say in the code generated for a Kernel.
 file(GLOB_RECURSE sources_of_code CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}

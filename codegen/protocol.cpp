@@ -29,6 +29,12 @@ std::array<bool*, 5> flags(ir::Arithmetic& arithmetic) {
   return {&fma, &rounding, &float16, &fast_math, &flush};
 }
 
+template <class Tools>
+auto texts(Tools& toolchain) {
+  auto& [compiler, assembler] = toolchain;
+  return std::array{&compiler.path, &compiler.stamp, &assembler.path, &assembler.stamp};
+}
+
 void put_number(std::string& bytes, std::uint32_t number) {
   bytes.append(reinterpret_cast<const char*>(&number), sizeof number);
 }
@@ -104,6 +110,7 @@ std::string encode(const Request& request) {
   ir::Arithmetic arithmetic = request.arithmetic;
   for (const bool* flag : flags(arithmetic)) put_number(bytes, *flag ? 1 : 0);
   put_number(bytes, static_cast<std::uint32_t>(request.output));
+  for (const std::string* text : texts(request.toolchain)) put_text(bytes, *text);
   return bytes;
 }
 
@@ -112,7 +119,8 @@ std::optional<Request> decode_request(std::string_view bytes) {
   Request request{.name = reader.text(), .kernel = reader.text(), .target = reader.text()};
   for (bool* flag : flags(request.arithmetic)) *flag = reader.number() != 0;
   const std::uint32_t output = reader.number();
-  if (!reader.finished() || output > static_cast<std::uint32_t>(Output::Assembly)) return {};
+  for (std::string* text : texts(request.toolchain)) *text = reader.text();
+  if (!reader.finished() || output > static_cast<std::uint32_t>(Output::Version)) return {};
   request.output = static_cast<Output>(output);
   return request;
 }
@@ -121,12 +129,13 @@ std::string encode(const Code& code) {
   std::string bytes;
   put_text(bytes, code.bytes);
   put_number(bytes, code.entry);
+  put_text(bytes, code.cubin);
   return bytes;
 }
 
 std::optional<Code> decode_code(std::string_view bytes) {
   Reader reader(bytes);
-  Code code{.bytes = reader.text(), .entry = reader.number()};
+  Code code{.bytes = reader.text(), .entry = reader.number(), .cubin = reader.text()};
   if (!reader.finished() || code.entry >= code.bytes.size()) return {};
   return code;
 }

@@ -11,6 +11,7 @@
 #include "cache/disk_cache.hpp"
 #include "codegen/protocol.hpp"
 #include "runtime/compiler.hpp"
+#include "runtime/vendor_libraries.hpp"
 #include "support/counters.hpp"
 #include "support/error.hpp"
 #include "support/futex.hpp"
@@ -20,7 +21,8 @@
 namespace hotfuse::runtime {
 namespace {
 
-using KernelPointer = std::shared_ptr<const LoadedKernel>;
+/// A LoadedKernel under the key of a CPU's kernel, and a GpuCode under that of a GPU's.
+using KernelPointer = std::shared_ptr<const void>;
 
 /// One kernel on its way into memory. The first thread to ask fetches it, and the others wait.
 struct Load {
@@ -83,7 +85,7 @@ class Memory {
   using Recent = std::list<std::pair<Digest, KernelPointer>>;
 
   struct Slot {
-    std::weak_ptr<const LoadedKernel> kernel;
+    std::weak_ptr<const void> kernel;
     std::shared_ptr<Load> load;
     std::optional<Recent::iterator> place;
   };
@@ -119,10 +121,14 @@ Memory& memory() { return process_wide<Memory>(); }
 /// What went into a key, for `hotfuse cache list`.
 std::string describe(const codegen::Request& request) {
   const ir::Arithmetic& arithmetic = request.arithmetic;
-  return fmt::format(
+  std::string text = fmt::format(
       "{} for {}\nkernel: {}\nfast math: {}\nflush subnormals: {}\nkernel ABI: {}\ncompiler: {}",
       request.name, request.target, digest(request.kernel).hex(), arithmetic.fast_math,
       arithmetic.flush_subnormals, ir::kKernelAbi, codegen::build_id());
+  for (const auto& [path, stamp] : {request.toolchain.compiler, request.toolchain.assembler}) {
+    if (!path.empty()) text += fmt::format("\nwith: {}, {}", path, stamp);
+  }
+  return text;
 }
 
 /// A kernel that this thread has undertaken to fetch.
@@ -133,7 +139,12 @@ struct Claim {
   [[nodiscard]] bool is_open() const { return load->is_done.load() == 0; }
 
   void succeed(const codegen::Code& code) const {
-    load->kernel = std::make_shared<const LoadedKernel>(code);
+    if (codegen::find_target(request.target).machine.is_gpu()) {
+      load->kernel = std::make_shared<const GpuCode>(
+          GpuCode{code, request.name, load->key, describe(request)});
+    } else {
+      load->kernel = std::make_shared<const LoadedKernel>(code);
+    }
     memory().finish(*load);
   }
 
@@ -179,12 +190,11 @@ void require_runs_here(const codegen::Target& target) {
        target.name, codegen::host_target().name);
 }
 
-}  // namespace
-
-std::vector<KernelPointer> load_kernels(std::span<const ir::Kernel> kernels,
-                                        const codegen::Target& target,
-                                        const ir::Arithmetic& arithmetic) {
-  require_runs_here(target);
+template <class Kept>
+std::vector<std::shared_ptr<const Kept>> find_all(std::span<const ir::Kernel> kernels,
+                                                  const codegen::Target& target,
+                                                  const ir::Arithmetic& arithmetic) {
+  const codegen::Toolchain toolchain = toolchain_for(target);
   std::vector<Memory::Found> found;
   std::vector<Claim> claims;
   found.reserve(kernels.size());
@@ -192,7 +202,8 @@ std::vector<KernelPointer> load_kernels(std::span<const ir::Kernel> kernels,
   // A thread fetches all that it has claimed before it waits for another, so none can deadlock.
   try {
     for (const ir::Kernel& kernel : kernels) {
-      codegen::Request request = codegen::make_request(kernel, target, arithmetic);
+      codegen::Request request =
+          codegen::make_request(kernel, target, arithmetic, codegen::Output::Code, toolchain);
       found.push_back(memory().find_or_claim(kernel_key(request)));
       if (found.back().is_mine) claims.push_back({found.back().load, std::move(request)});
     }
@@ -204,11 +215,35 @@ std::vector<KernelPointer> load_kernels(std::span<const ir::Kernel> kernels,
     throw;
   }
 
-  std::vector<KernelPointer> loaded;
+  std::vector<std::shared_ptr<const Kept>> loaded;
   loaded.reserve(kernels.size());
-  for (const Memory::Found& one : found)
-    loaded.push_back(one.load ? one.load->await() : one.kernel);
+  for (const Memory::Found& one : found) {
+    loaded.push_back(
+        std::static_pointer_cast<const Kept>(one.load ? one.load->await() : one.kernel));
+  }
   return loaded;
+}
+
+}  // namespace
+
+std::vector<std::shared_ptr<const LoadedKernel>> load_kernels(std::span<const ir::Kernel> kernels,
+                                                              const codegen::Target& target,
+                                                              const ir::Arithmetic& arithmetic) {
+  require_runs_here(target);
+  return find_all<LoadedKernel>(kernels, target, arithmetic);
+}
+
+std::vector<std::shared_ptr<const GpuCode>> find_code(std::span<const ir::Kernel> kernels,
+                                                      const codegen::Target& target,
+                                                      const ir::Arithmetic& arithmetic) {
+  ensure(target.machine.is_gpu(), "find_code is for GPUs");
+  if (kernels.empty()) return {};
+  return find_all<GpuCode>(kernels, target, arithmetic);
+}
+
+void store_cubin(const GpuCode& code, std::string cubin) {
+  const codegen::Code both{.bytes = code.bytes, .cubin = std::move(cubin)};
+  cache::DiskCache(options()).put(code.key, code.description, codegen::encode(both));
 }
 
 void release_unused_kernels() { memory().release_unused(); }

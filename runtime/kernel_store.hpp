@@ -42,6 +42,23 @@ std::vector<std::shared_ptr<const LoadedKernel>> load_kernels(std::span<const ir
                                                               const codegen::Target& target,
                                                               const ir::Arithmetic& arithmetic);
 
+/// A GPU kernel's code, and its place in the disk cache.
+struct GpuCode : codegen::Code {
+  std::string name;  ///< Of the function to launch.
+  Digest key;
+  std::string description;
+};
+
+/// As `load_kernels`, for a GPU, with the compiler that the options choose. NVIDIA code is PTX in
+/// `bytes` and perhaps a `cubin`; AMD code is a code object in `bytes`.
+std::vector<std::shared_ptr<const GpuCode>> find_code(std::span<const ir::Kernel> kernels,
+                                                      const codegen::Target& target,
+                                                      const ir::Arithmetic& arithmetic);
+
+/// Stores on disk the CUBIN that a driver made from `code`'s PTX, in place of any that it had, so
+/// that later processes need no driver JIT.
+void store_cubin(const GpuCode& code, std::string cubin);
+
 /// Drops from memory every kernel that nothing uses. The disk cache keeps its copies.
 void release_unused_kernels();
 

@@ -63,6 +63,14 @@ int threads_variable() {
   return threads;
 }
 
+GpuCompiler gpu_compiler_variable() {
+  const std::string_view text = variable("HOTFUSE_GPU_COMPILER");
+  const std::string word = folded(text);
+  if (word.empty() || word == "llvm") return GpuCompiler::Llvm;
+  if (word == "vendor") return GpuCompiler::Vendor;
+  fail(ErrorKind::Value, "options: HOTFUSE_GPU_COMPILER is \"{}\"; use llvm or vendor", text);
+}
+
 /// Empty if the environment names no folder.
 std::string default_cache_dir() {
   if (const auto chosen = variable("HOTFUSE_CACHE_DIR"); !chosen.empty())
@@ -150,6 +158,7 @@ Options options_from_environment() {
   result.cpu_target = variable("HOTFUSE_CPU_TARGET");
   result.fast_math = flag_variable("HOTFUSE_FAST_MATH");
   result.flush_subnormals = flag_variable("HOTFUSE_FLUSH_SUBNORMALS");
+  result.gpu_compiler = gpu_compiler_variable();
   return normalized(std::move(result));
 }
 

@@ -52,7 +52,7 @@ target_include_directories(hotfuse_llvm SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${LL
 # LLVM's inline allocators poison memory under a sanitizer, which its prebuilt half then trips over.
 target_compile_options(hotfuse_llvm PRIVATE
   -fno-sanitize=all $<$<NOT:$<BOOL:${LLVM_ENABLE_RTTI}>>:-fno-rtti>)
-target_link_libraries(hotfuse_llvm PUBLIC hotfuse_codegen PRIVATE lldELF)
+target_link_libraries(hotfuse_llvm PUBLIC hotfuse_codegen PRIVATE lldELF LLVMBitWriter)
 foreach(backend X86 AArch64 NVPTX AMDGPU)
   target_link_libraries(hotfuse_llvm PRIVATE LLVM${backend}CodeGen)
 endforeach()

@@ -1,5 +1,6 @@
 #include "codegen/llvm/compile.hpp"
 
+#include <llvm/Bitcode/BitcodeWriter.h>
 #include <llvm/Config/llvm-config.h>
 #include <llvm/IR/DiagnosticHandler.h>
 #include <llvm/IR/DiagnosticInfo.h>
@@ -9,6 +10,7 @@
 #include <llvm/Support/ErrorHandling.h>
 #include <llvm/Support/raw_ostream.h>
 
+#include "codegen/elf.hpp"
 #include "codegen/llvm/backend.hpp"
 #include "codegen/llvm/ir_emitter.hpp"
 #include "codegen/llvm/linker.hpp"
@@ -42,6 +44,13 @@ void verify(const llvm::Function& kernel) {
   if (llvm::verifyFunction(kernel, &stream)) fail_internal("the IR is malformed: " + faults);
 }
 
+std::string bitcode_of(const llvm::Module& module) {
+  std::string bitcode;
+  llvm::raw_string_ostream stream(bitcode);
+  llvm::WriteBitcodeToFile(module, stream);
+  return bitcode;
+}
+
 }  // namespace
 
 Code compile_with_llvm(const Target& target, const ir::Arithmetic& arithmetic, Output output,
@@ -64,12 +73,15 @@ Code compile_with_llvm(const Target& target, const ir::Arithmetic& arithmetic, O
     module.print(stream, nullptr);
     return text;
   }
+  // Taken now, since the back end rewrites the module.
+  const std::string bitcode = target.family == Family::Amd ? bitcode_of(module) : "";
   const bool is_text = output == Output::Assembly || target.family == Family::Nvidia;
   std::string bytes =
       backend.generate(module, is_text ? Backend::Format::Assembly : Backend::Format::Object);
   if (!error.empty()) fail(ErrorKind::Compile, "{}", error);
   if (is_text) return {.bytes = std::move(bytes)};
-  return target.family == Family::Amd ? link_code_object(bytes) : link_image(bytes);
+  if (target.family != Family::Amd) return link_image(bytes);
+  return {.bytes = with_section(link_code_object(bytes).bytes, kBitcodeSection, bitcode)};
 }
 
 int llvm_version() { return LLVM_VERSION_MAJOR; }

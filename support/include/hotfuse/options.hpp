@@ -7,6 +7,12 @@
 
 namespace hotfuse {
 
+/// What compiles kernels for a GPU. The two give the same results.
+enum class GpuCompiler : std::uint8_t {
+  Llvm,    ///< The LLVM inside Hotfuse, which needs no toolkit.
+  Vendor,  ///< NVRTC or hipRTC.
+};
+
 /// The settings of the whole process. Each starts from the environment variable named beside it.
 struct Options {
   /// HOTFUSE_CACHE_DIR. Empty means the default: $XDG_CACHE_HOME/hotfuse, else ~/.cache/hotfuse.
@@ -23,6 +29,8 @@ struct Options {
   bool fast_math = false;
   /// HOTFUSE_FLUSH_SUBNORMALS. Whether kernels treat subnormal numbers as zero.
   bool flush_subnormals = false;
+  /// HOTFUSE_GPU_COMPILER: "llvm" or "vendor".
+  GpuCompiler gpu_compiler = GpuCompiler::Llvm;
 
   bool operator==(const Options&) const = default;
 };

@@ -1,0 +1,16 @@
+// The little ELF that code objects need: a section of our own, which no loader maps.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace hotfuse::codegen {
+
+/// An AMD code object carries what it was made from, for tools that cannot read its machine code.
+constexpr std::string_view kBitcodeSection = ".hotfuse.ir";
+constexpr std::string_view kSourceSection = ".hotfuse.source";
+
+/// `elf`, a 64-bit file, with one more section. Nothing that was in it moves.
+std::string with_section(std::string elf, std::string_view name, std::string_view contents);
+
+}  // namespace hotfuse::codegen
