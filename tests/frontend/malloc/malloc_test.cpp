@@ -17,7 +17,12 @@
 
 namespace {
 
+#ifdef HOTFUSE_SANITIZED
+// A sanitizer allocates as each pool thread starts, whenever that is, so only the caller counts.
+constinit thread_local long malloc_calls = 0;
+#else
 std::atomic<long> malloc_calls{0};
+#endif
 
 }  // namespace
 
