@@ -1,0 +1,139 @@
+"""A contender is a child process that times workloads when asked, and otherwise sleeps.
+
+A request is a line of words. The reply is a line too: `ok` and some words, or `error` and why.
+Arrays pass as inputs/N.npy and outputs/N.npy, under the child's working directory.
+
+    version                   Gives its version.
+    forms WORKLOAD            Gives the names of its ways to write the workload, if it has any.
+    load WORKLOAD FORM CALLS  Reads the inputs, makes so many calls and writes the outputs.
+                              Gives the seconds that the first call took.
+    time FORM SECONDS         Calls a loaded form for so long. Gives the median call's seconds.
+    clear                     Drops the loaded forms.
+
+Hotfuse also writes the inputs, on `inputs WORKLOAD`. It adds its count of compiles to the reply to
+`load`, and its launches in a call to that to `time`. main.cpp and peer.py are the children's side.
+"""
+
+import contextlib
+import os
+import select
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+HOTFUSE = "hotfuse"
+PEERS = ("jax", "torch", "numba")
+
+REPLY_SECONDS = 900  # A cold torch.compile takes minutes on a small machine.
+
+# With these, glibc keeps a large freed block, so the next output needs no fresh pages.
+TUNED_MALLOC = {
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": "4000000000",
+    "MALLOC_TOP_PAD_": "268435456",
+    "MALLOC_ARENA_MAX": "1",
+}
+
+
+class ContenderError(Exception):
+    """A contender refused a request, or died."""
+
+
+@dataclass(frozen=True)
+class Places:
+    program: Path  # Hotfuse's side.
+    scratch: Path  # Holds inputs/ and outputs/.
+    caches: Path  # Of compiled code.
+
+
+def environment(caches: Path, tuned_malloc: bool) -> dict[str, str]:
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("OPENBLAS_", "MALLOC_"))}
+    return {
+        **inherited,
+        **(TUNED_MALLOC if tuned_malloc else {}),
+        "HOTFUSE_CACHE_DIR": str(caches / "hotfuse"),
+        "JAX_COMPILATION_CACHE_DIR": str(caches / "jax"),
+        # By default JAX does not store small programs.
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+        "JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES": "-1",
+        "NUMBA_CACHE_DIR": str(caches / "numba"),
+        "TORCHINDUCTOR_CACHE_DIR": str(caches / "torch"),
+    }
+
+
+class Contender:
+    def __init__(self, system: str, places: Places, tuned_malloc: bool = False) -> None:
+        self.system = system
+        self.tuned_malloc = tuned_malloc
+        self._places = places
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self._process = self._start()
+
+    def _start(self) -> subprocess.Popen[str]:
+        if self.system == HOTFUSE:
+            command = [str(self._places.program), "--serve"]
+        else:
+            command = [sys.executable, str(Path(__file__).resolve().with_name("peer.py"))]
+            command.append(self.system)
+        return subprocess.Popen(
+            command,
+            cwd=self._places.scratch,
+            env=environment(self._places.caches, self.tuned_malloc),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            text=True,
+            errors="replace",
+        )
+
+    def ask(self, *words: object) -> list[str]:
+        """Returns the reply's words, once the child has gone back to sleep."""
+        if self._process.poll() is not None:
+            self._stop()
+            self._process = self._start()  # A crash in one workload need not cost the others.
+        requests, replies = self._process.stdin, self._process.stdout
+        assert requests is not None and replies is not None
+        with contextlib.suppress(BrokenPipeError):
+            print(*words, file=requests, flush=True)
+        if not select.select([replies], [], [], REPLY_SECONDS)[0]:
+            self._stop()
+            raise ContenderError(f"no reply in {REPLY_SECONDS} s")
+        status, _, rest = replies.readline().strip().partition(" ")
+        if not status:
+            raise ContenderError(f"it ended with status {self._process.wait()}: {self._said()}")
+        if status != "ok":
+            raise ContenderError(rest)
+        self._await_sleep()
+        return rest.split()
+
+    def close(self) -> None:
+        self._stop()
+        self._log.close()
+
+    def _stop(self) -> None:
+        try:
+            self._process.communicate(timeout=10)
+        except (subprocess.TimeoutExpired, ValueError):
+            self._process.kill()
+            self._process.wait()
+
+    def _said(self) -> str:
+        self._log.seek(0)
+        lines = self._log.read().decode(errors="replace").strip().splitlines()
+        return lines[-1] if lines else "no message"
+
+    def _await_sleep(self) -> None:
+        """A thread pool spins for a while after its work, which would slow the next contender."""
+        deadline = time.monotonic() + 0.5
+        while self._is_running() and time.monotonic() < deadline:
+            time.sleep(0.002)
+
+    def _is_running(self) -> bool:
+        try:
+            threads = Path(f"/proc/{self._process.pid}/task").glob("*/stat")
+            return any(stat.read_text().rpartition(") ")[2].startswith("R") for stat in threads)
+        except OSError:  # A thread ended meanwhile.
+            return True

@@ -1,0 +1,82 @@
+"""`peer.py NAME` serves the table in peer_NAME.py, in the protocol that contender.py describes.
+
+Such a module has VERSION, `convert` from a list of NumPy arrays to a list of its own, and FORMS,
+which maps a workload's name to its forms by name. A form takes the inputs and returns a Case.
+"""
+
+import gc
+import importlib
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+# Does the work once, waits for it, and returns the outputs. Nothing is traced until the first call.
+Case = Callable[[], Sequence[Any]]
+Form = Callable[..., Case]
+
+
+def load_arrays(folder: Path) -> list[Any]:
+    return [np.load(folder / f"{index}.npy") for index in range(len(list(folder.glob("*.npy"))))]
+
+
+def time_calls(case: Case, budget: float) -> float:
+    times: list[float] = []
+    clock = time.perf_counter
+    deadline = clock() + budget
+    while not times or clock() < deadline:
+        start = clock()
+        case()
+        times.append(clock() - start)
+    return statistics.median(times)
+
+
+def answer(peer: Any, cases: dict[str, Case], request: list[str]) -> Sequence[object]:
+    match request:
+        case ["version"]:
+            return [peer.VERSION]
+        case ["forms", workload]:
+            return list(peer.FORMS.get(workload, {}))
+        case ["load", workload, form, calls]:
+            case = peer.FORMS[workload][form](*peer.convert(load_arrays(Path("inputs"))))
+            cases[form] = case
+            start = time.perf_counter()
+            outputs = case()
+            seconds = time.perf_counter() - start
+            for _ in range(1, int(calls)):
+                outputs = case()
+            for index, output in enumerate(outputs):
+                np.save(f"outputs/{index}.npy", np.asarray(output))
+            return [seconds]
+        case ["time", form, budget]:
+            # A first stretch, not counted, wakes the threads and fills the caches.
+            time_calls(cases[form], float(budget) / 4)
+            return [time_calls(cases[form], float(budget))]
+        case ["clear"]:
+            cases.clear()
+            gc.collect()
+            return []
+    raise ValueError(f"there is no request {request}")
+
+
+def main() -> None:
+    # What a peer prints must not pass for a reply.
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    peer = importlib.import_module(f"peer_{sys.argv[1]}")
+    cases: dict[str, Case] = {}
+    for line in sys.stdin:
+        try:
+            reply = ["ok", *answer(peer, cases, line.split())]
+        except Exception as error:
+            reply = ["error", f"{type(error).__name__}:", *str(error).split()[:60]]
+        print(*reply, file=replies, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,135 @@
+"""Times Hotfuse beside JAX, PyTorch and Numba, after checking that their answers agree.
+
+The exit status is 1 if an answer is wrong or Hotfuse fails. docs/performance.md gives the method.
+"""
+
+import argparse
+import contextlib
+import importlib.util
+import json
+import os
+import platform
+import re
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import report
+from contender import HOTFUSE, PEERS, Contender, ContenderError, Places
+from measure import Trial
+from results import Result
+from workloads import WORKLOADS, Workload
+
+FIRST_RESULT_ROUNDS = 5
+
+
+def workloads_named(name: str) -> list[Workload]:
+    found = [w for w in WORKLOADS if f"{w.name}/".startswith(f"{name}/")]
+    if not found:
+        names = ", ".join(workload.name for workload in WORKLOADS)
+        raise argparse.ArgumentTypeError(f"'{name}' is not one of {names}")
+    return found
+
+
+def peers_named(text: str) -> list[str]:
+    names = [] if text == "none" else text.split(",")
+    for name in names:
+        if name not in PEERS:
+            raise argparse.ArgumentTypeError(f"'{name}' is not one of {', '.join(PEERS)}, none")
+    return names
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    build = Path(__file__).resolve().parent.parent / "build"
+    add("workloads", nargs="*", type=workloads_named, help="such as chain or chain/256 (all)")
+    add("--peers", type=peers_named, help="some of jax,torch,numba, or none (those installed)")
+    add("--only", choices=["steady", "first"], help="the steady state, or the first result")
+    add("--rounds", type=int, default=15, metavar="N", help="turns for each contender (15)")
+    add("--json", type=Path, metavar="FILE", help="also write every time and verdict here")
+    add("--build", type=Path, default=build, metavar="DIR", help="the build folder (build)")
+    arguments = parser.parse_args()
+
+    arguments.program = arguments.build.resolve() / "bench" / "workloads"
+    if not arguments.program.is_file():
+        parser.error(f"there is no {arguments.program}; build with -DHOTFUSE_BUILD_BENCHMARKS=ON")
+    if arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    if arguments.json and not arguments.json.parent.is_dir():
+        parser.error(f"there is no folder {arguments.json.parent}")
+    arguments.workloads = [w for group in arguments.workloads for w in group] or WORKLOADS
+    if arguments.only == "first":
+        arguments.workloads = [w for w in arguments.workloads if w.first_result]
+        if not arguments.workloads:
+            parser.error("none of these workloads has its first result timed")
+    return arguments
+
+
+def describe_machine() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return f"{model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} CPUs"
+
+
+def version_of(contender: Contender) -> str:
+    try:
+        return " ".join(contender.ask("version"))
+    except ContenderError as error:
+        return f"FAILED ({error})"
+
+
+def measure_all(
+    arguments: argparse.Namespace, contenders: Sequence[Contender], places: Places
+) -> Iterator[Result]:
+    with_jax = any(contender.system == "jax" for contender in contenders)
+    for workload in arguments.workloads:
+        trial = Trial(workload, contenders[0], places)
+        if arguments.only != "first":
+            yield trial.steady(contenders, arguments.rounds)
+        if arguments.only != "steady" and workload.first_result:
+            yield from trial.first_result(with_jax, min(arguments.rounds, FIRST_RESULT_ROUNDS))
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    peers = arguments.peers
+    absent = {}
+    if peers is None:
+        peers = [peer for peer in PEERS if importlib.util.find_spec(peer)]
+        absent = {peer: "is not installed" for peer in PEERS if peer not in peers}
+
+    results = []
+    with contextlib.ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hotfuse-bench-")))
+        places = Places(arguments.program, scratch, arguments.program.with_name("caches"))
+        places.caches.mkdir(exist_ok=True)
+        starts = [(HOTFUSE, False), *((peer, tuned) for peer in peers for tuned in (False, True))]
+        contenders = [
+            stack.enter_context(contextlib.closing(Contender(system, places, tuned)))
+            for system, tuned in starts
+        ]
+        versions = {contender.system: version_of(contender) for contender in contenders} | absent
+        print(describe_machine())
+        print(", ".join(f"{system} {version}" for system, version in versions.items()), flush=True)
+        for result in measure_all(arguments, contenders, places):
+            results.append(result)
+            print(f"\n{report.details(result)}", flush=True)
+
+    print(f"\n{report.summary(results)}")
+    if arguments.json:
+        document = {
+            "machine": describe_machine(),
+            "versions": versions,
+            "results": [report.as_json(result) for result in results],
+        }
+        arguments.json.write_text(json.dumps(document, indent=1) + "\n")
+    series = [series for result in results for series in result.series]
+    return int(any(s.disagreement or (s.failure and s.system == HOTFUSE) for s in series))
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except ContenderError as error:
+        sys.exit(f"run.py: Hotfuse could not make the inputs: {error}")
