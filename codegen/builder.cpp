@@ -52,6 +52,11 @@ Value Builder::word_pointer(Value record, std::int64_t position) const {
   return emitter_.advance(record, number(position), DType::Int64);
 }
 
+Value Builder::address(Value record, std::int64_t position) const {
+  const Value first = word(record, position);
+  return machine_.is_gpu() ? add(first, emitter_.slot(word(record, position + 1))) : first;
+}
+
 Value Builder::word(Value record, std::int64_t position) const {
   return emitter_.load(word_pointer(record, position), DType::Int64, {});
 }

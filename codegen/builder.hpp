@@ -5,16 +5,18 @@
 #include <vector>
 
 #include "codegen/emitter.hpp"
+#include "ir/machine.hpp"
 #include "ir/math/expand.hpp"
 
 namespace hotfuse::codegen {
 
 class Builder {
  public:
-  Builder(Emitter& emitter, const ir::Arithmetic& arithmetic)
-      : emitter_(emitter), arithmetic_(arithmetic) {}
+  Builder(Emitter& emitter, const ir::Machine& machine, const ir::Arithmetic& arithmetic)
+      : emitter_(emitter), machine_(machine), arithmetic_(arithmetic) {}
 
   Emitter* operator->() const { return &emitter_; }
+  [[nodiscard]] const ir::Machine& machine() const { return machine_; }
   [[nodiscard]] const ir::Arithmetic& arithmetic() const { return arithmetic_; }
 
   /// An int64.
@@ -35,10 +37,13 @@ class Builder {
 
   /// The int64 word at this position of a record.
   Value word(Value record, std::int64_t position) const;
+  /// The address, as an int64, that a record holds at this position.
+  Value address(Value record, std::int64_t position) const;
   Value word_pointer(Value record, std::int64_t position) const;
 
  private:
   Emitter& emitter_;
+  ir::Machine machine_;
   ir::Arithmetic arithmetic_;
 };
 

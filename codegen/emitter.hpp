@@ -1,7 +1,10 @@
 // What the lowering needs from a back end: structured code over uniform and varying values.
 //
-// A varying value has one element for each lane. On a CPU that is a vector, and on a GPU a scalar
-// in each thread of a wave. A uniform value is the same in all lanes. Control flow is uniform.
+// On a CPU a varying value is a vector, with an element for each lane, and a uniform value is a
+// scalar. On a GPU every value is a scalar in each thread, and the two differ only in how they are
+// loaded and stored; threads may take different branches, but all of a block reach each exchange
+// and each barrier together.
+//
 // A value may be used only inside the loop or branch that made it; variables carry values out.
 #pragma once
 
@@ -9,6 +12,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "ir/op.hpp"
 
@@ -19,13 +23,14 @@ enum class Variable : std::uint32_t {};
 
 /// The entry point on a CPU:
 ///   void (const int64_t* record, int64_t first_group, int64_t end_group, std::byte* scratch)
-/// and on a GPU, with one wave in a block, and dynamic shared memory as scratch:
-///   void (const int64_t* table, int64_t record_count)
+/// and on a GPU, with ir::kBlockThreads threads in a block and dynamic shared memory as scratch:
+///   void (const int64_t* table, int64_t record_count, struct { uint64_t slot[ir::kSlots]; } slots)
 struct Entry {
   Value records;  ///< A pointer to the record on a CPU, and to the table on a GPU.
   Value scratch;  ///< A pointer.
   Value first;    ///< int64: the first group on a CPU, and the block's index on a GPU.
   Value bound;    ///< int64: the end group on a CPU, and the record count on a GPU.
+  Value thread;   ///< int64: the thread's index in its block, and 0 on a CPU.
 };
 
 /// Where the lanes of a load or a store are.
@@ -37,8 +42,9 @@ struct Lanes {
   };
 
   Kind kind = Kind::Uniform;
-  Value stride{};             ///< A uniform int64, of any sign and size.
-  std::optional<Value> mask;  ///< A bool. Where it is false no memory is touched, and a load gives 0.
+  Value stride{};  ///< A uniform int64, of any sign and size.
+  std::optional<Value>
+      mask;  ///< A bool. Where it is false no memory is touched, and a load gives 0.
 };
 
 class Emitter {
@@ -51,7 +57,8 @@ class Emitter {
   /// Begins the kernel's one function. It returns after the last thing emitted.
   virtual Entry begin(std::string_view name) = 0;
 
-  /// The lanes of the varying values made from now on: a power of two, and on a GPU the wave.
+  /// The lanes of the varying values made from now on: a power of two. On a GPU a thread's lane
+  /// is its index modulo this.
   virtual void set_lanes(unsigned lanes) = 0;
 
   [[nodiscard]] virtual DType dtype(Value value) const = 0;
@@ -66,25 +73,33 @@ class Emitter {
   /// any operand is. A Cast of a float that does not fit gives some value, and is not undefined.
   virtual Value apply(ir::Op op, DType dtype, std::span<const Value> operands) = 0;
 
-  /// Lane i gets the value of lane i ^ distance.
+  /// Lane i gets the value of lane i ^ distance. On a GPU, i is the thread's index in its wave.
   virtual Value exchange(Value value, unsigned distance) = 0;
-  /// Lane 0, as a uniform value.
+  /// Lane 0, as a uniform value. On a GPU, the thread's own value.
   virtual Value first_lane(Value value) = 0;
-  /// Whether a bool holds in some lane, as a uniform value.
+  /// Whether a bool holds in some lane, as a uniform value. On a GPU, the thread's own value.
   virtual Value any(Value condition) = 0;
 
-  /// A pointer to global memory, read from the 8 bytes at `pointer`.
-  virtual Value load_pointer(Value pointer) = 0;
+  /// The pointer to global memory that has this int64 address.
+  virtual Value to_pointer(Value address) = 0;
+  /// An int64 that has the alignment of `pointer`.
+  virtual Value to_address(Value pointer) = 0;
+  /// Only on a GPU: the slot with this int64 number, as an int64.
+  virtual Value slot(Value number) = 0;
   /// `pointer`, moved by a uniform int64 number of elements. It may leave its allocation.
   virtual Value advance(Value pointer, Value elements, DType dtype) = 0;
   /// Pointers are aligned to the element, and no further. In memory a bool is a byte, true if it is
   /// not 0, and stored as 0 or 1.
   virtual Value load(Value pointer, DType dtype, const Lanes& lanes) = 0;
-  /// A uniform value or mask is spread if `lanes` needs it. One lane does a uniform store.
+  /// A uniform value or mask is spread if `lanes` needs it.
   virtual void store(Value pointer, Value value, const Lanes& lanes) = 0;
+  /// Only on a GPU: lane i takes the `count` elements from i * count on, with one access of at most
+  /// 16 bytes. `count` is a power of two, and `pointer` is aligned to the size of the access.
+  virtual std::vector<Value> load_run(Value pointer, DType dtype, unsigned count) = 0;
+  virtual void store_run(Value pointer, std::span<const Value> values) = 0;
   /// A hint that the memory at `pointer`, which need not be valid, will be read soon.
   virtual void prefetch(Value pointer) = 0;
-  /// Makes every lane's stores visible to the others.
+  /// On a GPU, waits for the whole block and makes each thread's stores visible to the others.
   virtual void barrier() = 0;
 
   /// A variable with the type of `initial`, set to it here.

@@ -34,7 +34,9 @@ Share find_share(const Builder& b, const Entry& entry, std::size_t record_words)
   };
   const Variable low = b->declare(b.number(0));
   const Variable high = b->declare(entry.bound);
-  b->begin_loop(b.number(0), b.number(std::bit_width(ir::kMaxNodes)), b.number(1));
+  const Value steps =
+      b.min(b.subtract(entry.bound, b.number(1)), b.number(std::bit_width(ir::kMaxNodes)));
+  b->begin_loop(b.number(0), steps, b.number(1));
   const Value from = b->get(low);
   const Value to = b->get(high);
   const Value middle = b.apply(Op::ShiftRight, {b.add(from, to), b.number(1)});
@@ -70,9 +72,11 @@ void locate_tile(const Builder& b, const ir::TileProgram& program, Value record,
 }
 
 void lower_program(const Builder& b, const ir::TileProgram& program, const Share& share,
-                   Value scratch) {
+                   const Entry& entry) {
   const Value one = b.number(1);
-  Tile tile{.scratch = scratch, .group = b->begin_loop(share.first, share.end, one)};
+  Tile tile{.scratch = entry.scratch,
+            .thread = entry.thread,
+            .group = b->begin_loop(share.first, share.end, one)};
   const Value per_group = b.word(share.record, ir::kGroupTilesWord);
   const Value first = b.multiply(tile.group, per_group);
   const Value end = b.min(b.add(first, per_group), b.word(share.record, ir::kTileCountWord));
@@ -84,7 +88,8 @@ void lower_program(const Builder& b, const ir::TileProgram& program, const Share
   for (const ir::Stage& stage : program.stages) {
     tile.arguments = b.word_pointer(share.record, position);
     lower_stage(b, stage, tile);
-    b->barrier();
+    // With one stage, tiles share nothing that a barrier could protect.
+    if (program.stages.size() > 1) b->barrier();
     position += stage.argument_count;
   }
   b->end_loop();
@@ -95,18 +100,18 @@ void lower_program(const Builder& b, const ir::TileProgram& program, const Share
 
 void lower(const ir::Kernel& kernel, const ir::Machine& machine, const ir::Arithmetic& arithmetic,
            Emitter& emitter) {
-  const Builder b(emitter, arithmetic);
+  const Builder b(emitter, machine, arithmetic);
   const Entry entry = b->begin(ir::kernel_name(kernel));
   const Share share = machine.is_gpu() ? find_share(b, entry, kernel.record_words())
                                        : Share{entry.records, entry.first, entry.bound};
   if (kernel.programs.size() == 1) {
-    lower_program(b, kernel.programs[0], share, entry.scratch);
+    lower_program(b, kernel.programs[0], share, entry);
     return;
   }
   const Value chosen = b.word(share.record, ir::kProgramWord);
   for (std::size_t i = 0; i < kernel.programs.size(); ++i) {
     b->begin_if(b.apply(Op::Equal, {chosen, b.number(static_cast<std::int64_t>(i))}), false);
-    lower_program(b, kernel.programs[i], share, entry.scratch);
+    lower_program(b, kernel.programs[i], share, entry);
     b->end_if();
   }
 }

@@ -8,10 +8,6 @@ namespace {
 using ir::Op;
 using ir::Port;
 
-Value value_of(const Builder& builder, const Tile& tile, ir::Word word) {
-  return word.is_argument ? builder.word(tile.arguments, word.value) : builder.number(word.value);
-}
-
 /// `from`, an address or an index, moved `steps` along an axis.
 Value moved(const Builder& builder, const StageCode::Track& track, Value from, std::size_t axis,
             Value steps) {
@@ -33,9 +29,8 @@ void add_track(StageCode& code, const Tile& tile, const ir::Affine& affine,
   if (space == ir::Space::Scratch) {
     origin = builder->advance(tile.scratch, value_of(builder, tile, affine.base), DType::UInt8);
   } else {
-    origin = element
-                 ? builder->load_pointer(builder.word_pointer(tile.arguments, affine.base.value))
-                 : value_of(builder, tile, affine.base);
+    origin = element ? builder->to_pointer(builder.address(tile.arguments, affine.base.value))
+                     : value_of(builder, tile, affine.base);
     for (std::size_t axis = 0; axis < tile.start.size(); ++axis) {
       if (track.axes[axis]) origin = moved(builder, track, origin, axis, tile.start[axis]);
     }
@@ -51,6 +46,9 @@ void add_tracks(StageCode& code, const Tile& tile) {
       add_track(code, tile, port.access.address, carrier(port.dtype), port.access.space);
     } else {
       add_track(code, tile, port.access.address);
+    }
+    if (port.kind == Port::Kind::Passed) {
+      code.origins.back() = builder.address(tile.arguments, port.access.address.base.value);
     }
   }
   for (const ir::Guard& guard : code.stage.guards) {
@@ -74,6 +72,16 @@ std::vector<ir::ValueId> common_operands(const ir::Instruction& instruction) {
 }
 
 }  // namespace
+
+Value value_of(const Builder& builder, const Tile& tile, ir::Word word) {
+  return word.is_argument ? builder.word(tile.arguments, word.value) : builder.number(word.value);
+}
+
+std::size_t StageCode::first_result(std::size_t sink) const {
+  const auto earlier = std::span(stage.sinks).first(sink);
+  return sink + static_cast<std::size_t>(
+                    std::ranges::count(earlier, ir::Sink::Kind::Contract, &ir::Sink::kind));
+}
 
 StageCode::StageCode(const Builder& builder, const ir::Stage& stage, const Tile& tile)
     : builder(builder), stage(stage), body(ir::expand(stage.body, builder.arithmetic())) {
@@ -136,12 +144,42 @@ Scope Scope::at_jam(std::span<const Value> indices) const {
   return inner;
 }
 
-Scope Scope::at_lanes(Value index, std::uint32_t vectors, std::optional<Value> mask) const {
+Scope Scope::at_step(Value index, bool is_aligned) const {
   Scope inner = *this;
-  inner.vectors_ = vectors;
+  inner.vectors_ = code_->stage.unroll;
+  inner.spacing_ = code_->builder.machine().is_gpu() ? inner.vectors_ : 1;
+  inner.is_aligned_ = is_aligned;
+  inner.move(code_->stage.lane_axis, std::span(&index, 1));
+  return inner;
+}
+
+Scope Scope::at_tail(Value index, Value mask) const {
+  Scope inner = *this;
   inner.mask_ = mask;
   inner.move(code_->stage.lane_axis, std::span(&index, 1));
   return inner;
+}
+
+Value Scope::runs_are_aligned() const {
+  const Builder& builder = code_->builder;
+  const ir::Stage& stage = code_->stage;
+  Value stray = builder.number(0);
+  const auto note = [&](Value number, std::int64_t multiple) {
+    stray = builder.apply(Op::Or,
+                          {stray, builder.apply(Op::And, {number, builder.number(multiple - 1)})});
+  };
+  for (std::size_t number = 0; number < code_->tracks.size(); ++number) {
+    const StageCode::Track& track = code_->tracks[number];
+    if (!track.element || !track.affine->strides[stage.lane_axis].is(1)) continue;
+    note(builder->to_address(cursor(number, {})),
+         static_cast<std::int64_t>(stage.unroll * itemsize(*track.element)));
+    for (std::size_t axis = 0; axis < stage.axes.size(); ++axis) {
+      const bool is_to_come = !open_[axis] || (jam_ > 1 && axis == stage.jam_axis);
+      if (is_to_come && track.axes[axis] && axis != stage.lane_axis)
+        note(track.strides[axis], stage.unroll);
+    }
+  }
+  return builder.apply(Op::Equal, {stray, builder.number(0)});
 }
 
 std::vector<Copy> Scope::copies_of(const AxisSet& axes) const {
@@ -185,7 +223,13 @@ void Scope::emit_plain(std::size_t number) {
     operands.clear();
     for (const ir::ValueId operand : instruction.used()) operands.push_back(get(operand, copy));
     Value& value = values_[slot(number, copy)];
-    if (instruction.op == Op::Input) {
+    if (instruction.op == Op::Input && is_run(instruction.immediate) &&
+        code_->stage.ports[instruction.immediate].guards.empty()) {
+      if (copy.vector > 0) continue;
+      std::ranges::copy(
+          builder->load_run(cursor(instruction.immediate, copy), instruction.dtype, vectors_),
+          &value);
+    } else if (instruction.op == Op::Input) {
       value = read(instruction.immediate, copy);
     } else if (instruction.op == Op::Constant) {
       value = builder->constant(instruction.dtype, instruction.immediate);
@@ -236,12 +280,18 @@ void Scope::emit_rare(std::size_t number) {
   known_[number] = true;
 }
 
+bool Scope::is_run(std::size_t number) const {
+  const StageCode::Track& track = code_->tracks[number];
+  return is_aligned_ && track.element && track.affine->strides[code_->stage.lane_axis].is(1);
+}
+
 Value Scope::cursor(std::size_t number, Copy copy) const {
   const ir::Stage& stage = code_->stage;
   const StageCode::Track& track = code_->tracks[number];
   const Value first = cursors_[(number * stage.jam) + copy.jam];
   if (copy.vector == 0 || !track.axes[stage.lane_axis]) return first;
-  const Value steps = code_->builder.number(std::int64_t{copy.vector} * stage.lanes);
+  const Value steps =
+      code_->builder.number(std::int64_t{copy.vector} * (spacing_ > 1 ? 1 : stage.lanes));
   return moved(code_->builder, track, first, stage.lane_axis, steps);
 }
 
@@ -249,7 +299,8 @@ Value Scope::index_value(std::size_t number, Copy copy) const {
   const Builder& builder = code_->builder;
   const StageCode::Track& track = code_->tracks[number];
   if (!track.axes[code_->stage.lane_axis]) return cursor(number, copy);
-  const Value lanes = builder.convert(Op::Cast, builder->lane_index(), DType::Int64);
+  Value lanes = builder.convert(Op::Cast, builder->lane_index(), DType::Int64);
+  if (spacing_ > 1) lanes = builder.multiply(lanes, builder.number(spacing_));
   return moved(builder, track, cursor(number, copy), code_->stage.lane_axis, lanes);
 }
 
@@ -257,6 +308,11 @@ Lanes Scope::lanes_of(std::size_t number) const {
   const StageCode::Track& track = code_->tracks[number];
   const std::size_t axis = code_->stage.lane_axis;
   if (!track.axes[axis]) return {};
+  if (spacing_ > 1) {
+    return {Lanes::Kind::Strided,
+            code_->builder.multiply(track.strides[axis], code_->builder.number(spacing_)),
+            {}};
+  }
   return {track.affine->strides[axis].is(1) ? Lanes::Kind::Contiguous : Lanes::Kind::Strided,
           track.strides[axis], mask_};
 }
@@ -279,7 +335,7 @@ Value Scope::read(std::size_t number, Copy copy) const {
   const Port& port = code_->stage.ports[number];
   const DType dtype = carrier(port.dtype);
   if (port.kind == Port::Kind::Index) return index_value(number, copy);
-  if (port.kind == Port::Kind::Scalar) {
+  if (port.kind == Port::Kind::Scalar || port.kind == Port::Kind::Passed) {
     const Value bits = cursor(number, copy);
     if (dtype == DType::Bool) return builder.apply(Op::NotEqual, {bits, builder.number(0)});
     return builder.convert(Op::Bitcast, builder.convert(Op::Cast, bits, unsigned_like(dtype)),
@@ -297,6 +353,21 @@ Value Scope::read(std::size_t number, Copy copy) const {
     lanes.mask = mask;
   }
   return builder->load(cursor(number, copy), dtype, lanes);
+}
+
+void Scope::store(std::size_t sink, std::size_t number) const {
+  std::vector<Value> run;
+  for (const Copy copy : copies()) {
+    if (!is_run(code_->sink_track(sink))) {
+      const auto [pointer, lanes] = destination(sink, copy);
+      code_->builder->store(pointer, result(number, copy), lanes);
+      continue;
+    }
+    run.push_back(result(number, copy));
+    if (run.size() < vectors_) continue;
+    code_->builder->store_run(cursor(code_->sink_track(sink), {copy.jam, 0}), run);
+    run.clear();
+  }
 }
 
 std::pair<Value, Lanes> Scope::destination(std::size_t sink, Copy copy) const {

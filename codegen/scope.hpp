@@ -19,11 +19,15 @@ namespace hotfuse::codegen {
 struct Tile {
   Value arguments;  ///< A pointer to the stage's own.
   Value scratch;
+  Value thread;
   Value group;
   Value is_first;            ///< Whether it is the first tile of its group.
   std::vector<Value> start;  ///< Its index on each parallel axis.
   Value size;                ///< Along the tiled axis.
 };
+
+/// A word of the stage that is running on `tile`.
+Value value_of(const Builder& builder, const Tile& tile, ir::Word word);
 
 /// One of the copies of the body that a step of the loops does at once.
 struct Copy {
@@ -54,6 +58,8 @@ struct StageCode {
   std::vector<AxisSet> depends;      ///< For each instruction.
   std::vector<bool> is_common;       ///< Whether it is needed outside rare paths.
 
+  /// The first result of the body that a sink takes.
+  [[nodiscard]] std::size_t first_result(std::size_t sink) const;
   [[nodiscard]] std::size_t guard_track(std::size_t guard) const {
     return stage.ports.size() + guard;
   }
@@ -70,14 +76,23 @@ class Scope {
   [[nodiscard]] Scope at(std::size_t axis, std::optional<Value> index) const;
   /// Inside the loop over the jammed axis, with an index for each copy.
   [[nodiscard]] Scope at_jam(std::span<const Value> indices) const;
-  /// Inside a loop over the lane axis. `mask` is set in a tail, which has one vector.
-  [[nodiscard]] Scope at_lanes(Value index, std::uint32_t vectors, std::optional<Value> mask) const;
+  /// Inside the loop of whole steps along the lane axis. `is_aligned` says that `runs_are_aligned`.
+  [[nodiscard]] Scope at_step(Value index, bool is_aligned) const;
+  /// Inside the tail of the lane axis.
+  [[nodiscard]] Scope at_tail(Value index, Value mask) const;
+
+  /// On a GPU: whether each lane can take its elements of a whole step with one access, for every
+  /// contiguous tensor, at every point inside this scope.
+  [[nodiscard]] Value runs_are_aligned() const;
 
   [[nodiscard]] std::vector<Copy> copies() const;
   [[nodiscard]] std::optional<Value> mask() const { return mask_; }
 
   /// A result of the scalar program, once every loop is open.
   [[nodiscard]] Value result(std::size_t number, Copy copy) const;
+
+  /// Writes a result to a sink, for every copy.
+  void store(std::size_t sink, std::size_t number) const;
 
   /// Where a sink writes, and where its lanes are.
   [[nodiscard]] std::pair<Value, Lanes> destination(std::size_t sink, Copy copy) const;
@@ -91,6 +106,7 @@ class Scope {
   [[nodiscard]] std::size_t slot(std::size_t instruction, Copy copy) const;
   [[nodiscard]] Value get(ir::ValueId id, Copy copy) const;
 
+  [[nodiscard]] bool is_run(std::size_t track) const;
   [[nodiscard]] Value cursor(std::size_t track, Copy copy) const;
   [[nodiscard]] Value index_value(std::size_t track, Copy copy) const;
   [[nodiscard]] Lanes lanes_of(std::size_t track) const;
@@ -101,6 +117,8 @@ class Scope {
   AxisSet open_;
   std::uint32_t jam_ = 1;
   std::uint32_t vectors_ = 1;
+  std::uint32_t spacing_ = 1;  ///< Elements from one lane to the next.
+  bool is_aligned_ = false;
   std::optional<Value> mask_;
   std::vector<Value> cursors_;  ///< For each track, and each copy along the jammed axis.
   std::vector<bool> known_;     ///< For each instruction.

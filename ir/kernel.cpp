@@ -32,7 +32,7 @@ void fields(auto& io, Is<Sink> auto& x) {
 }
 void fields(auto& io, Is<Stage> auto& x) {
   io(x.axes, x.guards, x.ports, x.body, x.sinks, x.argument_count, x.lane_axis, x.lanes, x.unroll,
-     x.jam_axis, x.jam, x.blocked);
+     x.jam_axis, x.jam, x.team_axis, x.blocks);
 }
 
 // A number takes seven bits a byte, low bits first; the top bit says that more follow.

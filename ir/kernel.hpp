@@ -29,6 +29,17 @@ enum RecordWord : std::uint8_t {
   kHeaderWords,
 };
 
+/// The threads of a GPU block.
+constexpr std::uint32_t kBlockThreads = 256;
+
+/// The start of a block's scratch, through which its threads combine a reduction.
+constexpr std::int64_t kExchangeBytes = std::int64_t{kBlockThreads} * 8;
+
+/// A GPU kernel has this many 8-byte slots among its parameters, and slot 0 holds 0. An address in
+/// a record is there two words, an offset and a slot, and means their sum. So records stay in
+/// device memory unchanged while the addresses change from call to call.
+constexpr std::size_t kSlots = 64;
+
 /// A number that is built into the code, or read from the stage's arguments.
 struct Word {
   bool is_argument = false;
@@ -72,6 +83,7 @@ struct Port {
   enum class Kind : std::uint8_t {
     Load,    ///< The element at `access`. Memory is not touched unless all of `guards` hold.
     Scalar,  ///< The bits of the access's base.
+    Passed,  ///< The same, for an input passed by value: the base is held as an address is.
     Index,   ///< The access's address, as an int64.
     Inside,  ///< Whether all of `guards` hold.
   };
@@ -114,12 +126,23 @@ struct Axis {
 /// Steps of the innermost reduced loop in one block of a blocked sum.
 constexpr std::int64_t kSumBlockSteps = 128;
 
+/// How the float sums of a stage are kept accurate.
+enum class Blocks : std::uint8_t {
+  None,
+  Narrow,  ///< They are taken in blocks, whose totals are added up in the same dtype.
+  Wide,    ///< The totals are added up in float64.
+};
+
 /// A map, a reduction or a contraction: one loop nest over a tile. Kept axes are outside reduced
 /// ones, and the lane axis is the innermost of its kind.
 ///
 /// A reduction along the lanes keeps `unroll` vectors of accumulators; what is left after the last
 /// whole step goes into the first, a vector at a time. They are combined in order, and then the
 /// lanes by halves.
+///
+/// On a GPU the lanes are threads, and in a whole step each takes `unroll` neighbouring elements,
+/// with one access. A block with more threads than lanes has several teams of them, which take
+/// turns along another axis.
 struct Stage {
   std::vector<Axis> axes;  ///< The program's parallel axes, and then the stage's inner ones.
   std::vector<Guard> guards;
@@ -135,8 +158,9 @@ struct Stage {
   /// For a contraction: `jam` indices of another kept axis share the loads of each step.
   std::uint32_t jam_axis = 0;
   std::uint32_t jam = 1;
-  /// Whether float sums are taken in blocks, whose totals are added up in float64.
-  bool blocked = false;
+  /// The jammed axis if there is one, and else a kept axis or the last reduced one.
+  std::optional<std::uint32_t> team_axis;
+  Blocks blocks = Blocks::None;
 
   bool operator==(const Stage&) const = default;
 };

@@ -53,6 +53,7 @@ std::string format_port(const Stage& stage, const Port& port) {
     case Port::Kind::Load:
       return format_access(port.access) + (guards.empty() ? "" : " if " + condition);
     case Port::Kind::Scalar:
+    case Port::Kind::Passed:
       return format_word(port.access.address.base);
     case Port::Kind::Index:
       return format_index(port.access.address);
@@ -82,9 +83,11 @@ std::string format_axes(const TileProgram& program, const Stage& stage) {
     if (i == stage.lane_axis) text += fmt::format(" in {} lanes", stage.lanes);
     if (i == stage.lane_axis && stage.unroll > 1) text += fmt::format(" x {}", stage.unroll);
     if (i == stage.jam_axis && stage.jam > 1) text += fmt::format(" by {}", stage.jam);
+    if (i == stage.team_axis) text += fmt::format(" in {} teams", kBlockThreads / stage.lanes);
     axes.push_back(std::move(text));
   }
-  return fmt::format("{}{}", fmt::join(axes, ", "), stage.blocked ? ", in blocks" : "");
+  return fmt::format("{}{}", fmt::join(axes, ", "),
+                     stage.blocks != Blocks::None ? ", in blocks" : "");
 }
 
 std::string format_stage(const Stage& stage) {

@@ -92,7 +92,9 @@ class LaunchBuilder {
   }
 
   void add_kernel_launch(const std::vector<ProgramId>& ids, const Tables& tables) {
-    KernelLaunch launch{.kernel = kernel_of(ids), .first_word = plan_.words.size()};
+    KernelLaunch launch{.kernel = kernel_of(ids),
+                        .first_word = plan_.words.size(),
+                        .first_patch = plan_.patches.size()};
     launch.record_words = plan_.kernels[launch.kernel].record_words();
     plan_.origins.emplace_back();
     for (std::size_t program = 0; program < ids.size(); ++program) {
@@ -109,10 +111,12 @@ class LaunchBuilder {
         ++launch.records;
         launch.groups += task->groups;
         launch.work += task->work;
-        plan_.scratch_bytes = std::max(plan_.scratch_bytes, task->scratch_bytes);
+        launch.scratch_bytes = std::max(launch.scratch_bytes, task->scratch_bytes);
         note_origin(*task);
       }
     }
+    launch.patches = plan_.patches.size() - launch.first_patch;
+    plan_.scratch_bytes = std::max(plan_.scratch_bytes, launch.scratch_bytes);
     plan_.launches.emplace_back(launch);
     tidy_origin();
   }

@@ -6,7 +6,7 @@
 namespace hotfuse::ir {
 
 struct Machine {
-  /// On a GPU, the threads of a wave, which are the lanes. 0 on a CPU.
+  /// On a GPU, the threads of a wave. 0 on a CPU.
   int wave = 0;
   /// On a CPU, the size and number of the vector registers.
   int vector_bytes = 16;

@@ -16,6 +16,10 @@ struct InputLayout {
   IntVector strides;     ///< In elements, for each axis. Empty means row-major and dense.
   bool donated = false;  ///< The plan may overwrite it. Only for a dense input.
 
+  /// A 0-d input whose bits, zero-extended, stand where its block's address would. So a host's
+  /// scalar reaches a GPU with no copy. It is not donated, and never passed through as an output.
+  bool by_value = false;
+
   bool operator==(const InputLayout&) const = default;
 };
 
@@ -26,7 +30,8 @@ struct Address {
   std::int64_t offset = 0;  ///< In bytes.
 };
 
-/// A word of `Plan::words` that a call sets to an address.
+/// A word of `Plan::words` that a call sets to an address. On a GPU the word after it is that
+/// address's slot.
 struct Patch {
   std::size_t word = 0;
   Address address;
@@ -37,6 +42,9 @@ struct KernelLaunch {
   std::size_t first_word = 0;  ///< Where its records begin in `Plan::words`.
   std::size_t record_words = 0;
   std::size_t records = 0;
+  std::size_t first_patch = 0;  ///< Where the patches of its records begin in `Plan::patches`.
+  std::size_t patches = 0;
+  std::int64_t scratch_bytes = 0;
   std::int64_t groups = 0;  ///< Of all its records.
   std::int64_t work = 0;    ///< About how many element operations it does.
 };

@@ -26,10 +26,13 @@ class IrEmitter final : public Emitter {
   Entry begin(std::string_view name) override {
     const Parameters parameters = model_->begin(module_, name);
     global_pointer_ = parameters.records->getType();
+    slots_ = parameters.slots;
     return {.records = add({.ir = parameters.records, .into_records = true}),
             .scratch = add({.ir = parameters.scratch}),
             .first = add({.ir = parameters.first}),
-            .bound = add({.ir = parameters.bound})};
+            .bound = add({.ir = parameters.bound}),
+            .thread = add(
+                {.ir = parameters.thread != nullptr ? parameters.thread : builder_.getInt64(0)})};
   }
 
   llvm::Function& finish() {
@@ -85,10 +88,19 @@ class IrEmitter final : public Emitter {
     return is_varying(condition) ? add({model_->any(varying(condition)), DType::Bool}) : condition;
   }
 
-  Value load_pointer(Value pointer) override {
-    llvm::Value* loaded = builder_.CreateLoad(global_pointer_, uniform(pointer));
-    mark_if_record(loaded, pointer);
-    return add({.ir = loaded});
+  Value to_pointer(Value address) override {
+    return add({.ir = builder_.CreateIntToPtr(uniform(address), global_pointer_)});
+  }
+
+  Value to_address(Value pointer) override {
+    return add({.ir = builder_.CreatePtrToInt(uniform(pointer), builder_.getInt64Ty())});
+  }
+
+  Value slot(Value number) override {
+    ensure(slots_ != nullptr, "only a GPU kernel has slots");
+    llvm::Type* word = builder_.getInt64Ty();
+    return add({.ir = builder_.CreateLoad(
+                    word, builder_.CreateInBoundsGEP(word, slots_, uniform(number)))});
   }
 
   Value advance(Value pointer, Value elements, DType dtype) override {
@@ -105,11 +117,28 @@ class IrEmitter final : public Emitter {
 
   void store(Value pointer, Value value, const Lanes& lanes) override {
     ensure(!item(pointer).into_records, "a kernel does not write to its records");
-    llvm::Value* stored = shaped(value, lanes.kind != Lanes::Kind::Uniform);
-    if (dtype(value) == DType::Bool) {
-      stored = builder_.CreateZExt(stored, stored->getType()->getWithNewBitWidth(8));
+    model_->store(place(pointer, dtype(value), lanes),
+                  as_stored(value, lanes.kind != Lanes::Kind::Uniform));
+  }
+
+  std::vector<Value> load_run(Value pointer, DType dtype, unsigned count) override {
+    llvm::Value* run = model_->load(run_place(pointer, dtype, count));
+    std::vector<Value> values;
+    for (unsigned i = 0; i < count; ++i) {
+      llvm::Value* element = builder_.CreateExtractElement(run, i);
+      values.push_back(
+          add({dtype == DType::Bool ? builder_.CreateIsNotNull(element) : element, dtype, true}));
     }
-    model_->store(place(pointer, dtype(value), lanes), stored);
+    return values;
+  }
+
+  void store_run(Value pointer, std::span<const Value> values) override {
+    const Place run = run_place(pointer, dtype(values[0]), static_cast<unsigned>(values.size()));
+    llvm::Value* stored = llvm::PoisonValue::get(run.element);
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      stored = builder_.CreateInsertElement(stored, as_stored(values[i], true), i);
+    }
+    model_->store(run, stored);
   }
 
   void prefetch(Value pointer) override { model_->prefetch(uniform(pointer)); }
@@ -228,6 +257,19 @@ class IrEmitter final : public Emitter {
     return place;
   }
 
+  Place run_place(Value pointer, DType dtype, unsigned count) {
+    ensure(slots_ != nullptr, "only a GPU kernel has runs");
+    return {.kind = Lanes::Kind::Contiguous,
+            .pointer = uniform(pointer),
+            .element = llvm::FixedVectorType::get(memory_type(dtype), count)};
+  }
+
+  llvm::Value* as_stored(Value value, bool varies) {
+    llvm::Value* stored = shaped(value, varies);
+    if (dtype(value) != DType::Bool) return stored;
+    return builder_.CreateZExt(stored, stored->getType()->getWithNewBitWidth(8));
+  }
+
   /// Records never change during a launch. Saying so gives a GPU its scalar and read-only loads.
   void mark_if_record(llvm::Value* loaded, Value pointer) {
     auto* load = llvm::dyn_cast<llvm::LoadInst>(loaded);
@@ -257,6 +299,7 @@ class IrEmitter final : public Emitter {
   IrBuilder builder_;
   std::unique_ptr<LaneModel> model_;
   llvm::Type* global_pointer_ = nullptr;
+  llvm::Value* slots_ = nullptr;
   std::vector<Item> values_;
   std::vector<Item> variables_;
   std::vector<Region> open_;

@@ -1,5 +1,5 @@
 // What differs between a CPU, whose lanes are those of a vector, and a GPU, whose lanes are the
-// threads of a wave. The rest of the LLVM emitter is the same for both.
+// threads of a block. The rest of the LLVM emitter is the same for both.
 #pragma once
 
 #include <llvm/IR/IRBuilder.h>
@@ -20,17 +20,21 @@ struct Parameters {
   llvm::Value* scratch;
   llvm::Value* first;
   llvm::Value* bound;
+  llvm::Value* thread = nullptr;  ///< Null on a CPU, as is `slots`.
+  llvm::Value* slots = nullptr;   ///< A pointer to them.
 };
 
 /// The memory of one load or store.
 struct Place {
   Lanes::Kind kind;
   llvm::Value* pointer;
-  llvm::Type* element;            ///< A whole number of bytes.
+  llvm::Type* element;            ///< A whole number of bytes; for a run, a vector of them.
   llvm::Value* stride = nullptr;  ///< In elements, if the kind is Strided.
   llvm::Value* mask = nullptr;    ///< Varying unless the kind is Uniform.
 
-  [[nodiscard]] unsigned element_bytes() const { return element->getScalarSizeInBits() / 8; }
+  [[nodiscard]] unsigned element_bytes() const {
+    return static_cast<unsigned>(element->getPrimitiveSizeInBits().getFixedValue() / 8);
+  }
   [[nodiscard]] llvm::Align alignment() const { return llvm::Align(element_bytes()); }
 };
 

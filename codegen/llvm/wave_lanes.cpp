@@ -1,6 +1,7 @@
-// Lanes on a GPU: the threads of the one wave in a block. NVIDIA and AMD differ only in the two
+// Lanes on a GPU: the threads of a block. NVIDIA and AMD differ only in the two
 // rows of intrinsics below.
 
+#include <llvm/Config/llvm-config.h>
 #include <llvm/IR/IntrinsicsAMDGPU.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
@@ -8,6 +9,7 @@
 #include <string>
 
 #include "codegen/llvm/lane_model.hpp"
+#include "ir/kernel.hpp"
 #include "support/error.hpp"
 
 namespace hotfuse::codegen {
@@ -24,50 +26,45 @@ struct Vendor {
   llvm::CallingConv::ID convention;
   intrinsic::ID thread_index;
   intrinsic::ID block_index;
-  void (*describe)(llvm::Function& kernel, unsigned wave);
+  unsigned parameter_memory;
+  llvm::Attribute::AttrKind by_value;  ///< How a struct is passed through that memory.
+  void (*describe)(llvm::Function& kernel);
   llvm::Value* (*exchange)(IrBuilder&, llvm::Value* word, llvm::Value* lane, unsigned distance);
-  llvm::Value* (*first_lane)(IrBuilder&, llvm::Value* word);
-  llvm::Value* (*any)(IrBuilder&, llvm::Value* condition, unsigned wave);
   void (*barrier)(IrBuilder&);
 };
-
-llvm::Value* whole_warp(IrBuilder& builder) { return builder.getInt32(0xffffffff); }
-
-llvm::Value* shuffle_warp(IrBuilder& builder, intrinsic::ID mode, llvm::Value* word, unsigned by) {
-  llvm::Value* last_lane = builder.getInt32(31);
-  return builder.CreateIntrinsic(word->getType(), mode,
-                                 {whole_warp(builder), word, builder.getInt32(by), last_lane});
-}
 
 constexpr Vendor kNvidia = {
     .convention = llvm::CallingConv::PTX_Kernel,
     .thread_index = intrinsic::nvvm_read_ptx_sreg_tid_x,
     .block_index = intrinsic::nvvm_read_ptx_sreg_ctaid_x,
-    .describe = [](llvm::Function& kernel,
-                   unsigned wave) { kernel.addFnAttr("nvvm.maxntid", std::to_string(wave)); },
-    .exchange =
-        [](IrBuilder& builder, llvm::Value* word, llvm::Value* /*lane*/, unsigned distance) {
-          return shuffle_warp(builder, intrinsic::nvvm_shfl_sync_bfly_i32, word, distance);
+    .parameter_memory = 0,
+    .by_value = llvm::Attribute::ByVal,
+    .describe =
+        [](llvm::Function& kernel) {
+          kernel.addFnAttr("nvvm.maxntid", std::to_string(ir::kBlockThreads));
         },
-    .first_lane =
-        [](IrBuilder& builder, llvm::Value* word) {
-          return shuffle_warp(builder, intrinsic::nvvm_shfl_sync_idx_i32, word, 0);
-        },
-    .any = [](IrBuilder& builder, llvm::Value* condition, unsigned /*wave*/) -> llvm::Value* {
-      return builder.CreateIntrinsic(builder.getInt1Ty(), intrinsic::nvvm_vote_any_sync,
-                                     {whole_warp(builder), condition});
+    .exchange = [](IrBuilder& builder, llvm::Value* word, llvm::Value* /*lane*/,
+                   unsigned distance) -> llvm::Value* {
+      llvm::Value* whole_warp = builder.getInt32(0xffffffff);
+      llvm::Value* last_lane = builder.getInt32(31);
+      return builder.CreateIntrinsic(word->getType(), intrinsic::nvvm_shfl_sync_bfly_i32,
+                                     {whole_warp, word, builder.getInt32(distance), last_lane});
     },
     .barrier =
         [](IrBuilder& builder) {
-          builder.CreateIntrinsic(builder.getVoidTy(), intrinsic::nvvm_bar_warp_sync,
-                                  {whole_warp(builder)});
+#if LLVM_VERSION_MAJOR >= 21
+          builder.CreateIntrinsic(builder.getVoidTy(), intrinsic::nvvm_barrier_cta_sync_aligned_all,
+                                  {builder.getInt32(0)});
+#else
+          builder.CreateIntrinsic(builder.getVoidTy(), intrinsic::nvvm_barrier0, {});
+#endif
         },
 };
 
-void describe_amd_kernel(llvm::Function& kernel, unsigned wave) {
+void describe_amd_kernel(llvm::Function& kernel) {
   // ROCm before 6.3 cannot load version 6, which is LLVM's default.
   kernel.getParent()->addModuleFlag(llvm::Module::Error, "amdhsa_code_object_version", 500);
-  kernel.addFnAttr("amdgpu-flat-work-group-size", fmt::format("{0},{0}", wave));
+  kernel.addFnAttr("amdgpu-flat-work-group-size", fmt::format("{0},{0}", ir::kBlockThreads));
   kernel.addFnAttr("uniform-work-group-size", "true");
   // The middle end would infer these. Without them a launch sets up a heap, a queue and more.
   for (const char* unused :
@@ -82,6 +79,8 @@ constexpr Vendor kAmd = {
     .convention = llvm::CallingConv::AMDGPU_KERNEL,
     .thread_index = intrinsic::amdgcn_workitem_id_x,
     .block_index = intrinsic::amdgcn_workgroup_id_x,
+    .parameter_memory = 4,
+    .by_value = llvm::Attribute::ByRef,
     .describe = describe_amd_kernel,
     .exchange = [](IrBuilder& builder, llvm::Value* word, llvm::Value* lane,
                    unsigned distance) -> llvm::Value* {
@@ -89,19 +88,11 @@ constexpr Vendor kAmd = {
       return builder.CreateIntrinsic(word->getType(), intrinsic::amdgcn_ds_bpermute,
                                      {source_byte, word});
     },
-    .first_lane = [](IrBuilder& builder, llvm::Value* word) -> llvm::Value* {
-      return builder.CreateIntrinsic(word->getType(), intrinsic::amdgcn_readfirstlane, {word});
-    },
-    .any =
-        [](IrBuilder& builder, llvm::Value* condition, unsigned wave) {
-          return builder.CreateIsNotNull(builder.CreateIntrinsic(
-              builder.getIntNTy(wave), intrinsic::amdgcn_ballot, {condition}));
-        },
     .barrier =
         [](IrBuilder& builder) {
           const auto scope = builder.getContext().getOrInsertSyncScopeID("workgroup");
           builder.CreateFence(llvm::AtomicOrdering::Release, scope);
-          builder.CreateIntrinsic(builder.getVoidTy(), intrinsic::amdgcn_wave_barrier, {});
+          builder.CreateIntrinsic(builder.getVoidTy(), intrinsic::amdgcn_s_barrier, {});
           builder.CreateFence(llvm::AtomicOrdering::Acquire, scope);
         },
 };
@@ -116,12 +107,17 @@ class WaveLanes final : public LaneModel {
   Parameters begin(llvm::Module& module, std::string_view name) override {
     llvm::Type* word = builder_.getInt64Ty();
     auto* kernel = llvm::Function::Create(
-        llvm::FunctionType::get(builder_.getVoidTy(), {builder_.getPtrTy(kGlobalMemory), word},
-                                false),
+        llvm::FunctionType::get(
+            builder_.getVoidTy(),
+            {builder_.getPtrTy(kGlobalMemory), word, builder_.getPtrTy(vendor_.parameter_memory)},
+            false),
         llvm::Function::ExternalLinkage, name, module);
     kernel->setCallingConv(vendor_.convention);
     kernel->setConvergent();
-    vendor_.describe(*kernel, wave_);
+    kernel->addParamAttr(2, llvm::Attribute::get(module.getContext(), vendor_.by_value,
+                                                 llvm::ArrayType::get(word, ir::kSlots)));
+    kernel->addParamAttr(2, llvm::Attribute::getWithAlignment(module.getContext(), llvm::Align(8)));
+    vendor_.describe(*kernel);
 
     // An external array of no size is the block's dynamic shared memory.
     auto* scratch = new llvm::GlobalVariable(
@@ -131,37 +127,39 @@ class WaveLanes final : public LaneModel {
     scratch->setAlignment(llvm::Align(16));
 
     builder_.SetInsertPoint(llvm::BasicBlock::Create(module.getContext(), "entry", kernel));
-    lane_ = builder_.CreateIntrinsic(builder_.getInt32Ty(), vendor_.thread_index, {});
+    thread_ = builder_.CreateIntrinsic(builder_.getInt32Ty(), vendor_.thread_index, {});
     llvm::Value* block = builder_.CreateIntrinsic(builder_.getInt32Ty(), vendor_.block_index, {});
     return {.records = kernel->getArg(0),
             .scratch = scratch,
             .first = builder_.CreateZExt(block, word),
-            .bound = kernel->getArg(1)};
+            .bound = kernel->getArg(1),
+            .thread = builder_.CreateZExt(thread_, word),
+            .slots = kernel->getArg(2)};
   }
 
-  void set_lanes(unsigned lanes) override { ensure(lanes == wave_, "a GPU's lanes are its wave"); }
+  void set_lanes(unsigned lanes) override {
+    ensure(lanes <= ir::kBlockThreads, "a GPU's lanes are threads of one block");
+    lane_ = builder_.CreateAnd(thread_, lanes - 1);
+  }
 
   llvm::Value* spread(llvm::Value* uniform) override { return uniform; }
   llvm::Value* lane_index() override { return lane_; }
 
   llvm::Value* exchange(llvm::Value* value, unsigned distance) override {
-    ensure(distance < wave_, "an exchange stays within the lanes");
+    ensure(distance < wave_, "an exchange stays within a wave");
+    llvm::Value* place_in_wave = builder_.CreateAnd(thread_, wave_ - 1);
     return by_words(value, [&](llvm::Value* word) {
-      return vendor_.exchange(builder_, word, lane_, distance);
+      return vendor_.exchange(builder_, word, place_in_wave, distance);
     });
   }
 
-  llvm::Value* first_lane(llvm::Value* value) override {
-    return by_words(value, [&](llvm::Value* word) { return vendor_.first_lane(builder_, word); });
-  }
-
-  llvm::Value* any(llvm::Value* condition) override {
-    return vendor_.any(builder_, condition, wave_);
-  }
+  llvm::Value* first_lane(llvm::Value* value) override { return value; }
+  llvm::Value* any(llvm::Value* condition) override { return condition; }
 
   llvm::Value* load(const Place& place) override {
     llvm::Value* pointer = lane_pointer(place);
-    if (place.mask == nullptr) return builder_.CreateLoad(place.element, pointer);
+    if (place.mask == nullptr)
+      return builder_.CreateAlignedLoad(place.element, pointer, place.alignment());
     llvm::BasicBlock* before = builder_.GetInsertBlock();
     llvm::LoadInst* loaded = nullptr;
     only_where(place.mask, [&] { loaded = builder_.CreateLoad(place.element, pointer); });
@@ -173,17 +171,10 @@ class WaveLanes final : public LaneModel {
 
   void store(const Place& place, llvm::Value* value) override {
     llvm::Value* pointer = lane_pointer(place);
-    llvm::Value* mask = place.mask;
-    if (place.kind == Lanes::Kind::Uniform) {
-      // Threads may drift apart, and one that is behind may still have to read the old value.
-      barrier();
-      llvm::Value* is_first = builder_.CreateIsNull(lane_);
-      mask = mask == nullptr ? is_first : builder_.CreateAnd(mask, is_first);
-    }
-    if (mask == nullptr) {
-      builder_.CreateStore(value, pointer);
+    if (place.mask == nullptr) {
+      builder_.CreateAlignedStore(value, pointer, place.alignment());
     } else {
-      only_where(mask, [&] { builder_.CreateStore(value, pointer); });
+      only_where(place.mask, [&] { builder_.CreateStore(value, pointer); });
     }
   }
 
@@ -230,6 +221,7 @@ class WaveLanes final : public LaneModel {
   IrBuilder& builder_;
   const Vendor& vendor_;
   unsigned wave_;
+  llvm::Value* thread_ = nullptr;
   llvm::Value* lane_ = nullptr;
 };
 

@@ -120,6 +120,7 @@ class Inliner {
     const Context& context = contexts_[at.context];
     Read wanted{.dtype = node.dtype, .is_uniform = context.is_uniform};
     if (const std::optional<Leaf> leaf = find_leaf_(at.node)) {
+      wanted.kind = leaf->by_value ? Port::Kind::Passed : Port::Kind::Load;
       wanted.buffer = leaf->buffer;
       wanted.guards = context.guards;
       if (leaf->strides.empty()) {

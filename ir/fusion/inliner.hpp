@@ -11,6 +11,7 @@ namespace hotfuse::ir {
 struct Leaf {
   BufferId buffer;
   Ints strides;  ///< Along the node's axes; empty if it is dense.
+  bool by_value = false;
 };
 
 using FindLeaf = std::function<std::optional<Leaf>(NodeId node)>;

@@ -98,8 +98,10 @@ class Cutter {
     for (const NodeId output : graph_.outputs()) {
       const NodeId id = stored_output(graph_, output);
       const Node node = graph_[id];
-      result_.outputs.push_back(node.op == Op::Input ? static_cast<BufferId>(node.attributes[0])
-                                                     : store(id, reason::kOutput));
+      const auto input = node.op == Op::Input ? static_cast<std::size_t>(node.attributes[0]) : 0;
+      const bool is_passed_on = node.op == Op::Input && !layouts_[input].by_value;
+      result_.outputs.push_back(is_passed_on ? static_cast<BufferId>(input)
+                                             : store(id, reason::kOutput));
     }
     for (std::size_t i = graph_.size(); i-- > 0;) {
       const auto id = static_cast<NodeId>(i);
@@ -129,9 +131,12 @@ class Cutter {
 
   std::optional<Leaf> find_leaf(NodeId id, bool computed_here) {
     const Node node = graph_[id];
-    if (node.op == Op::Input && (computed_here || !stored_[index(id)])) {
+    if (node.op == Op::Input) {
       const auto input = static_cast<std::size_t>(node.attributes[0]);
-      return Leaf{static_cast<BufferId>(input), layouts_[input].strides};
+      const InputLayout& layout = layouts_[input];
+      if (computed_here || layout.by_value || !stored_[index(id)]) {
+        return Leaf{static_cast<BufferId>(input), layout.strides, layout.by_value};
+      }
     }
     const Placement& placement = placements_[index(id)];
     if (computed_here || placement.inlined) return std::nullopt;

@@ -20,7 +20,4 @@ Tiles choose_tiles(const Pieces& pieces, const Draft& draft, const Machine& mach
 void choose_lanes(const Pieces& pieces, const DraftStage& draft, std::size_t parallel_axes,
                   const Machine& machine, Stage& stage);
 
-/// The most scratch that a tile may use.
-std::int64_t scratch_limit(const Machine& machine);
-
 }  // namespace hotfuse::ir

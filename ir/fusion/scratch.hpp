@@ -12,9 +12,13 @@ struct ScratchPlan {
   std::int64_t bytes = 0;
 };
 
-/// Rewrites the accesses of the buffers that it moves. One that would not fit within `limit` stays
+/// Rewrites the accesses of the buffers that it moves. One that would not fit stays
 /// in memory, which is as correct, since one tile both writes and reads each element.
 ScratchPlan plan_scratch(const Pieces& pieces, const std::vector<bool>& escapes, Draft& draft,
-                         std::int64_t tile_size, std::int64_t limit);
+                         std::int64_t tile_size, const Machine& machine);
+
+/// Makes the first stage that reads a tile's rows of a tensor store them for the later ones, in new
+/// buffers, as far as they fit in scratch.
+void keep_reread_rows(Pieces& pieces, Draft& draft, std::int64_t tile_size, const Machine& machine);
 
 }  // namespace hotfuse::ir

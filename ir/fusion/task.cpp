@@ -20,8 +20,9 @@ std::size_t find_or_add(std::vector<T>& items, const T& item) {
 /// Turns one stage's numbers into words of the record.
 class StageEncoder {
  public:
-  StageEncoder(const Pieces& pieces, const ScratchPlan& scratch, Task& task, Stage& stage)
-      : pieces_(pieces), scratch_(scratch), task_(task), stage_(stage) {}
+  StageEncoder(const Pieces& pieces, const ScratchPlan& scratch, const Machine& machine, Task& task,
+               Stage& stage)
+      : pieces_(pieces), scratch_(scratch), machine_(machine), task_(task), stage_(stage) {}
 
   void encode(DraftStage draft) {
     const std::size_t parallel_axes = task_.program.parallel_axes;
@@ -47,8 +48,8 @@ class StageEncoder {
   }
 
   /// `varies` is false for what would be the same in all lanes however many there were.
-  Affine affine(std::int64_t base, Ints strides, bool varies) {
-    Affine result{argument(base), {}};
+  Affine affine(Word base, Ints strides, bool varies) {
+    Affine result{base, {}};
     for (std::size_t axis = 0; axis < strides.size(); ++axis) {
       const bool is_lane = axis == stage_.lane_axis;
       // Along a single lane any stride serves. With 1, a tensor of one element shares the kernel
@@ -63,23 +64,25 @@ class StageEncoder {
   Access access(BufferId buffer, const Linear& at, bool varies) {
     const std::int64_t offset = at.base * pieces_[buffer].item_bytes();
     if (const auto slot = scratch_.offsets.find(buffer); slot != scratch_.offsets.end()) {
-      return {Space::Scratch, affine(slot->second + offset, at.strides, varies)};
+      return {Space::Scratch, affine(argument(slot->second + offset), at.strides, varies)};
     }
     task_.references.push_back({task_.record.size(), buffer, offset});
-    return {Space::Tensor, affine(0, at.strides, varies)};
+    const Word base = argument(0);
+    if (machine_.is_gpu()) argument(0);  // The address's slot.
+    return {Space::Tensor, affine(base, at.strides, varies)};
   }
 
   Port port(const Read& read) {
     Port result{.kind = read.kind, .dtype = read.dtype};
-    if (read.is_load()) {
+    if (read.is_load() || read.kind == Port::Kind::Passed) {
       result.access = access(read.buffer, read.at, !read.is_uniform);
     } else if (read.kind != Port::Kind::Inside) {
-      result.access.address = affine(read.at.base, read.at.strides, false);
+      result.access.address = affine(argument(read.at.base), read.at.strides, false);
     }
     for (const Bound& bound : read.guards) {
       const std::size_t number = find_or_add(bounds_, bound);
       if (number == stage_.guards.size()) {
-        Affine at = affine(bound.index.base, bound.index.strides, false);
+        Affine at = affine(argument(bound.index.base), bound.index.strides, false);
         stage_.guards.push_back({std::move(at), argument(bound.extent)});
       }
       result.guards.push_back(static_cast<std::uint32_t>(number));
@@ -89,6 +92,7 @@ class StageEncoder {
 
   const Pieces& pieces_;
   const ScratchPlan& scratch_;
+  const Machine& machine_;
   Task& task_;
   Stage& stage_;
   std::vector<Bound> bounds_;
@@ -150,12 +154,14 @@ Task library_task(const Piece& piece) {
           .writes = {piece.target}};
 }
 
-Task kernel_task(Pieces& pieces, const Tiling& tiling, const std::vector<bool>& escapes,
+Task kernel_task(Pieces& pieces, const Tiling& tiling, std::vector<bool>& escapes,
                  const Machine& machine) {
   Draft draft = draft_stages(pieces, tiling, escapes);
   const Tiles tiles = choose_tiles(pieces, draft, machine);
-  const ScratchPlan scratch =
-      plan_scratch(pieces, escapes, draft, tiles.size, scratch_limit(machine));
+  // A CPU's cache does this by itself.
+  if (machine.is_gpu()) keep_reread_rows(pieces, draft, tiles.size, machine);
+  escapes.resize(pieces.buffers.size());
+  const ScratchPlan scratch = plan_scratch(pieces, escapes, draft, tiles.size, machine);
 
   Task task{.groups = tiles.groups(), .scratch_bytes = scratch.bytes};
   list_buffers(pieces, draft, scratch, task);
@@ -173,7 +179,7 @@ Task kernel_task(Pieces& pieces, const Tiling& tiling, const std::vector<bool>& 
     coalesce_inner_axes(each, draft.parallel.size());
     Stage& stage = task.program.stages.emplace_back();
     choose_lanes(pieces, each, draft.parallel.size(), machine, stage);
-    StageEncoder(pieces, scratch, task, stage).encode(std::move(each));
+    StageEncoder(pieces, scratch, machine, task, stage).encode(std::move(each));
   }
   return task;
 }

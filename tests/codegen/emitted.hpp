@@ -30,7 +30,8 @@ struct Writer {
     return emitter.load(at(entry.records, index, DType::Int64), DType::Int64, {});
   }
   [[nodiscard]] Value pointer(int index) const {
-    return emitter.load_pointer(at(entry.records, index, DType::Int64));
+    return emitter.to_pointer(
+        emitter.load(at(entry.records, index, DType::Int64), DType::Int64, {}));
   }
   [[nodiscard]] Value apply(ir::Op op, DType dtype, std::initializer_list<Value> operands) const {
     return emitter.apply(op, dtype, {operands.begin(), operands.size()});
