@@ -1,6 +1,7 @@
 hotfuse_layer(codegen USES ir)
 
 add_subdirectory(llvm)
+add_subdirectory(vendor)
 add_subdirectory(worker)
 
 string(REGEX MATCH "^[0-9]+" llvm_major ${HOTFUSE_LLVM_VERSION})

@@ -1,7 +1,7 @@
 // What the library and its compiler worker say to each other, over a stream socket.
 //
-// The library sends Identify or Compile. The worker answers either with Accepted, before it looks
-// at the payload, and a Compile then with Done or Failed. So a worker that ends before Accepted
+// The library sends Identify or Compile. The worker answers either with Accepted, before it acts
+// on the payload, and a Compile then with Done or Failed. So a worker that ends before Accepted
 // never began the work. The frame's header and Accepted stay the same in every build, so that a
 // worker of another build is recognised. All else may change, since such a worker is refused.
 #pragma once

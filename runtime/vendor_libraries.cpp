@@ -11,6 +11,7 @@
 
 #include "codegen/gpu_target.hpp"
 #include "hotfuse/options.hpp"
+#include "runtime/compiler.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
 
@@ -53,11 +54,11 @@ std::string_view variable(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-/// The best first. Early ROCm 5 has hipRTC only inside the HIP library.
+/// The best first.
 Names file_names(VendorTool tool) {
   if (tool == VendorTool::Nvrtc) return {"libnvrtc.so.13", "libnvrtc.so.12"};
   if (tool == VendorTool::NvJitLink) return {"libnvJitLink.so.13", "libnvJitLink.so.12"};
-  return {"libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so.5", "libamdhip64.so.5"};
+  return {"libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so.5"};
 }
 
 /// The loader's cache holds whole paths as C strings, in each of its formats.
@@ -129,7 +130,11 @@ std::optional<VendorLibrary> look_for(VendorTool tool, const Target& target) {
   if (target.family == Family::Nvidia && codegen::capability(target) < kOldestOfCuda13) {
     if (auto older = first_of({files.back()}, folders)) return older;
   }
-  return first_of(files, folders);
+  if (auto library = first_of(files, folders); library || tool != VendorTool::Hiprtc)
+    return library;
+  // Early ROCm 5 has hipRTC only inside the HIP library.
+  const Names runtime = {"libamdhip64.so.5"};
+  return first_of(runtime, folders_to_search(search, runtime));
 }
 
 }  // namespace
@@ -148,6 +153,16 @@ VendorLibrary find_vendor_library(VendorTool tool, const Target& target) {
        "is elsewhere, set {} to its path",
        search.name, files, search.root_variables.front(), search.usual_root, search.advice,
        search.override_variable);
+}
+
+std::string describe_vendor_library(VendorTool tool) {
+  const Target& target = codegen::find_target(tool == VendorTool::Hiprtc ? "gfx906" : "sm_90");
+  const VendorLibrary library = find_vendor_library(tool, target);
+  codegen::Request request{
+      .name = "(none)", .target = std::string(target.name), .output = Output::Version};
+  (tool == VendorTool::NvJitLink ? request.toolchain.assembler : request.toolchain.compiler) =
+      library;
+  return fmt::format("{}, at {}", compile(request).bytes, library.path);
 }
 
 codegen::Toolchain toolchain_for(const Target& target, Output output) {

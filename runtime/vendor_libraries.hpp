@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "codegen/request.hpp"
 #include "codegen/target.hpp"
@@ -14,6 +15,9 @@ enum class VendorTool : std::uint8_t { Nvrtc, NvJitLink, Hiprtc };
 /// Where several versions are installed, prefers one that knows `target`. If there is none, the
 /// Compile error says how to get it.
 codegen::VendorLibrary find_vendor_library(VendorTool tool, const codegen::Target& target);
+
+/// Has a worker load the library, and gives its version and path. Throws why it is not usable.
+std::string describe_vendor_library(VendorTool tool);
 
 /// What makes `output` for `target` under the current options.
 codegen::Toolchain toolchain_for(const codegen::Target& target,

@@ -16,8 +16,8 @@
 #include <exception>
 
 #include "codegen/llvm/compile.hpp"
-#include "codegen/lower.hpp"
 #include "codegen/protocol.hpp"
+#include "codegen/worker/answer.hpp"
 #include "support/error.hpp"
 
 namespace hotfuse::codegen {
@@ -59,23 +59,17 @@ void end_with_parent() {
   fcntl(kSocket, F_SETFL, fcntl(kSocket, F_GETFL) | O_ASYNC);
 }
 
-Code compile(std::string_view payload) {
-  const std::optional<Request> request = decode_request(payload);
-  if (!request) fail(ErrorKind::Compile, "the request is malformed");
-  const Target& target = find_target(request->target);
-  const ir::Kernel kernel = ir::deserialize_kernel(request->kernel);
-  return compile_with_llvm(target, request->arithmetic, request->output, [&](Emitter& emitter) {
-    lower(kernel, target.machine, request->arithmetic, emitter);
-  });
-}
-
 void serve(int idle_milliseconds) {
   Frame frame;
   while (receive_frame(kSocket, frame, Deadline::after(idle_milliseconds)) == Transfer::Complete) {
+    const std::optional<Request> request = decode_request(frame.payload);
+    // The library takes this for the end of an idle worker, and starts a fresh one.
+    if (request && !adopt_toolchain(*request)) return;
     reply(Message::Accepted, build_id());
     if (frame.message != Message::Compile) continue;
     try {
-      reply(Message::Done, encode(compile(frame.payload)));
+      if (!request) fail(ErrorKind::Compile, "the request is malformed");
+      reply(Message::Done, encode(answer(*request)));
     } catch (const std::exception& error) {
       reply(Message::Failed, error.what());
     }

@@ -15,6 +15,7 @@
 #include "runtime/compiler.hpp"
 #include "runtime/kernel_store.hpp"
 #include "runtime/thread_pool.hpp"
+#include "runtime/vendor_libraries.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
 #include "support/options.hpp"
@@ -107,7 +108,14 @@ bool doctor() {
   const bool has_cpu = report("cpu", describe_cpu);
   report("threads", [] { return std::to_string(runtime::thread_count()); });
   const bool compiles = report("compiler", describe_compiler);
-  if (compiles) report("compiles for", describe_targets);
+  if (compiles) {
+    report("compiles for", describe_targets);
+    // A GPU runs without these.
+    report("nvrtc", [] { return runtime::describe_vendor_library(runtime::VendorTool::Nvrtc); });
+    report("nvjitlink",
+           [] { return runtime::describe_vendor_library(runtime::VendorTool::NvJitLink); });
+    report("hiprtc", [] { return runtime::describe_vendor_library(runtime::VendorTool::Hiprtc); });
+  }
   // Programs run without these two, only more slowly.
   report("blas", runtime::describe_blas);
   report("cache", describe_cache);

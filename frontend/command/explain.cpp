@@ -12,6 +12,7 @@
 #include "runtime/blas.hpp"
 #include "runtime/compiler.hpp"
 #include "runtime/kernel_store.hpp"
+#include "runtime/vendor_libraries.hpp"
 #include "support/options.hpp"
 
 namespace hotfuse::command {
@@ -88,16 +89,27 @@ class Explainer {
     }
   }
 
-  void show_code(Output output) const {
+  /// hipRTC gives no assembly, so its source stands for it.
+  void show_code() const {
+    if (is_vendor_compiled() && target_.family == Family::Amd)
+      return show("Source", Output::Source);
+    show("Code", Output::Assembly);
+  }
+
+  void show(std::string_view title, Output output) const {
     const std::vector<std::string> texts = compile(output);
     for (std::size_t i = 0; i < texts.size(); ++i) {
-      fmt::print("\n# {} of kernel {}, for {}\n{}", output == Output::LlvmIr ? "LLVM IR" : "Code",
-                 i, target_.name, texts[i]);
+      fmt::print("\n# {} of kernel {}, for {}\n{}", title, i, target_.name, texts[i]);
     }
   }
 
   void write_code(const std::string& folder) const {
     prepare_folder(folder);
+    if (is_vendor_compiled()) {
+      const bool is_amd = target_.family == Family::Amd;
+      write(folder, is_amd ? "hip" : "cu", Output::Source);
+      return write(folder, is_amd ? "hsaco" : "ptx", Output::Code);
+    }
     write(folder, "ll", Output::LlvmIr);
     if (target_.family == Family::Nvidia) return write(folder, "ptx", Output::Code);
     write(folder, "s", Output::Assembly);
@@ -105,6 +117,10 @@ class Explainer {
   }
 
  private:
+  [[nodiscard]] bool is_vendor_compiled() const {
+    return target_.machine.is_gpu() && options().gpu_compiler == GpuCompiler::Vendor;
+  }
+
   [[nodiscard]] std::string describe(const ir::Launch& launch) const {
     if (const auto* gemm = std::get_if<ir::GemmLaunch>(&launch)) {
       return fmt::format("library product, {} ({}, {}) @ ({}, {}){}", name(gemm->dtype), gemm->m,
@@ -136,10 +152,11 @@ class Explainer {
   }
 
   [[nodiscard]] std::vector<std::string> compile(Output output) const {
+    const codegen::Toolchain tools{.compiler = runtime::toolchain_for(target_, output).compiler};
     std::vector<codegen::Request> requests;
     for (const ir::Kernel& kernel : plan_.kernels) {
       requests.push_back(
-          codegen::make_request(kernel, target_, runtime::arithmetic_for(target_), output));
+          codegen::make_request(kernel, target_, runtime::arithmetic_for(target_), output, tools));
     }
     std::vector<std::string> codes;
     for (runtime::CompileResult& result : runtime::compile_all(requests)) {
@@ -184,8 +201,9 @@ void explain(const ExplainOptions& options) {
   if (shows("graph")) explainer.show_graph();
   if (shows("launches")) explainer.show_launches();
   if (shows("kernels")) explainer.show_kernels();
-  if (shows("llvm")) explainer.show_code(Output::LlvmIr);
-  if (shows("code")) explainer.show_code(Output::Assembly);
+  if (shows("llvm")) explainer.show("LLVM IR", Output::LlvmIr);
+  if (shows("source")) explainer.show("Source", Output::Source);
+  if (shows("code")) explainer.show_code();
   if (!options.output.empty()) explainer.write_code(options.output);
 }
 

@@ -75,7 +75,7 @@ void add_explain(CLI::App& app, ExplainOptions& options) {
       ->type_name("PARTS")
       ->delimiter(',')
       ->allow_extra_args(false)
-      ->check(CLI::IsMember({"graph", "launches", "kernels", "code", "llvm"}));
+      ->check(CLI::IsMember({"graph", "launches", "kernels", "code", "llvm", "source"}));
   add_folder(command, "--output", options.output,
              "Write each kernel's code, as text and as binary");
   command.callback([&] { explain(options); });

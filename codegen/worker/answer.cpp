@@ -1,0 +1,59 @@
+#include "codegen/worker/answer.hpp"
+
+#include "codegen/llvm/compile.hpp"
+#include "codegen/lower.hpp"
+#include "codegen/source/source_emitter.hpp"
+#include "codegen/vendor/compile.hpp"
+#include "support/error.hpp"
+
+namespace hotfuse::codegen {
+namespace {
+
+std::string version_of(const Toolchain& tools, const Target& target) {
+  if (tools.compiler.path.empty()) return nvjitlink_version(tools.assembler);
+  return (target.family == Family::Amd ? hiprtc_version : nvrtc_version)(tools.compiler);
+}
+
+Code compile(const Request& request, const Target& target) {
+  const ir::Kernel kernel = ir::deserialize_kernel(request.kernel);
+  const auto emit = [&](Emitter& emitter) {
+    lower(kernel, target.machine, request.arithmetic, emitter);
+  };
+  if (request.output == Output::Source) return {.bytes = emit_source(target, emit)};
+  const VendorLibrary& vendor = request.toolchain.compiler;
+  if (vendor.path.empty()) {
+    return compile_with_llvm(target, request.arithmetic, request.output, emit);
+  }
+  if (target.family == Family::Amd && request.output != Output::Code) {
+    fail(ErrorKind::Compile, "hipRTC gives no assembly; disassemble its code object");
+  }
+  const auto with_vendor = target.family == Family::Amd ? compile_with_hiprtc : compile_with_nvrtc;
+  return {.bytes = with_vendor(vendor, emit_source(target, emit), target, request.arithmetic)};
+}
+
+bool adopt(VendorLibrary& loaded, const VendorLibrary& wanted) {
+  if (loaded.path.empty()) loaded = wanted;
+  return wanted.path.empty() || loaded == wanted;
+}
+
+}  // namespace
+
+Code answer(const Request& request) {
+  const Target& target = find_target(request.target);
+  if (request.output == Output::Version) return {.bytes = version_of(request.toolchain, target)};
+  Code code = compile(request, target);
+  if (const VendorLibrary& assembler = request.toolchain.assembler; !assembler.path.empty()) {
+    code.cubin = assemble_ptx(assembler, code.bytes, target);
+  }
+  return code;
+}
+
+bool adopt_toolchain(const Request& request) {
+  static Toolchain nvidia;
+  static Toolchain amd;
+  Toolchain& loaded = request.target.starts_with("gfx") ? amd : nvidia;
+  return adopt(loaded.compiler, request.toolchain.compiler) &&
+         adopt(loaded.assembler, request.toolchain.assembler);
+}
+
+}  // namespace hotfuse::codegen
