@@ -39,10 +39,11 @@ struct Lanes {
     Uniform,     ///< All at the pointer. The value, and the mask if any, are uniform.
     Contiguous,  ///< At consecutive elements.
     Strided,     ///< `stride` elements apart.
+    Indexed,     ///< Each `stride` elements from the pointer, where that is varying. Only to load.
   };
 
   Kind kind = Kind::Uniform;
-  Value stride{};  ///< A uniform int64, of any sign and size.
+  Value stride{};  ///< An int64, of any sign and size.
   std::optional<Value>
       mask;  ///< A bool. Where it is false no memory is touched, and a load gives 0.
 };
@@ -75,6 +76,8 @@ class Emitter {
 
   /// Lane i gets the value of lane i ^ distance. On a GPU, i is the thread's index in its wave.
   virtual Value exchange(Value value, unsigned distance) = 0;
+  /// Only on a CPU: lane i gets lane sources[i] of a's lanes followed by b's.
+  virtual Value shuffle(Value a, Value b, std::span<const int> sources) = 0;
   /// Lane 0, as a uniform value. On a GPU, the thread's own value.
   virtual Value first_lane(Value value) = 0;
   /// Whether a bool holds in some lane, as a uniform value. On a GPU, the thread's own value.
@@ -110,8 +113,11 @@ class Emitter {
 
   /// for (i = from; i < to; i += step), over uniform int64 values. Returns i.
   virtual Value begin_loop(Value from, Value to, Value step) = 0;
+  /// Directly inside a loop, not inside a branch of it.
+  virtual void leave_loop_if(Value condition) = 0;
   virtual void end_loop() = 0;
   virtual void begin_if(Value condition, bool unlikely) = 0;
+  virtual void begin_else() = 0;
   virtual void end_if() = 0;
 };
 

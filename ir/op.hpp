@@ -86,12 +86,21 @@ enum class Op : std::uint8_t {
   ReduceMin,
   Matmul,  ///< (batch..., m, k) and (batch..., k, n).
 
+  // Rows chosen at run time. An array (batch..., n, rest...) and int64 indices (batch..., m) go
+  // with
+  // rows (batch..., m, rest...). An index outside [0, n) names no row. No attributes.
+  Gather,   ///< operands: the array, the indices. No row gives zeros. See also ScalarBuilder.
+  Scatter,  ///< operands: the array, the indices, the rows, in order. attributes: a ScatterMode.
+
+  Loop,  ///< Several results. See ir/loop.hpp.
+
   // Markers for derivatives. The simplifier removes them.
   StopGradient,
   Watch,   ///< Its operand, as a variable to differentiate by. attributes: a unique number.
   Custom,  ///< operands: arguments, then results. attributes: the rule, the argument count.
 
-  Result,  ///< One result of a node that has several. attributes: which.
+  /// One result of a node that has several. attributes: which. That of a Loop is no marker.
+  Result,
 };
 
 constexpr int kOpCount = static_cast<int>(Op::Result) + 1;
@@ -103,8 +112,13 @@ enum class OpClass : std::uint8_t {
   Assembly,
   Reduction,
   Contraction,
+  Indexing,
+  Control,
   Marker,
 };
+
+/// What a Scatter does with a row. Of several that are set at one index, the last stays.
+enum ScatterMode : std::uint8_t { kScatterAdd, kScatterSet };
 
 /// The dtypes that an op takes, as a set of flags.
 enum Accepts : std::uint8_t {

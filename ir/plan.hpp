@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -68,7 +69,15 @@ struct GemmLaunch {
   Address c;
 };
 
-using Launch = std::variant<KernelLaunch, GemmLaunch>;
+/// A loop whose body needs several launches. It is not counted as a launch itself.
+struct Repeat {
+  std::size_t launches = 0;  ///< How many of those that follow are its body. Loops nest.
+  std::int64_t rounds = 0;   ///< The most.
+  /// A bool that the host reads before each round. The loop ends when it is false.
+  std::optional<Address> condition;
+};
+
+using Launch = std::variant<KernelLaunch, GemmLaunch, Repeat>;
 
 /// An array that goes from one launch to another through memory.
 struct Cut {

@@ -49,6 +49,10 @@ ValueId ScalarBuilder::apply(Op op, std::span<const ValueId> operands, std::opti
   return intern(instruction);
 }
 
+ValueId ScalarBuilder::gather(ValueId first_row, ValueId at) {
+  return intern({.op = Op::Gather, .dtype = (*this)[first_row].dtype, .operands = {first_row, at}});
+}
+
 std::vector<ValueId> ScalarBuilder::append(const ScalarProgram& program,
                                            std::span<const ValueId> inputs) {
   std::vector<ValueId> renamed;

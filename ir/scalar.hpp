@@ -17,7 +17,7 @@ namespace hotfuse::ir {
 enum class ValueId : std::uint32_t {};
 constexpr std::size_t index(ValueId id) { return static_cast<std::size_t>(id); }
 
-/// An elementwise op, an Input or a Constant.
+/// An elementwise op, a Gather, an Input or a Constant.
 struct Instruction {
   Op op = Op::Constant;
   DType dtype = DType::Bool;
@@ -49,6 +49,9 @@ class ScalarBuilder {
   ValueId apply(Op op, std::initializer_list<ValueId> operands, std::optional<DType> dtype = {}) {
     return apply(op, std::span(operands.begin(), operands.size()), dtype);
   }
+
+  /// The element that is `at` rows on from an input which stands for an array's row 0.
+  ValueId gather(ValueId first_row, ValueId at);
 
   /// Adds the instructions of `program`, with these values for its inputs, and returns its results.
   std::vector<ValueId> append(const ScalarProgram& program, std::span<const ValueId> inputs);

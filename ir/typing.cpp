@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/loop.hpp"
 #include "support/error.hpp"
 
 namespace hotfuse::ir {
@@ -138,9 +139,30 @@ IntVector matmul_shape(const Node& a, const Node& b) {
   return shape;
 }
 
+Typing indexing(const Graph& graph, Op op, Nodes operands) {
+  const Node array = graph[operands[0]];
+  const Node indices = graph[operands[1]];
+  const std::size_t rank = indices.shape.size();
+  if (indices.dtype != DType::Int64 || rank == 0 || rank > array.shape.size() ||
+      !same(indices.shape.first(rank - 1), array.shape.first(rank - 1))) {
+    mismatch(op, array, indices, "the indices must be int64, with the array's batch axes");
+  }
+  IntVector rows = copy(array.shape);
+  rows[rank - 1] = indices.shape.back();
+  check_shape(info(op).name, rows);
+  if (op == Op::Gather) return {array.dtype, rows};
+  const Node given = graph[operands[2]];
+  require_same_dtype(op, array, given);
+  require(same(given.shape, rows), op, given, "shape", rows);
+  return {array.dtype, copy(array.shape)};
+}
+
 Typing marker(const Graph& graph, Op op, Nodes operands, Ints attributes) {
-  if (op == Op::Custom) return {DType::Bool, {}};
+  if (op == Op::Custom || op == Op::Loop) return {DType::Bool, {}};
   Node source = graph[operands[0]];
+  if (op == Op::Result && source.op == Op::Loop) {
+    return Loop(graph, source).result_type(static_cast<std::size_t>(attributes[0]));
+  }
   if (op == Op::Result) {
     ensure(source.op == Op::Custom, "Result reads a node with several results");
     source = graph[source.operands[static_cast<std::size_t>(source.attributes[1] + attributes[0])]];
@@ -183,6 +205,8 @@ Typing infer_type(const Graph& graph, Op op, Nodes operands, Ints attributes,
       return {first.dtype, reduced_shape(op, first, attributes)};
     case OpClass::Contraction:
       return {first.dtype, matmul_shape(first, last)};
+    case OpClass::Indexing:
+      return indexing(graph, op, operands);
     default:
       return marker(graph, op, operands, attributes);
   }

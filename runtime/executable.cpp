@@ -10,6 +10,7 @@
 #include "runtime/fp_mode.hpp"
 #include "runtime/kernel_store.hpp"
 #include "runtime/thread_pool.hpp"
+#include "runtime/walk.hpp"
 #include "support/counters.hpp"
 #include "support/error.hpp"
 #include "support/options.hpp"
@@ -146,23 +147,25 @@ void Executable::bind(const Frame& frame, std::span<const Tensor> inputs) const 
 
 void Executable::replay(const Frame& frame, int threads) const {
   const FpMode mode(flush_subnormals_);
-  for (const ir::Launch& each : plan_.launches) {
+  const auto holds = [&](ir::Address condition) { return *frame.at(condition) != std::byte{0}; };
+  const auto run = [&](std::size_t number) {
+    const ir::Launch& each = plan_.launches[number];
     if (const auto* gemm = std::get_if<ir::GemmLaunch>(&each)) {
       run_gemm(*gemm, frame.at(gemm->a.address), frame.at(gemm->b.address), frame.at(gemm->c));
-      continue;
+      return;
     }
     const auto& launch = std::get<ir::KernelLaunch>(each);
     const Table table{launch, kernels_[launch.kernel]->entry(), frame.words};
     const int wanted = threads == 1 ? 1 : std::min(threads, useful_threads(launch));
     if (wanted == 1) {
       table.run(0, launch.groups, frame.scratch(0));
-      continue;
+      return;
     }
     parallel_for(launch.groups, wanted, [&](std::int64_t begin, std::int64_t end, int thread) {
       table.run(begin, end, frame.scratch(thread));
     });
-  }
-  count(Counter::Launches, plan_.launches.size());
+  };
+  count(Counter::Launches, walk_launches(plan_, 0, plan_.launches.size(), run, holds));
 }
 
 void Executable::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) const {

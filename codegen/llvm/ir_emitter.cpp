@@ -6,6 +6,7 @@
 #include <llvm/Transforms/Utils/PromoteMemToReg.h>
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "codegen/llvm/lane_model.hpp"
@@ -78,6 +79,13 @@ class IrEmitter final : public Emitter {
   Value exchange(Value value, unsigned distance) override {
     if (!is_varying(value)) return value;
     return add({model_->exchange(varying(value), distance), dtype(value), true});
+  }
+
+  Value shuffle(Value a, Value b, std::span<const int> sources) override {
+    ensure(slots_ == nullptr, "only a CPU kernel has shuffles");
+    return add(
+        {builder_.CreateShuffleVector(varying(a), varying(b), {sources.data(), sources.size()}),
+         dtype(a), true});
   }
 
   Value first_lane(Value value) override {
@@ -180,6 +188,13 @@ class IrEmitter final : public Emitter {
     return add({.ir = loop.index});
   }
 
+  void leave_loop_if(Value condition) override {
+    ensure(!open_.empty() && open_.back().index != nullptr, "leave_loop_if leaves a loop");
+    llvm::BasicBlock* rest = append_block(builder_, "loop.rest");
+    builder_.CreateCondBr(uniform(condition), open_.back().after, rest);
+    builder_.SetInsertPoint(rest);
+  }
+
   void end_loop() override {
     ensure(!open_.empty() && open_.back().index != nullptr, "end_loop ends a loop");
     const Region& loop = open_.back();
@@ -197,6 +212,16 @@ class IrEmitter final : public Emitter {
         uniform(condition), body, open_.back().after,
         unlikely ? llvm::MDBuilder(module_.getContext()).createUnlikelyBranchWeights() : nullptr);
     builder_.SetInsertPoint(body);
+  }
+
+  /// The block where a false condition leads becomes the other branch.
+  void begin_else() override {
+    ensure(!open_.empty() && open_.back().index == nullptr, "begin_else follows a branch");
+    llvm::BasicBlock* otherwise =
+        std::exchange(open_.back().after, append_block(builder_, "if.done"));
+    builder_.CreateBr(open_.back().after);
+    otherwise->moveAfter(builder_.GetInsertBlock());
+    builder_.SetInsertPoint(otherwise);
   }
 
   void end_if() override {
@@ -253,6 +278,7 @@ class IrEmitter final : public Emitter {
     ensure(!is_half(dtype), "16-bit floats are loaded and stored as uint16");
     Place place{.kind = lanes.kind, .pointer = uniform(pointer), .element = memory_type(dtype)};
     if (lanes.kind == Lanes::Kind::Strided) place.stride = uniform(lanes.stride);
+    if (lanes.kind == Lanes::Kind::Indexed) place.stride = varying(lanes.stride);
     if (lanes.mask) place.mask = shaped(*lanes.mask, lanes.kind != Lanes::Kind::Uniform);
     return place;
   }

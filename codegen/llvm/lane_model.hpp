@@ -29,7 +29,7 @@ struct Place {
   Lanes::Kind kind;
   llvm::Value* pointer;
   llvm::Type* element;            ///< A whole number of bytes; for a run, a vector of them.
-  llvm::Value* stride = nullptr;  ///< In elements, if the kind is Strided.
+  llvm::Value* stride = nullptr;  ///< In elements, if the kind is Strided or Indexed.
   llvm::Value* mask = nullptr;    ///< Varying unless the kind is Uniform.
 
   [[nodiscard]] unsigned element_bytes() const {

@@ -93,6 +93,10 @@ class VectorLanes final : public LaneModel {
     if (is_scalar(place)) return load_lane(place, place.pointer, 0);
     llvm::Type* type = vector_of(place.element);
     llvm::Value* zeros = llvm::Constant::getNullValue(type);
+    if (place.kind == Lanes::Kind::Indexed) {
+      llvm::Value* pointers = builder_.CreateGEP(place.element, place.pointer, place.stride);
+      return builder_.CreateMaskedGather(type, pointers, place.alignment(), place.mask, zeros);
+    }
     if (place.kind == Lanes::Kind::Contiguous) {
       if (place.mask == nullptr) {
         return builder_.CreateAlignedLoad(type, place.pointer, place.alignment());

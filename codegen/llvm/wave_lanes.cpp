@@ -188,6 +188,7 @@ class WaveLanes final : public LaneModel {
     if (place.kind == Lanes::Kind::Uniform) return place.pointer;
     llvm::Value* offset = builder_.CreateZExt(lane_, builder_.getInt64Ty());
     if (place.kind == Lanes::Kind::Strided) offset = builder_.CreateMul(offset, place.stride);
+    if (place.kind == Lanes::Kind::Indexed) offset = place.stride;
     return builder_.CreateGEP(place.element, place.pointer, offset);
   }
 

@@ -127,6 +127,11 @@ class Explainer {
                          gemm->k, gemm->k, gemm->n,
                          gemm->batch.empty() ? "" : " over " + ir::format_shape(gemm->batch));
     }
+    if (const auto* repeat = std::get_if<ir::Repeat>(&launch)) {
+      return fmt::format(
+          "repeat the next {}, {}", repeat->launches,
+          repeat->condition ? "while a condition holds" : fmt::format("{} times", repeat->rounds));
+    }
     const auto& call = std::get<ir::KernelLaunch>(launch);
     return fmt::format("kernel {} ({}), {} in {}", call.kernel,
                        ir::kernel_name(plan_.kernels[call.kernel]),

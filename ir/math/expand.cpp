@@ -85,6 +85,9 @@ class Expander {
         return from_stored({context_, context_.builder.input(storage, immediate)}, dtype);
       case Op::Constant:
         return from_stored({context_, context_.builder.constant(storage, immediate)}, dtype);
+      case Op::Gather:
+        return from_stored({context_, context_.builder.gather(stored(a).id(), stored(b).id())},
+                           dtype);
       case Op::Bitcast:
         return from_stored(bitcast(stored(a), storage), dtype);
       case Op::Cast:

@@ -3,7 +3,7 @@
 // bits in every tier.
 //
 // The machine ops, on bool, integers, float32 and float64:
-//   Input, Constant, Bitcast, Neg, Not, And, Or, Xor, Add, Sub, Mul, Div, Sqrt, TruncDiv,
+//   Input, Constant, Gather, Bitcast, Neg, Not, And, Or, Xor, Add, Sub, Mul, Div, Sqrt, TruncDiv,
 //   TruncRemainder, Equal, NotEqual, Select and Rare;
 //   Less and LessEqual, but not on bool;
 //   Abs and CopySign on floats, and Max and Min on integers;
