@@ -91,6 +91,8 @@ class HOTFUSE_API Array {
 
   /// NumPy's basic indexing: `x[2]`, `x[Slice(i, i + 500)]`, `x[{ellipsis, 0, newaxis}]`.
   Array operator[](const Indices& indices) const;
+  /// The rows that an integer array names: `take(x, rows, 0)`.
+  Array operator[](const std::same_as<Array> auto& rows) const { return take_rows(rows); }
 
   /// The only element, converted as `astype` does.
   template <detail::Number Element = double>
@@ -130,6 +132,7 @@ class HOTFUSE_API Array {
   friend struct detail::Record;
 
   void hold(DType dtype, std::uint64_t bits);
+  [[nodiscard]] Array take_rows(const Array& rows) const;
   void retain() const noexcept;
   void release() const noexcept;
   void read(const char* operation, DType dtype, void* elements, std::size_t count) const;

@@ -3,6 +3,7 @@
 
 #include "hotfuse/array.hpp"
 #include "hotfuse/autodiff.hpp"
+#include "hotfuse/control.hpp"
 #include "hotfuse/elementwise.hpp"
 #include "hotfuse/jit.hpp"
 #include "hotfuse/nn.hpp"
@@ -12,3 +13,4 @@
 #include "hotfuse/options.hpp"
 #include "hotfuse/stats.hpp"
 #include "hotfuse/text.hpp"
+#include "hotfuse/vmap.hpp"

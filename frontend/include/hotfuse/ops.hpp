@@ -47,6 +47,21 @@ HOTFUSE_API Array broadcast_to(const Array& x, const Shape& shape);
 /// What `x` would be after Python's `x[indices] = value`. `value` is cast to the dtype of `x`.
 HOTFUSE_API Array slice_update(const Array& x, const Indices& indices, const Array& value);
 
+// Indices that are arrays, of any integer dtype. A negative index counts from the end. One that is
+// still out of range reads zeros and writes nothing.
+
+/// The slices at `indices`, whose axes take the place of `axis`. With no axis, `x` is flattened.
+HOTFUSE_API Array take(const Array& x, const Array& indices, std::optional<std::int64_t> axis = {});
+/// `indices` has the rank of `x`, and along the other axes the two are broadcast.
+HOTFUSE_API Array take_along_axis(const Array& x, const Array& indices, std::int64_t axis = -1);
+/// `x` with `values` added, in order, to the slices at `indices`. `values` is cast to the dtype of
+/// `x`, and broadcast to the shape of `take(x, indices, axis)`.
+HOTFUSE_API Array scatter_add(const Array& x, const Array& indices, const Array& values,
+                              std::int64_t axis = 0);
+/// As `scatter_add`, but the slices are replaced. Of several values for one index, the last stays.
+HOTFUSE_API Array scatter_set(const Array& x, const Array& indices, const Array& values,
+                              std::int64_t axis = 0);
+
 HOTFUSE_API Array concat(const std::vector<Array>& arrays, std::int64_t axis = 0);
 HOTFUSE_API Array stack(const std::vector<Array>& arrays, std::int64_t axis = 0);
 
