@@ -1,0 +1,3 @@
+hotfuse_suite(standin_hip standin_control hotfuse_runtime hotfuse_reference)
+add_dependencies(standin_hip_tests standins hotfuse-compiler)
+target_compile_definitions(standin_hip_tests PRIVATE LLVM_TOOLS="${LLVM_TOOLS_BINARY_DIR}")

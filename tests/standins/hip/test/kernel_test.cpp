@@ -1,0 +1,350 @@
+// The executor: on kernels written by hand, and on Hotfuse's own, whole and with parts removed.
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "fixture.hpp"
+#include "ir/expr.hpp"
+#include "ir/pipeline.hpp"
+#include "reference/random_graph.hpp"
+#include "runtime/compiler.hpp"
+#include "runtime/vendor_libraries.hpp"
+
+namespace hotfuse {
+namespace {
+
+using reference::Values;
+using testing::Each;
+
+class Waves : public Hip, public testing::WithParamInterface<const char*> {
+ protected:
+  Waves() { become(GetParam()); }
+
+  /// Runs `kernel_ir(body)` on 256 zeros.
+  std::vector<int> run(const std::string& body, int n = 0, Shape shape = {1, 256, 1024}) {
+    char* block = upload(std::vector(256, 0));
+    EXPECT_EQ(launch(load(assemble(kernel_ir(body), GetParam())), shape, Arguments{block, n}), 0)
+        << control.last_violation();
+    return download(block, 256);
+  }
+
+  /// Why `body` faults.
+  std::string fault_of(const std::string& body) {
+    become(GetParam());
+    run(body);
+    return status == 0 ? "no fault" : control.last_violation();
+  }
+
+  using Compile = std::function<std::string(const ir::Kernel&)>;
+
+  Compile by_worker(const codegen::Toolchain& tools = {},
+                    codegen::Output output = codegen::Output::Code) const {
+    return [=, this](const ir::Kernel& kernel) {
+      return runtime::compile(codegen::make_request(kernel, target, arithmetic, output, tools))
+          .bytes;
+    };
+  }
+
+  /// Replaces each line of the IR that holds `mark` by what `change` makes of it.
+  Compile mutated(const char* mark, std::string (*change)(const std::string&)) const {
+    return [=, this](const ir::Kernel& kernel) {
+      std::istringstream lines(by_worker({}, codegen::Output::LlvmIr)(kernel));
+      std::string text;
+      for (std::string line; std::getline(lines, line);) {
+        text += (line.find(mark) == std::string::npos ? line : change(line)) + '\n';
+      }
+      return assemble(text, GetParam());
+    };
+  }
+
+  std::vector<Values> run(const reference::Case& test, const Compile& compile);
+  void expect_as_the_reference(uint64_t seed, const Compile& compile);
+
+  const codegen::Target& target = codegen::find_target(GetParam());
+  ir::Arithmetic arithmetic = target.arithmetic;
+  const int wave = target.machine.wave;
+
+ private:
+  int64_t upload_input(const ir::Node& node, const ir::InputLayout& layout, const Values& values);
+};
+
+INSTANTIATE_TEST_SUITE_P(, Waves, testing::Values("gfx906", "gfx1100"),
+                         [](const auto& info) { return info.param; });
+
+TEST_P(Waves, LanesLeaveALoopApartWithTheirOwnValues) {
+  const std::vector<int> steps = run(R"(
+      %start = add i32 %t, 2
+      br label %loop
+    loop:
+      %x = phi i32 [%start, %entry], [%next, %joined]
+      %count = phi i32 [0, %entry], [%counted, %joined]
+      %counted = add i32 %count, 1
+      %is_odd = trunc i32 %x to i1
+      br i1 %is_odd, label %odd, label %even
+    odd:
+      %thrice = mul i32 %x, 3
+      %up = add i32 %thrice, 1
+      br label %joined
+    even:
+      %down = lshr i32 %x, 1
+      %ends = icmp eq i32 %down, 1
+      br i1 %ends, label %done, label %joined
+    joined:
+      %next = phi i32 [%up, %odd], [%down, %even]
+      br label %loop
+    done:
+      store i32 %counted, ptr addrspace(1) %own)");
+  for (int t = 0; t < 256; ++t) {
+    int count = 0;
+    for (int x = t + 2; x != 1; x = x % 2 != 0 ? 3 * x + 1 : x / 2) ++count;
+    ASSERT_EQ(steps[t], count) << "thread " << t;
+  }
+}
+
+TEST_P(Waves, PhisSwapAtOnceAndBarriersOrderEachTurnOfALoop) {
+  // Each turn, a thread takes the value of the thread 37 places on.
+  const std::vector<int> values = run(R"(
+      %far = add i32 %t, 37
+      %peer = and i32 %far, 255
+      %mine = getelementptr i32, ptr addrspace(3) @shared, i32 %t
+      %theirs = getelementptr i32, ptr addrspace(3) @shared, i32 %peer
+      br label %loop
+    loop:
+      %i = phi i32 [1, %entry], [%j, %loop]
+      %x = phi i32 [%t, %entry], [%y, %loop]
+      %a = phi i32 [1000, %entry], [%b, %loop]
+      %b = phi i32 [2000, %entry], [%a, %loop]
+      store i32 %x, ptr addrspace(3) %mine
+      call void @llvm.amdgcn.s.barrier()
+      %y = load i32, ptr addrspace(3) %theirs
+      call void @llvm.amdgcn.s.barrier()
+      %j = add i32 %i, 1
+      %goes_on = icmp slt i32 %i, %n
+      br i1 %goes_on, label %loop, label %done
+    done:
+      %sum = add i32 %y, %b
+      store i32 %sum, ptr addrspace(1) %own)",
+                                      6);
+  for (int t = 0; t < 256; ++t) ASSERT_EQ(values[t], (t + 6 * 37) % 256 + 1000) << "thread " << t;
+}
+
+TEST_P(Waves, APermuteWrapsAtTheWaveSizeOfTheCodeObject) {
+  const std::vector<int> values = run(R"(
+      %next = add i32 %t, 1
+      %byte = shl i32 %next, 2
+      %x = call i32 @llvm.amdgcn.ds.bpermute(i32 %byte, i32 %t)
+      store i32 %x, ptr addrspace(1) %own)");
+  for (int t = 0; t < 256; ++t) ASSERT_EQ(values[t], t / wave * wave + (t + 1) % wave);
+}
+
+TEST_P(Waves, TheOrderOfBlocksWavesAndLanesVaries) {
+  void* function = load(assemble(kernel_ir(R"(
+      %block = call i32 @llvm.amdgcn.workgroup.id.x()
+      %first = shl i32 %block, 8
+      %number = add i32 %first, %t
+      store i32 %number, ptr addrspace(1) %p)"),
+                                 GetParam()));
+  char* block = allocate(sizeof(int));
+  std::set<int> blocks, waves, lanes;
+  for (int i = 0; i < 100; ++i) {
+    ASSERT_EQ(launch(function, {.blocks = 3}, Arguments{block}), 0);
+    const int last = download(block, 1)[0];
+    blocks.insert(last / 256);
+    waves.insert(last % 256 / wave);
+    lanes.insert(last % wave);
+  }
+  EXPECT_EQ(blocks.size(), 3);
+  EXPECT_EQ(waves.size(), 256 / wave);
+  EXPECT_EQ(lanes.size(), 2);
+}
+
+TEST_P(Waves, CountsBytesAndUncoalescedAccesses) {
+  run(R"(%apart = shl i32 %t, 2
+      %place = getelementptr i32, ptr addrspace(1) %p, i32 %apart
+      %x = load i32, ptr addrspace(1) %place
+      store i32 %x, ptr addrspace(1) %own)",
+      0, {.threads = 64});
+  const standin::Stats stats = control.stats();
+  EXPECT_EQ(stats.bytes_read, 256);
+  EXPECT_EQ(stats.bytes_written, 256);
+  EXPECT_EQ(stats.accesses, 2 * 64 / wave);
+  EXPECT_EQ(stats.uncoalesced, 64 / wave);
+}
+
+TEST_F(Hip, RefusesUnknownInstructions) {
+  EXPECT_EQ(load(assemble(kernel_ir("%x = call i64 @llvm.amdgcn.s.memtime()"))), nullptr);
+  EXPECT_THAT(control.last_violation(), HasSubstr("unknown instruction"));
+}
+
+TEST_P(Waves, FaultsSayWhatTheKernelDid) {
+  EXPECT_THAT(fault_of(R"(%q = getelementptr i32, ptr addrspace(1) %own, i32 1
+                          store i32 0, ptr addrspace(1) %q)"),
+              HasSubstr("k: out of bounds: 4 bytes at offset 1024 of a block of 1024"));
+  EXPECT_THAT(fault_of(R"(%q = getelementptr i64, ptr addrspace(3) @shared, i32 %t
+                          store i64 0, ptr addrspace(3) %q)"),
+              HasSubstr("of 1024 bytes of shared memory"));
+  EXPECT_THAT(fault_of("%x = load <4 x i32>, ptr addrspace(1) %own, align 16"),
+              HasSubstr("misaligned"));
+  EXPECT_THAT(fault_of("%x = udiv i32 1, %t"), HasSubstr("by zero"));
+  EXPECT_THAT(fault_of(R"(%is_first = icmp eq i32 %t, 0
+                          br i1 %is_first, label %wait, label %done
+                        wait:
+                          call void @llvm.amdgcn.s.barrier()
+                          br label %done
+                        done:)"),
+              HasSubstr("only part of a wave"));
+}
+
+TEST_P(Waves, SharedMemoryIsPoisonedForEachBlock) {
+  EXPECT_THAT(run(R"(%cell = getelementptr i32, ptr addrspace(3) @shared, i32 %t
+                     %x = load i32, ptr addrspace(3) %cell
+                     store i32 5, ptr addrspace(3) %cell
+                     store i32 %x, ptr addrspace(1) %own)",
+                  0, {2, 256, 1024}),
+              Each(-1));
+}
+
+// Hotfuse's kernels
+
+/// The offset of each element, in bytes and in row-major order.
+std::vector<int64_t> offsets_of(const ir::Node& node, const ir::InputLayout& layout) {
+  const auto size = static_cast<int64_t>(itemsize(node.dtype));
+  std::vector<int64_t> offsets;
+  reference::each_offset(node.shape,
+                         layout.strides.empty() ? ir::dense_strides(node.shape) : layout.strides, 0,
+                         [&](int64_t at) { offsets.push_back(at * size); });
+  return offsets;
+}
+
+int64_t Waves::upload_input(const ir::Node& node, const ir::InputLayout& layout,
+                            const Values& values) {
+  if (values.empty()) return 0;
+  if (layout.by_value) return static_cast<int64_t>(values[0]);
+  const std::vector<int64_t> offsets = offsets_of(node, layout);
+  const auto [low, high] = std::ranges::minmax(offsets);
+  std::vector<char> bytes(high - low + itemsize(node.dtype));
+  for (size_t i = 0; i < values.size(); ++i) {
+    std::memcpy(&bytes[offsets[i] - low], &values[i], itemsize(node.dtype));
+  }
+  return reinterpret_cast<int64_t>(upload(bytes)) - low;
+}
+
+/// Every block has its exact size, and every address is absolute, in slot 0.
+std::vector<Values> Waves::run(const reference::Case& test, const Compile& compile) {
+  const ir::Graph& graph = test.graph;
+  ir::Machine machine = target.machine;
+  machine.has_blas = false;
+  ir::Plan plan = ir::make_plan(graph, test.layouts, machine);
+  std::vector<int64_t> blocks;
+  for (size_t i = 0; i < test.inputs.size(); ++i) {
+    blocks.push_back(upload_input(graph[graph.inputs()[i]], test.layouts[i], test.inputs[i]));
+  }
+  plan.allocations.push_back(plan.arena_bytes);
+  for (const int64_t size : plan.allocations) {
+    blocks.push_back(reinterpret_cast<int64_t>(allocate(size)));
+  }
+  for (const auto& [word, address] : plan.patches) {
+    plan.words[word] = blocks[address.block] + address.offset;
+    plan.words[word + 1] = 0;
+  }
+  const char* table = upload(plan.words);
+  std::vector<void*> functions;
+  for (const ir::Kernel& kernel : plan.kernels) {
+    functions.push_back(load(compile(kernel), ir::kernel_name(kernel)));
+    EXPECT_EQ(status, 0) << control.last_violation();
+  }
+  for (const ir::Launch& each : plan.launches) {
+    const auto& step = std::get<ir::KernelLaunch>(each);
+    const std::array<uint64_t, 2 + ir::kSlots> arguments = {
+        reinterpret_cast<uint64_t>(table + 8 * step.first_word), step.records};
+    const Shape shape = {static_cast<unsigned>(step.groups), ir::kBlockThreads,
+                         static_cast<unsigned>(step.scratch_bytes)};
+    EXPECT_EQ(launch(functions[step.kernel], shape, arguments), 0) << control.last_violation();
+  }
+
+  std::vector<Values> outputs;
+  for (const uint32_t block : plan.outputs) {
+    const ir::Node node = graph[graph.outputs()[outputs.size()]];
+    if (block < test.inputs.size() && !test.layouts[block].donated) {
+      outputs.push_back(test.inputs[block]);
+      continue;
+    }
+    const size_t size = itemsize(node.dtype);
+    const auto bytes = download<char>(reinterpret_cast<void*>(blocks[block]), node.size() * size);
+    Values& values = outputs.emplace_back(node.size());
+    for (size_t i = 0; i < values.size(); ++i) std::memcpy(&values[i], &bytes[i * size], size);
+  }
+  return outputs;
+}
+
+void Waves::expect_as_the_reference(uint64_t seed, const Compile& compile) {
+  become(GetParam());
+  const reference::Case test = reference::random_case(seed);
+  const std::vector<Values> outputs = run(test, compile);
+  ASSERT_EQ(control.last_violation(), "") << "seed " << seed;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const DType dtype = test.graph[test.graph.outputs()[i]].dtype;
+    EXPECT_EQ(reference::difference(dtype, outputs[i], test.outputs[i]), "")
+        << "output " << i << " of seed " << seed << "\n"
+        << reference::describe(test);
+  }
+}
+
+uint64_t seeds(uint64_t slice, uint64_t whole) {
+  const char* setting = std::getenv("HOTFUSE_TEST_FULL");
+  return setting != nullptr && std::string_view(setting) == "1" ? whole : slice;
+}
+
+TEST_P(Waves, RandomGraphsFromLlvmAgreeWithTheReference) {
+  for (uint64_t i = 0; i < seeds(10, 300); ++i) {
+    expect_as_the_reference(2 * i + wave / 64, by_worker());
+  }
+}
+
+/// `build` of one float32 input, whose elements are `value` of their numbers.
+reference::Case case_of(int64_t size, ir::Expr (*build)(ir::Expr), double (*value)(int64_t)) {
+  reference::Case test{.inputs = {{}}, .layouts = {{}}};
+  test.graph.add_output(
+      build({test.graph, test.graph.add_input(DType::Float32, ir::IntVector{size})}).id());
+  for (int64_t i = 0; i < size; ++i) {
+    test.inputs[0].push_back(bits_from_double(DType::Float32, value(i)));
+  }
+  return test;
+}
+
+double own_number(int64_t i) { return static_cast<double>(i); }
+ir::Expr sum(ir::Expr x) { return x.apply(ir::Op::ReduceSum, ir::IntVector{0}); }
+ir::Expr square(ir::Expr x) { return x * x; }
+std::string unchanged(const std::string& line) { return line; }
+
+TEST_P(Waves, CatchesARemovedBarrier) {
+  const reference::Case test = case_of(4000, sum, own_number);
+  const Values expected = {bits_from_double(DType::Float32, 3999 * 2000)};
+  const char* barrier = "call void @llvm.amdgcn.s.barrier";
+  EXPECT_EQ(run(test, mutated(barrier, unchanged))[0], expected);
+  EXPECT_NE(run(test, mutated(barrier, [](const std::string&) { return std::string(); }))[0],
+            expected);
+}
+
+TEST_P(Waves, CatchesARemovedBoundsCheck) {
+  const reference::Case test = case_of(1001, square, own_number);
+  const char* check = ", label %active";
+  EXPECT_EQ(run(test, mutated(check, unchanged)), reference::run(test.graph, test.inputs));
+  EXPECT_EQ(status, 0);
+  run(test, mutated(check, [](const std::string& line) {
+        return "br i1 true" + line.substr(line.find(','));
+      }));
+  EXPECT_EQ(status, 700);
+  EXPECT_THAT(control.last_violation(), HasSubstr("out of bounds"));
+}
+
+TEST_P(Waves, SubnormalsFollowTheKernelDescriptor) {
+  const reference::Case test = case_of(3, square, [](int64_t) { return 0x1p-70; });
+  EXPECT_THAT(run(test, by_worker())[0], Each(1 << (149 - 140)));
+  arithmetic.flush_subnormals = true;
+  EXPECT_THAT(run(test, by_worker())[0], Each(0));
+}
+
+}  // namespace
+}  // namespace hotfuse
