@@ -24,6 +24,7 @@ struct Settings {
 struct Stats {
   uint64_t kernels = 0;
   uint64_t gemms = 0;
+  uint64_t compilations = 0;   ///< Of PTX, by the driver.
   uint64_t instructions = 0;   ///< Summed over threads; 0 where nothing is interpreted.
   uint64_t bytes_read = 0;     ///< From global memory by kernels; see Access::count.
   uint64_t bytes_written = 0;  ///< To global memory by kernels.
