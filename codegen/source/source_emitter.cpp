@@ -78,6 +78,10 @@ class SourceEmitter final : public Emitter {
                    type, true});
   }
 
+  Value shuffle(Value /*a*/, Value /*b*/, std::span<const int> /*sources*/) override {
+    fail_internal("only a CPU kernel has shuffles");
+  }
+
   Value first_lane(Value value) override { return add({text(value), dtype(value)}); }
   Value any(Value condition) override { return first_lane(condition); }
 
@@ -156,11 +160,18 @@ class SourceEmitter final : public Emitter {
     return index;
   }
 
+  void leave_loop_if(Value condition) override { line("if ({}) break;", text(condition)); }
+
   void end_loop() override { close(); }
 
   void begin_if(Value condition, bool unlikely) override {
     open(unlikely ? fmt::format("if (__builtin_expect({}, 0))", text(condition))
                   : fmt::format("if ({})", text(condition)));
+  }
+
+  void begin_else() override {
+    close();
+    open("else");
   }
 
   void end_if() override { close(); }
@@ -231,6 +242,7 @@ class SourceEmitter final : public Emitter {
     if (lanes.kind == Lanes::Kind::Strided) {
       address = moved(address, fmt::format("{} * {}", lane_, text(lanes.stride)), dtype);
     }
+    if (lanes.kind == Lanes::Kind::Indexed) address = moved(address, text(lanes.stride), dtype);
     return memory(pointer, address, dtype, 1) + ".at[0]";
   }
 
