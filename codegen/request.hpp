@@ -1,6 +1,7 @@
 // What the compiler worker is asked for, and what it gives back. Nothing here needs LLVM.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -42,6 +43,8 @@ struct Request {
   ir::Arithmetic arithmetic;
   Output output = Output::Code;
   Toolchain toolchain;
+  /// A guess at the microseconds that compiling it takes, for scheduling. The worker is not told.
+  std::size_t effort = 0;
 
   bool operator==(const Request&) const = default;
 };

@@ -23,14 +23,8 @@ using codegen::Message;
 using codegen::Request;
 using codegen::Transfer;
 
-/// A rough measure of a request's compile time, in bytes of kernel.
-std::size_t effort(const Request& request) {
-  constexpr std::size_t kFixedEffort = 500;
-  return kFixedEffort + request.kernel.size();
-}
-
-/// The effort that takes about as long as starting a worker.
-constexpr std::size_t kStartUpEffort = 1500;
+/// About how long a worker takes to start and to warm up, in the units of `Request::effort`.
+constexpr std::size_t kStartUpEffort = 5000;
 
 /// The workers that wait for a request, and a count of those that have one.
 class Pool {
@@ -161,8 +155,8 @@ class Batch {
         results_(requests.size()),
         waiting_(requests.size()) {
     std::iota(waiting_.begin(), waiting_.end(), 0);
-    std::ranges::sort(waiting_, {}, [&](std::size_t i) { return effort(requests[i]); });
-    for (const Request& request : requests) waiting_effort_ += effort(request);
+    std::ranges::sort(waiting_, {}, [&](std::size_t i) { return requests[i].effort; });
+    for (const Request& request : requests) waiting_effort_ += request.effort;
   }
 
   std::vector<CompileResult> run() && {
@@ -177,19 +171,20 @@ class Batch {
   }
 
  private:
-  /// Each caller gets one worker, so none waits for another. Past that, a new worker must have more
-  /// work to share than its start costs.
+  /// Each caller gets one worker, so none waits for another. One more beside n saves 1/n - 1/(n+1)
+  /// of the work that waits, which must be a good part of what its start costs.
   [[nodiscard]] bool should_start_one() const {
     if (waiting_.empty()) return false;
     if (running_.empty()) return true;
     if (pool().busy >= thread_count()) return false;
-    return pool().has_idle() || waiting_effort_ > kStartUpEffort * running_.size();
+    const std::size_t workers = running_.size();
+    return pool().has_idle() || waiting_effort_ / (workers * (workers + 1)) > kStartUpEffort / 2;
   }
 
   void start_biggest() {
     const std::size_t number = waiting_.back();
     waiting_.pop_back();
-    waiting_effort_ -= effort(requests_[number]);
+    waiting_effort_ -= requests_[number].effort;
     try {
       auto job = std::make_unique<Job>(number, requests_[number], timeout_milliseconds_);
       job->send(path_);

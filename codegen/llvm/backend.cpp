@@ -1,5 +1,6 @@
 #include "codegen/llvm/backend.hpp"
 
+#include <llvm/ADT/STLExtras.h>
 #include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/Config/llvm-config.h>
 #include <llvm/IR/LegacyPassManager.h>
@@ -8,12 +9,11 @@
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Pass.h>
 #include <llvm/PassInfo.h>
-#include <llvm/Support/CommandLine.h>
 #include <llvm/Target/TargetMachine.h>
 
-#include <algorithm>
 #include <array>
 #include <map>
+#include <vector>
 
 #include "support/error.hpp"
 
@@ -75,6 +75,54 @@ auto triple_argument(const llvm::Triple& triple) {
 #endif
 }
 
+// clang-format off
+/// Passes for what a CPU kernel never holds: calls, exceptions, atomics, aliasing metadata.
+constexpr auto kIdlePasses = std::to_array<std::string_view>({
+    "atomic-expand", "callbrprepare", "dwarf-eh-prepare", "expand-memcmp", "gc-lowering",
+    "indirectbr-expand", "mergeicmps", "objc-arc-contract", "partially-inline-libcalls",
+    "post-inline-ee-instrument", "replace-with-veclib", "safe-stack", "scoped-noalias-aa",
+    "shadow-stack-gc-lowering", "tbaa",
+});
+
+/// Optimisations that leave x86 kernels no faster, and together take 40% of a compile. The dearest
+/// is loop strength reduction: the lowering's base + index * stride is already an x86 address.
+constexpr auto kPassesNotWorthItOnX86 = std::to_array<std::string_view>({
+    "canon-freeze", "consthoist", "early-ifcvt", "early-tailduplication", "interleaved-access",
+    "livedebugvalues", "loop-reduce", "lrshrink", "machine-combiner", "machine-latecleanup",
+    "machinelicm", "post-RA-sched", "postra-machine-sink", "removeredundantdebugvalues",
+    "shrink-wrap", "stack-coloring", "tailduplication", "x86-avoid-sfb", "x86-cf-opt",
+    "x86-cmov-conversion", "x86-domain-reassignment", "x86-fixup-leas", "x86-fixup-setcc",
+    "x86-fixup-vector-constants", "x86-lower-amx-intrinsics", "x86-lower-amx-type", "x86-lvi-load",
+    "x86-optimize-leas", "x86-partial-reduction",
+});
+// clang-format on
+
+/// LLVM's pipeline, less those passes. A name that some version lacks merely matches nothing.
+/// Families whose speed has not been measured keep all their optimisations.
+class LeanPasses final : public llvm::legacy::PassManager {
+ public:
+  explicit LeanPasses(Family family) : family_(family) {}
+
+  void add(llvm::Pass* pass) override {
+    const llvm::PassInfo* info = llvm::Pass::lookupPassInfo(pass->getPassID());
+    if (info != nullptr && is_skipped(info->getPassArgument())) {
+      skipped_.emplace_back(pass);
+    } else {
+      PassManager::add(pass);
+    }
+  }
+
+ private:
+  [[nodiscard]] bool is_skipped(std::string_view name) const {
+    if (family_ == Family::X86 && llvm::is_contained(kPassesNotWorthItOnX86, name)) return true;
+    return (family_ == Family::X86 || family_ == Family::AArch64) &&
+           llvm::is_contained(kIdlePasses, name);
+  }
+
+  Family family_;
+  std::vector<std::unique_ptr<llvm::Pass>> skipped_;
+};
+
 }  // namespace
 
 Backend& Backend::of(const Target& target) {
@@ -132,7 +180,7 @@ void Backend::describe(llvm::Function& kernel, const ir::Arithmetic& arithmetic)
 std::string Backend::generate(llvm::Module& module, Format format) {
   llvm::SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);
-  llvm::legacy::PassManager passes;
+  LeanPasses passes(target_.family);
   passes.add(llvm::createTargetTransformInfoWrapperPass(machine_->getTargetIRAnalysis()));
   const bool refused =
       machine_->addPassesToEmitFile(passes, stream, nullptr,

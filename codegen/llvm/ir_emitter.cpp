@@ -206,7 +206,7 @@ class IrEmitter final : public Emitter {
   }
 
   void begin_if(Value condition, bool unlikely) override {
-    open_.push_back({.after = append_block(builder_, "if.done")});
+    open_.push_back({.after = append_block(builder_, "if.done"), .is_unlikely = unlikely});
     llvm::BasicBlock* body = append_block(builder_, "if");
     branch(
         uniform(condition), body, open_.back().after,
@@ -245,6 +245,7 @@ class IrEmitter final : public Emitter {
     llvm::PHINode* index = nullptr;
     llvm::Value* to = nullptr;
     llvm::Value* step = nullptr;
+    bool is_unlikely = false;
   };
 
   Value add(const Item& value) {
@@ -265,7 +266,9 @@ class IrEmitter final : public Emitter {
     return item(value).ir;
   }
   llvm::Value* varying(Value value) {
-    return is_varying(value) ? item(value).ir : model_->spread(item(value).ir);
+    if (is_varying(value)) return item(value).ir;
+    const bool is_rare = !open_.empty() && open_.back().is_unlikely;
+    return is_rare ? model_->spread_rarely(item(value).ir) : model_->spread(item(value).ir);
   }
   llvm::Value* shaped(Value value, bool varies) { return varies ? varying(value) : uniform(value); }
 

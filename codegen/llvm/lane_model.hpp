@@ -51,6 +51,8 @@ class LaneModel {
   virtual void set_lanes(unsigned lanes) = 0;
 
   virtual llvm::Value* spread(llvm::Value* uniform) = 0;
+  /// `spread`, for code that seldom runs, and so should above all be quick to compile.
+  virtual llvm::Value* spread_rarely(llvm::Value* uniform) { return spread(uniform); }
   virtual llvm::Value* lane_index() = 0;
   virtual llvm::Value* exchange(llvm::Value* value, unsigned distance) = 0;
   virtual llvm::Value* first_lane(llvm::Value* value) = 0;

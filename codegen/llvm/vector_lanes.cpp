@@ -71,6 +71,18 @@ class VectorLanes final : public LaneModel {
     return splat;
   }
 
+  /// Hides a constant behind a volatile load. LLVM would reason about it lane by lane and bit by
+  /// bit, a third of the time that a sine takes to compile, and then hoist it into a register.
+  llvm::Value* spread_rarely(llvm::Value* uniform) override {
+    auto* constant = llvm::dyn_cast<llvm::Constant>(uniform);
+    if (lanes_ == 1 || constant == nullptr || constant->isNullValue() ||
+        constant->getType()->isIntegerTy(1)) {
+      return spread(uniform);
+    }
+    return spread(
+        builder_.CreateLoad(constant->getType(), in_memory(constant), /*isVolatile=*/true));
+  }
+
   llvm::Value* lane_index() override { return counting(builder_.getInt32Ty()); }
 
   llvm::Value* exchange(llvm::Value* value, unsigned distance) override {
@@ -195,12 +207,8 @@ class VectorLanes final : public LaneModel {
   /// A lane that is masked off reads a constant 0 instead, which takes no branch.
   llvm::Value* load_lane(const Place& place, llvm::Value* pointer, unsigned lane) {
     if (place.mask != nullptr) {
-      if (zero_ == nullptr) {
-        zero_ = new llvm::GlobalVariable(*builder_.GetInsertBlock()->getModule(),
-                                         builder_.getInt64Ty(), /*isConstant=*/true,
-                                         llvm::GlobalValue::PrivateLinkage, builder_.getInt64(0));
-      }
-      pointer = builder_.CreateSelect(lane_of(place.mask, lane), pointer, zero_);
+      pointer = builder_.CreateSelect(lane_of(place.mask, lane), pointer,
+                                      in_memory(builder_.getInt64(0)));
     }
     return builder_.CreateAlignedLoad(place.element, pointer, place.alignment());
   }
@@ -212,6 +220,16 @@ class VectorLanes final : public LaneModel {
           builder_.CreateSelect(lane_of(place.mask, lane), pointer, buffer(builder_.getInt64Ty()));
     }
     builder_.CreateAlignedStore(lane_of(value, lane), pointer, place.alignment());
+  }
+
+  llvm::GlobalVariable* in_memory(llvm::Constant* constant) {
+    llvm::GlobalVariable*& global = constants_[constant];
+    if (global == nullptr) {
+      global = new llvm::GlobalVariable(
+          *builder_.GetInsertBlock()->getModule(), constant->getType(),
+          /*isConstant=*/true, llvm::GlobalValue::PrivateLinkage, constant);
+    }
+    return global;
   }
 
   llvm::AllocaInst* buffer(llvm::Type* type) {
@@ -277,7 +295,7 @@ class VectorLanes final : public LaneModel {
   unsigned lanes_ = 1;
   llvm::DenseMap<std::pair<llvm::Value*, unsigned>, llvm::Value*> splats_;
   llvm::DenseMap<llvm::Type*, llvm::AllocaInst*> buffers_;
-  llvm::GlobalVariable* zero_ = nullptr;  ///< Owned by the module.
+  llvm::DenseMap<llvm::Constant*, llvm::GlobalVariable*> constants_;  ///< Owned by the module.
 };
 
 }  // namespace

@@ -5,14 +5,18 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <charconv>
 #include <csignal>
+#include <cstdint>
 #include <cstdio>
+#include <cstdlib>
 #include <exception>
 
 #include "codegen/llvm/compile.hpp"
@@ -27,6 +31,24 @@ constexpr int kSocket = STDIN_FILENO;
 constexpr int kDefaultIdleMilliseconds = 10'000;
 /// For a parent that is stopped, as by a debugger. One that has gone is noticed at once.
 constexpr int kPatienceMilliseconds = 24 * 60 * 60 * 1000;
+
+/// Puts the heap on huge pages, where the system allows it, before LLVM's constructors run. The
+/// first compile touches some 600 new pages, and their faults are a tenth of a cold start.
+[[gnu::constructor(101)]] void prepare_heap() {
+  constexpr std::size_t kHugePage = 2 << 20;
+  constexpr int kReserve = 8 * kHugePage;
+  mallopt(M_TOP_PAD, kReserve);
+  mallopt(M_MMAP_THRESHOLD, kReserve);
+  // One block makes the heap grow, and a second uses it up to the next boundary. Neither is
+  // touched.
+  constexpr std::size_t kGrowth = 256 << 10;
+  static void* volatile skipped = nullptr;  // Or the compiler would drop the calls.
+  skipped = std::malloc(kGrowth);
+  char* const end = static_cast<char*>(skipped) + kGrowth;
+  const std::size_t gap = -reinterpret_cast<std::uintptr_t>(end) % kHugePage;
+  madvise(end + gap, kReserve - kHugePage, MADV_HUGEPAGE);
+  skipped = std::malloc(gap);
+}
 
 void reply(Message message, std::string_view payload) {
   const Deadline deadline = Deadline::after(kPatienceMilliseconds);

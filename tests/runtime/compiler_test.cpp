@@ -171,7 +171,7 @@ TEST_F(Compiler, TrivialWorkStartsOneWorker) {
 
 TEST_F(Compiler, ABigBatchUsesAsManyWorkersAsThreads) {
   std::vector<codegen::Request> requests;
-  for (int i = 0; i < 12; ++i) requests.push_back(request(i, 200 + (37 * i % 100)));
+  for (int i = 0; i < 12; ++i) requests.push_back(request(i, 100 + (37 * i % 100)));
   const std::vector<CompileResult> results = compile_all(requests);
   EXPECT_THAT(workers(), SizeIs(4));
   for (int i = 0; i < 12; ++i) {
