@@ -4,6 +4,7 @@ project(hotfuse VERSION 0.1.0 DESCRIPTION "A JIT-compiling kernel fusion engine"
 option(HOTFUSE_BUILD_TESTS "Build the tests" OFF)
 option(HOTFUSE_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(HOTFUSE_VERIFY "Check the IR after each pass, as debug builds do" OFF)
+option(HOTFUSE_PRECOMPILE_HEADERS "Precompile the system's headers, for a quicker build" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The build type" FORCE)

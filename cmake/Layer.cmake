@@ -12,6 +12,18 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 # Constant folding must round as kernels do, so the host compiler may not contract a*b+c.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
 
+# hotfuse_precompile(TARGET [HEADER...]) precompiles these system headers and the common ones. That
+# costs about three sources and saves a third of each, so a small target goes without.
+function(hotfuse_precompile target)
+  get_target_property(sources ${target} SOURCES)
+  list(LENGTH sources count)
+  if(HOTFUSE_PRECOMPILE_HEADERS AND (ARGN OR count GREATER 5))
+    target_precompile_headers(${target} PRIVATE ${ARGN} <algorithm> <array> <atomic> <cmath>
+      <functional> <map> <memory> <memory_resource> <numeric> <optional> <span> <string>
+      <unordered_map> <variant> <vector>)
+  endif()
+endfunction()
+
 # hotfuse_layer(NAME [USES layer...]) builds the sources directly inside this folder as
 # hotfuse_NAME. Its include path holds links to its own folder and to those it uses, and nothing
 # else, so an include that points the wrong way does not compile.
@@ -24,6 +36,7 @@ function(hotfuse_layer name)
   endforeach()
   add_library(hotfuse_${name} STATIC ${sources})
   set_target_properties(hotfuse_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON LINKER_LANGUAGE CXX)
+  hotfuse_precompile(hotfuse_${name})
 
   set(links ${PROJECT_BINARY_DIR}/layers/${name})
   file(MAKE_DIRECTORY ${links})

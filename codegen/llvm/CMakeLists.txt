@@ -47,6 +47,7 @@ file(CONFIGURE OUTPUT unwanted.cpp CONTENT "${stubs}")
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(hotfuse_llvm STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/unwanted.cpp)
+hotfuse_precompile(hotfuse_llvm <llvm/IR/IRBuilder.h> <llvm/IR/Module.h>)
 set_property(TARGET hotfuse_llvm PROPERTY LLVM_TOOLS ${LLVM_TOOLS_BINARY_DIR})  # For the tests.
 target_include_directories(hotfuse_llvm SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${LLD_INCLUDE_DIRS})
 # LLVM's inline allocators poison memory under a sanitizer, which its prebuilt half then trips over.

@@ -3,6 +3,7 @@ find_package(CLI11 2 REQUIRED)
 # It links the layers themselves, since explain, cache and doctor look beneath the public API.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(hotfuse_command ${sources})
+hotfuse_precompile(hotfuse_command)
 set_target_properties(hotfuse_command PROPERTIES OUTPUT_NAME hotfuse)
 target_link_libraries(hotfuse_command PRIVATE hotfuse_frontend CLI11::CLI11)
 set_property(SOURCE main.cpp doctor.cpp
