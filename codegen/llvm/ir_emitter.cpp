@@ -219,6 +219,7 @@ class IrEmitter final : public Emitter {
     ensure(!open_.empty() && open_.back().index == nullptr, "begin_else follows a branch");
     llvm::BasicBlock* otherwise =
         std::exchange(open_.back().after, append_block(builder_, "if.done"));
+    open_.back().is_unlikely = false;
     builder_.CreateBr(open_.back().after);
     otherwise->moveAfter(builder_.GetInsertBlock());
     builder_.SetInsertPoint(otherwise);

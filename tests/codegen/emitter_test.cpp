@@ -380,6 +380,79 @@ TEST_P(EmitterTest, AMaskedOffUniformAccessTouchesNothing) {
   EXPECT_EQ(counter, 42);
 }
 
+TEST_P(EmitterTest, AddressesAndPointersConvertBothWays) {
+  const Emitted kernel(target, [](const Writer& w) {
+    const Value second = w->to_address(w.at(w.pointer(0), 1, DType::Int64));
+    w->store(w->to_pointer(second), second, {});
+    w->store(w.pointer(0), w.entry.thread, {});
+  });
+  std::array<std::int64_t, 2> words = {-1, -1};
+  kernel({address(words.data())});
+  EXPECT_EQ(words, (std::array<std::int64_t, 2>{0, address(&words[1])}));
+}
+
+TEST_P(EmitterTest, ConstantsKeepTheirValuesInUnlikelyBranches) {
+  const Emitted kernel(target, [](const Writer& w) {
+    w->set_lanes(4);
+    w->begin_if(w.apply(Op::NotEqual, DType::Bool, {w.word(0), w.number(0)}), /*unlikely=*/true);
+    const Value lane = w.apply(Op::Cast, DType::Float64, {w->lane_index()});
+    w->store(w.pointer(0), w.apply(Op::Mul, DType::Float64, {lane, w.number(-3, DType::Float64)}),
+             kContiguous);
+    w->end_if();
+  });
+  std::array<double, 4> products{};
+  kernel({address(products.data())});
+  EXPECT_EQ(products, (std::array<double, 4>{0, -3, -6, -9}));
+}
+
+TEST_P(EmitterTest, AnIndexedLoadSkipsTheLanesThatAreMaskedOff) {
+  const Emitted kernel(target, [](const Writer& w) {
+    w->set_lanes(4);
+    const Value indices = w->load(w.pointer(0), DType::Int64, kContiguous);
+    const Lanes lanes{.kind = Lanes::Kind::Indexed,
+                      .stride = indices,
+                      .mask = w.apply(Op::Less, DType::Bool, {indices, w.number(3)})};
+    w->store(w.pointer(2), w->load(w.pointer(1), DType::Float32, lanes), kContiguous);
+  });
+  const std::array<std::int64_t, 4> indices = {2, std::int64_t{1} << 50, -1, 2};
+  const std::array<float, 4> table = {10, 20, 30, 40};
+  std::array<float, 4> found{};
+  kernel({address(indices.data()), address(&table[1]), address(found.data())});
+  EXPECT_EQ(found, (std::array<float, 4>{40, 0, 10, 40}));
+}
+
+TEST_P(EmitterTest, AShuffleTakesLanesFromBothOperands) {
+  const Emitted kernel(target, [](const Writer& w) {
+    w->set_lanes(4);
+    const Value mixed =
+        w->shuffle(w->lane_index(), w.number(9, DType::Int32), std::array{3, 4, 0, 7});
+    w->store(w.pointer(0), mixed, kContiguous);
+  });
+  std::array<std::int32_t, 4> mixed{};
+  kernel({address(mixed.data())});
+  EXPECT_EQ(mixed, (std::array<std::int32_t, 4>{3, 9, 0, 9}));
+}
+
+TEST_P(EmitterTest, ALoopIsLeftEarlyAndABranchTakesOneSide) {
+  const Emitted kernel(target, [](const Writer& w) {
+    const Variable total = w->declare(w.number(0));
+    const Value i = w->begin_loop(w.entry.first, w.entry.bound, w.number(1));
+    w->leave_loop_if(w.apply(Op::Equal, DType::Bool, {i, w.number(5)}));
+    w->begin_if(w.apply(Op::Less, DType::Bool, {i, w.number(2)}), /*unlikely=*/false);
+    w->set(total, w.apply(Op::Add, DType::Int64, {w->get(total), w.number(100)}));
+    w->begin_else();
+    w->set(total, w.apply(Op::Add, DType::Int64, {w->get(total), i}));
+    w->end_if();
+    w->end_loop();
+    w->store(w.pointer(0), w->get(total), {});
+  });
+  for (const auto& [end, expected] : {std::pair{0, 0}, {4, 205}, {50, 209}}) {
+    std::int64_t total = -1;
+    kernel({address(&total)}, 0, end);
+    EXPECT_EQ(total, expected);
+  }
+}
+
 TEST_P(EmitterTest, LanesExchangeAndVote) {
   const unsigned lanes = native_lanes();
   const Emitted kernel(target, [&](const Writer& w) {

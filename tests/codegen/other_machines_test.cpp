@@ -236,7 +236,7 @@ TEST(TheCatalogue, HoldsEveryKindOfKernel) {
           note(program.stages.size() > 1, "several stages");
           for (const ir::Stage& stage : program.stages) {
             note(!stage.guards.empty(), "guards");
-            note(stage.blocked, "blocked sum");
+            note(stage.blocks != ir::Blocks::None, "blocked sum");
             for (const ir::Sink& sink : stage.sinks) {
               const bool along_lanes = stage.axes[stage.lane_axis].reduced;
               note(sink.kind == ir::Sink::Kind::Store, "map");

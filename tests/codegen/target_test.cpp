@@ -77,11 +77,22 @@ Body everything(const Target& target) {
       w->begin_if(w->any(w.apply(Op::Equal, DType::Bool, {w->get(value), w.number(1, dtype)})),
                   /*unlikely=*/true);
       w->set(value, w->exchange(w->get(value), 2));
+      w->begin_else();
+      const Value offsets = w.apply(Op::Cast, DType::Int64, {w->lane_index()});
+      w->set(value, w->load(pointer, dtype, {Lanes::Kind::Indexed, offsets, inside}));
       w->end_if();
+      w->leave_loop_if(w.apply(Op::Equal, DType::Bool, {i, w.word(4)}));
       w->store(w.entry.scratch, w->get(value), {.kind = Lanes::Kind::Contiguous, .mask = inside});
       w->barrier();
       w->store(pointer, w->load(w.entry.scratch, dtype, {}), strided);
       w->store(w.pointer(2), w->first_lane(w->get(value)), {});
+      w->store(w->to_pointer(w->to_address(pointer)), w.entry.thread, {});
+      if (!is_gpu(target)) continue;
+      const Value slotted = w->to_pointer(w->slot(w.word(3)));
+      for (unsigned count = 2; count * itemsize(dtype) <= 16; count *= 2) {
+        w->store_run(slotted, w->load_run(pointer, dtype, count));
+        w->store_run(w.entry.scratch, w->load_run(slotted, dtype, count));
+      }
     }
     w->end_loop();
   };
@@ -149,6 +160,32 @@ TEST(Amdgcn, RoundsEachOperationAndKeepsSubnormalsUnlessTold) {
                       HasSubstr(".amdhsa_float_denorm_mode_32 3"), Not(HasSubstr("hidden_"))));
     EXPECT_THAT(assembly(name, DType::Float32, true), HasSubstr(".amdhsa_float_denorm_mode_32 0"));
   }
+}
+
+std::string assembly_of_a_run(std::string_view name) {
+  const Body copy = [](const Writer& w) {
+    w->set_lanes(ir::kBlockThreads);
+    const Value from = w->to_pointer(w->slot(w.word(0)));
+    std::vector<Value> run = w->load_run(from, DType::Float32, 4);
+    std::ranges::reverse(run);
+    w->barrier();
+    w->store_run(w.pointer(1), run);
+  };
+  return compile_body(find_target(name), copy, Output::Assembly).bytes;
+}
+
+TEST(Gpus, MoveARunWithOneWideAccessAndReadSlotsWithoutCopyingThem) {
+  EXPECT_THAT(assembly_of_a_run("sm_90"),
+              AllOf(ContainsRegex("ld\\.(global\\.)?(v4\\..32|v2\\..64)"),
+                    ContainsRegex("st\\.(global\\.)?v4\\..32"), HasSubstr("bar.sync"),
+                    Not(HasSubstr(".local"))));
+  EXPECT_THAT(assembly_of_a_run("gfx906"),
+              AllOf(HasSubstr("global_load_dwordx4"), HasSubstr("global_store_dwordx4"),
+                    HasSubstr("s_barrier"), HasSubstr(".private_segment_fixed_size: 0")));
+}
+
+TEST(Cpus, HaveNeitherSlotsNorRuns) {
+  EXPECT_THAT([] { assembly_of_a_run("x86-64"); }, ThrowsMessage<Error>(HasSubstr("only a GPU")));
 }
 
 TEST(X86, UsesItsWidestRegistersAndClearsThemOnExit) {
