@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <cstring>
 
@@ -31,6 +32,7 @@ ir::IntVector strides_of(const ir::Node& node, const ir::InputLayout& layout) {
 }
 
 runtime::Tensor lay_out(const ir::Node& node, const ir::InputLayout& layout, const Values& values) {
+  if (layout.by_value) return {.data = reinterpret_cast<std::byte*>(values[0])};
   const ir::IntVector strides = strides_of(node, layout);
   const auto item = static_cast<std::int64_t>(itemsize(node.dtype));
   std::int64_t low = 0;
@@ -73,7 +75,7 @@ std::vector<Values> execute(const ir::Graph& graph, std::span<const Values> inpu
   executable.run(arguments, results);
 
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    EXPECT_TRUE(layouts[i].donated ||
+    EXPECT_TRUE(layouts[i].donated || layouts[i].by_value ||
                 read_back(graph[graph.inputs()[i]], layouts[i], arguments[i]) == inputs[i])
         << "input " << i << " was changed";
   }
@@ -88,6 +90,12 @@ std::vector<Values> execute(const ir::Graph& graph, std::span<const Values> inpu
 
 std::vector<Values> execute(const ir::Graph& graph, std::span<const Values> inputs) {
   return execute(graph, inputs, std::vector<ir::InputLayout>(inputs.size()));
+}
+
+double largest(DType dtype, const Values& values) {
+  double result = 0;
+  for (const Bits bits : values) result = std::max(result, std::abs(bits_to_double(dtype, bits)));
+  return result;
 }
 
 std::uint64_t case_count(std::uint64_t slice, std::uint64_t full) {

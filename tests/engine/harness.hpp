@@ -18,6 +18,9 @@ std::vector<reference::Values> execute(const ir::Graph& graph,
 std::vector<reference::Values> execute(const ir::Graph& graph,
                                        std::span<const reference::Values> inputs);
 
+/// The greatest magnitude.
+double largest(DType dtype, const reference::Values& values);
+
 /// `slice`, or in a full run, `full`.
 std::uint64_t case_count(std::uint64_t slice, std::uint64_t full);
 

@@ -1,6 +1,7 @@
 #include <cstdlib>
 
 #include "engine/harness.hpp"
+#include "reference/sketch.hpp"
 
 namespace hotfuse::testing {
 namespace {
@@ -35,6 +36,50 @@ TEST_P(RandomGraphs, AgreeWithTheScalarReference) {
   }
 }
 
+TEST_P(RandomGraphs, AgreeWithItWhenScalarsArePassedByValue) {
+  std::uint64_t tried = 0;
+  for (std::uint64_t seed = 0; tried < case_count(30, 500) && !HasFailure(); ++seed) {
+    reference::Case test = reference::random_case(seed);
+    bool has_scalar = false;
+    for (std::size_t i = 0; i < test.layouts.size(); ++i) {
+      if (!test.graph[test.graph.inputs()[i]].shape.empty()) continue;
+      test.layouts[i] = {.by_value = true};
+      has_scalar = true;
+    }
+    if (!has_scalar) continue;
+    ++tried;
+    EXPECT_EQ(first_difference(test), "") << "seed " << seed << "\n" << reference::describe(test);
+  }
+}
+
+TEST_P(RandomGraphs, WithLongFloatSumsStayWithinTheirBounds) {
+  for (const std::uint64_t seed : {1445, 4785}) {
+    const reference::Case test = reference::random_case(seed);
+    EXPECT_EQ(first_difference(test), "") << "seed " << seed << "\n" << reference::describe(test);
+  }
+}
+
+using LongSums = OnEachTarget;
+
+// Equal terms round the same way each time, so one float32 accumulator would be off by about 1e-3.
+TEST_P(LongSums, OfEqualTermsDoNotDriftAlongAnyAxis) {
+  constexpr std::int64_t kTerms = 200'000;
+  constexpr float kTerm = 0.1F;
+  reference::Sketch sketch;
+  const ir::Expr rows = sketch.input({3, kTerms});
+  const ir::Expr columns = sketch.input({kTerms, 3});
+  sketch.output({reference::summed(rows, {1}), reference::summed(columns, {0}),
+                 reference::summed(rows, {0, 1}) * (1.0 / 3),
+                 rows.apply(ir::Op::Matmul, columns.filled(1))});
+  const reference::Values terms(3 * kTerms, bits_from_double(DType::Float32, kTerm));
+  const double total = double{kTerm} * kTerms;
+  for (const reference::Values& sums : execute(sketch.graph, std::array{terms, terms})) {
+    for (const Bits sum : sums)
+      EXPECT_NEAR(bits_to_double(DType::Float32, sum), total, 1e-5 * total);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Cpu, LongSums, ::testing::ValuesIn(cpu_targets()), target_label);
 INSTANTIATE_TEST_SUITE_P(Cpu, RandomGraphs, ::testing::ValuesIn(cpu_targets()), target_label);
 
 }  // namespace

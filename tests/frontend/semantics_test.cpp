@@ -8,6 +8,7 @@
 #include "expect.hpp"
 #include "frontend/trace.hpp"
 #include "ir/pipeline.hpp"
+#include "ir/simplify.hpp"
 
 namespace hotfuse {
 namespace {
@@ -261,6 +262,23 @@ TEST_P(CompileCost, IsLinearInTheSizeOfTheGraph) {
     }
     EXPECT_TRUE(near(grad(smoothed_energy)(counting({64}), rounds) / 2, x, 1e-4));
   }
+}
+
+/// The arithmetic at one point of an elementwise function of two vectors, in the op table's units.
+int point_cost(const std::function<Array(Array, Array)>& function) {
+  const frontend::ArrayType type{float32, {64}};
+  const frontend::Traced traced = frontend::trace(
+      std::array{type, type}, [&](detail::Leaves x) { return std::vector{function(x[0], x[1])}; });
+  const ir::Graph graph = ir::simplify(traced.graph);
+  int cost = 0;
+  for (std::uint32_t id = 0; id < graph.size(); ++id) cost += info(graph[ir::NodeId{id}].op).cost;
+  return cost;
+}
+
+TEST(DerivativeCost, OfTheLogisticLossIsWithinFifteenPercentOfTheHandDerivedForm) {
+  const auto loss = [](Array w, Array t) { return sum(((1 - t) * w) + nn::softplus(-w)); };
+  EXPECT_LE(point_cost(grad(loss)),
+            1.15 * point_cost([](Array w, Array t) { return nn::sigmoid(w) - t; }));
 }
 
 void* add_many_times(void* /*unused*/) {

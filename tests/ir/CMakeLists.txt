@@ -1,0 +1,1 @@
+hotfuse_suite(ir hotfuse_reference)
