@@ -71,7 +71,7 @@ def adamw_many(*inputs: Any) -> Case:
     def call() -> list[Any]:
         nonlocal state
         state = jax.block_until_ready(step(state, grads))
-        return state[0]
+        return list(state[0])
 
     return call
 

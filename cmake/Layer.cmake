@@ -11,6 +11,10 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 # Constant folding must round as kernels do, so the host compiler may not contract a*b+c.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+# Once it has inlined std::string, GCC 12 sees overlaps and overflows in "literal" + string.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  add_compile_options(-Wno-restrict -Wno-stringop-overflow)
+endif()
 
 # hotfuse_precompile(TARGET [HEADER...]) precompiles these system headers and the common ones. That
 # costs about three sources and saves a third of each, so a small target goes without.

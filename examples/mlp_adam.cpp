@@ -53,7 +53,6 @@ double train() {
       {.donate_argnums = {0}});
 
   constexpr int kSteps = kSamples / kBatch;
-  Array loss;
   double mean_loss = 0;
   for (int epoch = 1; epoch <= kEpochs; ++epoch) {
     const hotfuse::Stats before = hotfuse::stats();
@@ -61,7 +60,8 @@ double train() {
     mean_loss = 0;
     for (int i = 0; i < kSamples; i += kBatch) {
       const hotfuse::Slice batch(i, i + kBatch);
-      std::tie(state, loss) = step(std::move(state), inputs[batch], targets[batch]);
+      auto [next, loss] = step(std::move(state), inputs[batch], targets[batch]);
+      state = std::move(next);
       mean_loss += loss.item() / kSteps;
       if (epoch == 1 && i == 0) {
         std::printf("time to the first step: %.1f ms\n", milliseconds_since(start));

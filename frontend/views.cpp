@@ -80,7 +80,7 @@ Array view(Op op, const Array& x, ir::Ints attributes) {
   } else if (!frontend::Trace::is_open()) {
     return view(op, full({}, x), attributes);
   }
-  const Array settled = asarray(x);
+  Array settled = asarray(x);
   const bool states_shape = op == Op::Reshape || op == Op::Broadcast;
   if (states_shape && ir::same(record.shape(), attributes)) return settled;
   return frontend::primitive(op, {settled}, attributes);

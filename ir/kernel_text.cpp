@@ -48,7 +48,7 @@ std::string format_port(const Stage& stage, const Port& port) {
     guards.push_back(
         fmt::format("0 <= {} < {}", format_index(guard.index), format_word(guard.extent)));
   }
-  const std::string condition = fmt::format("{}", fmt::join(guards, " and "));
+  std::string condition = fmt::format("{}", fmt::join(guards, " and "));
   switch (port.kind) {
     case Port::Kind::Load:
       return format_access(port.access) + (guards.empty() ? "" : " if " + condition);

@@ -6,6 +6,7 @@ python tools/fit_polynomials.py | clang-format --assume-filename=ir/x.hpp > ir/m
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Any
 
 from mpmath import mp, mpf
 
@@ -41,13 +42,17 @@ def remez(xs: list[mpf], ys: list[mpf], weights: list[mpf], terms: int) -> tuple
             for j, i in enumerate(nodes)
         ]
         *coefficients, level = mp.lu_solve(rows, [ys[i] for i in nodes])
-        errors = [w * (mp.polyval(coefficients[::-1], x) - y) for x, y, w in zip(xs, ys, weights)]
+        errors = [
+            w * (mp.polyval(coefficients[::-1], x) - y)
+            for x, y, w in zip(xs, ys, weights, strict=True)
+        ]
         worst = max(map(abs, errors))
         if worst < 1.01 * abs(level):
             return coefficients, worst
         floor = abs(level) * (1 - mpf(2) ** -60)
         large = [i for i, error in enumerate(errors) if abs(error) >= floor]
-        runs = groupby(large, lambda i: errors[i] > 0)
+        is_positive = [error > 0 for error in errors]
+        runs = groupby(large, is_positive.__getitem__)
         nodes = [max(run, key=lambda i: abs(errors[i])) for _, run in runs]
         while len(nodes) > terms + 1:
             nodes.pop(0 if abs(errors[nodes[0]]) < abs(errors[nodes[-1]]) else -1)
@@ -64,12 +69,12 @@ def solve(fit: Fit, which: int) -> tuple[list[mpf], mpf]:
     for terms in range(fit.terms[which], 0, -1):
         coefficients, error = remez(xs, ys, weights, terms)
         result.append(rounded(coefficients[0], PRECISIONS[which]))
-        ys = [(y - result[-1]) / x for x, y in zip(xs, ys)]
-        weights = [abs(w * x) for x, w in zip(xs, weights)]
+        ys = [(y - result[-1]) / x for x, y in zip(xs, ys, strict=True)]
+        weights = [abs(w * x) for x, w in zip(xs, weights, strict=True)]
     return result, error
 
 
-def odd(name: str, meaning: str, f: Function, lead: list[mpf], *rest: tuple) -> Fit:
+def odd(name: str, meaning: str, f: Function, lead: list[mpf], *rest: tuple[Any, Any]) -> Fit:
     """Fits f(x) = x * (lead(z) + z^len(lead) P(z)), with z = x^2, for relative error."""
 
     def ratio(z: mpf) -> mpf:

@@ -179,7 +179,7 @@ TEST(Jit, KeepsABoundedNumberOfPlans) {
 TEST(Donation, ReusesTheMemoryAndRetiresTheArray) {
   const auto f = jit(twice, {.donate_argnums = {0}});
   const Array x = counting({100});
-  const Array copy = x;
+  const Array copy = x;  // NOLINT(performance-unnecessary-copy-initialization)
   const void* memory = x.data();
   const Array y = f(x);
   EXPECT_EQ(y.data(), memory);

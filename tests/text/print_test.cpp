@@ -161,7 +161,7 @@ TEST(Print, CapturedArraysKeepTheirBits) {
                                     asarray({true, false}),
                                     asarray(std::vector<std::int16_t>(), {0, 2}),
                                     asarray({1, 2, 3, 4}, {2, 2}).T()};
-  const NamedArrays found = Program::parse(to_fuse([&] { return captured; }))({});
+  const NamedArrays found = Program::parse(to_fuse([&] { return std::vector(captured); }))({});
   for (std::size_t i = 0; i < captured.size(); ++i) {
     const Array& array = found.at("y" + std::to_string(i));
     EXPECT_EQ(array.dtype(), captured[i].dtype());
