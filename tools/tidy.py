@@ -1,7 +1,7 @@
 """Runs clang-tidy on C++ sources, several to a translation unit.
 
-Most of the time for one source goes to the standard library's headers, so this is about three times
-quicker than a run for each. Sources whose private names clash are checked apart.
+Most of the time for one source goes to the standard library's headers, which this parses once for a
+whole folder. Sources whose private names clash are checked apart.
 """
 
 import argparse

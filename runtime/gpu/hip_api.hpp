@@ -76,10 +76,12 @@ constexpr std::array kPropertiesLayouts = {
                             unsigned block_x, unsigned block_y, unsigned block_z,                 \
                             unsigned shared_bytes, Handle stream, void** parameters, void** extra))
 
+// NOLINTBEGIN(bugprone-macro-parentheses): T is a type.
 #define HOTFUSE_ROCBLAS_GEMM(T)                                                                   \
   (Handle handle, int transpose_a, int transpose_b, int m, int n, int k, const T* alpha,          \
    const T* a, int lda, std::int64_t stride_a, const T* b, int ldb, std::int64_t stride_b,        \
    const T* beta, T* c, int ldc, std::int64_t stride_c, int count)
+// NOLINTEND(bugprone-macro-parentheses)
 
 #define HOTFUSE_ROCBLAS_CALLS(X)                                                                  \
   X(rocblas_create_handle, (Handle* handle))                                                      \

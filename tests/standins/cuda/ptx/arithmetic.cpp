@@ -37,7 +37,7 @@ double canonical(double x) { return x; }
 /// Of a NaN and a number the number, and -0 is below +0.
 template <class F>
 F lesser(F x, F y) {
-  return y != y || x < y || (x == y && std::signbit(x)) ? x : y;
+  return std::isnan(y) || x < y || (x == y && std::signbit(x)) ? x : y;
 }
 
 /// The low `bits` of the result are the conversion, which saturates.
@@ -490,8 +490,8 @@ class Arithmetic {
                   : each([](F a, F b) { return canonical(-lesser(-a, -b)); }, x[0], x[1]);
     if (!statement_.take("NaN")) return result;
     builder_.require_target(80);
-    return each([](F a, F b, F c) { return a != a || b != b ? canonical(a + b) : c; }, x[0], x[1],
-                result);
+    return each([](F a, F b, F c) { return std::isunordered(a, b) ? canonical(a + b) : c; }, x[0],
+                x[1], result);
   }
 
   Register classify(Register x) {
@@ -569,7 +569,7 @@ class Arithmetic {
     if (relation == "le" || relation == "ge") return each([](T p, T q) { return p <= q; }, a, b);
     if (relation == "ne") return each([](T p, T q) -> bool { return (p < q) | (p > q); }, a, b);
     if constexpr (std::is_floating_point_v<T>) {
-      return each([](T p, T q) -> bool { return (p == p) & (q == q); }, a, b);
+      return each([](T p, T q) -> bool { return !std::isunordered(p, q); }, a, b);
     }
     unknown_instruction();
   }
