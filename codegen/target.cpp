@@ -57,6 +57,7 @@ constexpr std::array kTargets = {
     aarch64("aarch64"),
     // name, PTX ISA, first LLVM
     nvidia("sm_37",  60),
+    nvidia("sm_50",  60),
     nvidia("sm_61",  60),
     nvidia("sm_70",  60),
     nvidia("sm_72",  61),
