@@ -71,29 +71,37 @@ void locate_tile(const Builder& b, const ir::TileProgram& program, Value record,
   tile.size = b.min(size, b.subtract(extent, tile.start.back()));
 }
 
+/// `record`, moved by a zero that depends on the tile's number. Otherwise GPU compilers lift every
+/// stage's arguments out of the loop over tiles, which mostly runs once, and then spill them.
+Value read_afresh(const Builder& b, Value record, Value number) {
+  return b->advance(record, b.apply(Op::ShiftRight, {number, b.number(63)}), DType::Int64);
+}
+
 void lower_program(const Builder& b, const ir::TileProgram& program, const Share& share,
                    const Entry& entry) {
   const Value one = b.number(1);
+  const bool is_gpu = b.machine().is_gpu();
   Tile tile{.scratch = entry.scratch,
             .thread = entry.thread,
-            .group = b->begin_loop(share.first, share.end, one)};
+            .group = is_gpu ? share.first : b->begin_loop(share.first, share.end, one)};
   const Value per_group = b.word(share.record, ir::kGroupTilesWord);
   const Value first = b.multiply(tile.group, per_group);
   const Value end = b.min(b.add(first, per_group), b.word(share.record, ir::kTileCountWord));
   const Value number = b->begin_loop(first, end, one);
   tile.is_first = b.apply(Op::Equal, {number, first});
-  locate_tile(b, program, share.record, number, tile);
+  const Value record = is_gpu ? read_afresh(b, share.record, number) : share.record;
+  locate_tile(b, program, record, number, tile);
 
   std::int64_t position = ir::kHeaderWords + program.parallel_axes;
   for (const ir::Stage& stage : program.stages) {
-    tile.arguments = b.word_pointer(share.record, position);
+    tile.arguments = b.word_pointer(record, position);
     lower_stage(b, stage, tile);
     // With one stage, tiles share nothing that a barrier could protect.
     if (program.stages.size() > 1) b->barrier();
     position += stage.argument_count;
   }
   b->end_loop();
-  b->end_loop();
+  if (!is_gpu) b->end_loop();
 }
 
 }  // namespace

@@ -98,7 +98,7 @@ constexpr auto kPassesNotWorthItOnX86 = std::to_array<std::string_view>({
 // clang-format on
 
 /// LLVM's pipeline, less those passes. A name that some version lacks merely matches nothing.
-/// Families whose speed has not been measured keep all their optimisations.
+/// Families whose speed has not been measured keep all that does no plain harm.
 class LeanPasses final : public llvm::legacy::PassManager {
  public:
   explicit LeanPasses(Family family) : family_(family) {}
@@ -114,6 +114,8 @@ class LeanPasses final : public llvm::legacy::PassManager {
 
  private:
   [[nodiscard]] bool is_skipped(std::string_view name) const {
+    // It would keep every float64 constant of a kernel in scalar registers, and spill them.
+    if (family_ == Family::Amd) return name == "early-machinelicm";
     if (family_ == Family::X86 && llvm::is_contained(kPassesNotWorthItOnX86, name)) return true;
     return (family_ == Family::X86 || family_ == Family::AArch64) &&
            llvm::is_contained(kIdlePasses, name);

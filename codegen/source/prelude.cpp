@@ -9,15 +9,15 @@ namespace {
 // Both vendors define the same names. An address is an integer until it is used, so that one may
 // leave its allocation, and so that the compiler knows which memory it is in.
 
+// Without the second launch bound, ptxas spills registers to fit one more block.
 constexpr std::string_view kNvidia = R"cpp(
-#define HF_KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads)
+#define HF_KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads, 1)
 #define HF_FUNCTION static __device__ __forceinline__
   extern __shared__ __align__(16) char hotfuse_scratch[];
   HF_FUNCTION unsigned hf_thread() { return threadIdx.x; }
   HF_FUNCTION unsigned hf_block() { return blockIdx.x; }
   HF_FUNCTION char* hf_shared(unsigned long long at) { return hotfuse_scratch + (unsigned)at; }
   HF_FUNCTION char* hf_global(unsigned long long at) { return (char*)__cvta_global_to_generic(at); }
-  HF_FUNCTION const char* hf_table(unsigned long long at) { return hf_global(at); }
   HF_FUNCTION void hf_barrier() { __syncthreads(); }
   HF_FUNCTION unsigned hf_exchange(unsigned x, unsigned by) { return __shfl_xor_sync(~0u, x, by); }
   HF_FUNCTION float hf_sqrt(float x) { return sqrtf(x); }
@@ -47,9 +47,6 @@ constexpr std::string_view kAmd = R"cpp(
   HF_FUNCTION char* hf_shared(unsigned long long at) { return hotfuse_scratch + (unsigned)at; }
   HF_FUNCTION char* hf_global(unsigned long long at) {
     return (char*)(__attribute__((address_space(1))) char*)at;
-  }
-  HF_FUNCTION const char* hf_table(unsigned long long at) {
-    return (const char*)(__attribute__((address_space(4))) const char*)at;
   }
   HF_FUNCTION void hf_barrier() {
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");

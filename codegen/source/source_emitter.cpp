@@ -14,7 +14,6 @@ namespace {
 /// For a pointer, the prelude's function that turns its number into an address.
 constexpr std::string_view kGlobal = "hf_global";
 constexpr std::string_view kShared = "hf_shared";
-constexpr std::string_view kTable = "hf_table";
 
 /// Each value is a named constant, so the compiler has nothing to reassociate.
 class SourceEmitter final : public Emitter {
@@ -25,7 +24,7 @@ class SourceEmitter final : public Emitter {
     text_ += '\n';
     open(fmt::format("HF_KERNEL({}) {}(const i64* table, i64 record_count, const hf_slots slots)",
                      ir::kBlockThreads, name));
-    return {.records = define({.text = "(i64)table", .memory = kTable}),
+    return {.records = define({.text = "(i64)table", .memory = kGlobal}),
             .scratch = add({.text = "i64(0)", .memory = kShared}),
             .first = define({.text = "hf_block()"}),
             .bound = add({.text = "record_count"}),
@@ -107,7 +106,6 @@ class SourceEmitter final : public Emitter {
   }
 
   void store(Value pointer, Value value, const Lanes& lanes) override {
-    ensure(item(pointer).memory != kTable, "a kernel does not write to its records");
     line("{}{} = {};", lanes.mask ? fmt::format("if ({}) ", text(*lanes.mask)) : "",
          element(pointer, dtype(value), lanes), text(value));
   }
@@ -124,7 +122,6 @@ class SourceEmitter final : public Emitter {
   }
 
   void store_run(Value pointer, std::span<const Value> values) override {
-    ensure(item(pointer).memory != kTable, "a kernel does not write to its records");
     std::string list;
     for (const Value value : values) list.append(list.empty() ? "" : ", ").append(text(value));
     line("{} = {{{{{}}}}};", run(pointer, dtype(values[0]), values.size()), list);
