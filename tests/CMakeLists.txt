@@ -1,5 +1,6 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
+include(VendorTools.cmake)
 
 # One level down, like bin/ and lib/, so that a test finds the compiler worker as they do.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
@@ -25,8 +26,7 @@ function(hotfuse_suite name)
     target_precompile_headers(${name}_tests REUSE_FROM test_headers)
   endif()
   add_test(NAME ${name} COMMAND ${name}_tests)
-  set_tests_properties(${name} PROPERTIES
-    ENVIRONMENT HOTFUSE_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/kernel-cache)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${test_environment}")
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)

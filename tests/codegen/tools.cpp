@@ -83,7 +83,7 @@ std::string ptx_faults(const Target& target, std::string_view ptx) {
   return outcome.succeeded ? "" : "ptxas failed: " + outcome.output;
 }
 
-std::string code_object_faults(std::string_view object) {
+std::string code_object_faults(std::string_view object, int oldest_version) {
   const TemporaryFile file(object);
   const Outcome listing =
       run({llvm_tool("llvm-objdump"), "--disassemble", "--dynamic-syms", "--syms", file.path()});
@@ -91,12 +91,12 @@ std::string code_object_faults(std::string_view object) {
     return listing.output.find(text) != std::string::npos;
   };
   constexpr std::size_t kAbiVersionByte = 8;
-  constexpr char kCodeObjectV5 = 3;
   if (!listing.succeeded || !has("s_endpgm")) return "no kernel: " + listing.output;
   if (has(".long") || has("<unknown>")) return "an invalid instruction: " + listing.output;
   if (has("*UND*")) return "an undefined symbol: " + listing.output;
   if (!has(".kd")) return "no kernel descriptor: " + listing.output;
-  return object[kAbiVersionByte] == kCodeObjectV5 ? "" : "not a code object of version 5";
+  const int version = object[kAbiVersionByte] + 2;
+  return version >= oldest_version && version <= 5 ? "" : fmt::format("of version {}", version);
 }
 
 struct AArch64Runner {
@@ -112,8 +112,9 @@ struct AArch64Runner {
 
 }  // namespace
 
-std::string gpu_code_faults(const Target& target, std::string_view code) {
-  return target.family == Family::Nvidia ? ptx_faults(target, code) : code_object_faults(code);
+std::string gpu_code_faults(const Target& target, std::string_view code, int oldest_version) {
+  return target.family == Family::Nvidia ? ptx_faults(target, code)
+                                         : code_object_faults(code, oldest_version);
 }
 
 std::string run_on_aarch64(std::string_view image) {

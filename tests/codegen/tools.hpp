@@ -10,8 +10,8 @@
 namespace hotfuse::codegen {
 
 /// Why the vendor's side would refuse this GPU code. Empty if ptxas assembles the PTX, or if the
-/// AMD code object disassembles, is of version 5 and has no undefined symbol.
-std::string gpu_code_faults(const Target& target, std::string_view code);
+/// AMD code object disassembles, has no undefined symbol and is of a version up to 5.
+std::string gpu_code_faults(const Target& target, std::string_view code, int oldest_version = 5);
 
 /// Where `run_on_aarch64` maps its image.
 constexpr std::int64_t kAArch64ImageAddress = 0x200000000;
