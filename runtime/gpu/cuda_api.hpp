@@ -90,10 +90,12 @@ struct KernelNode {
   X(cuGraphExecDestroy, (Handle executable))                                                      \
   X(cuGraphDestroy, (Handle graph))
 
+// NOLINTBEGIN(bugprone-macro-parentheses): T is a type.
 #define HOTFUSE_CUBLAS_GEMM(T)                                                                    \
   (Handle handle, int transpose_a, int transpose_b, int m, int n, int k, const T* alpha,          \
    const T* a, int lda, long long stride_a, const T* b, int ldb, long long stride_b,              \
    const T* beta, T* c, int ldc, long long stride_c, int count)
+// NOLINTEND(bugprone-macro-parentheses)
 
 #define HOTFUSE_CUBLAS_CALLS(X)                                                                   \
   X(cublasCreate_v2, (Handle* handle))                                                            \
