@@ -52,6 +52,7 @@ Array Record::make(Kind kind, DType dtype, ir::Ints shape) {
   record.rank = static_cast<std::uint8_t>(shape.size());
   record.weak = record.fixed = false;
   record.dense = true;
+  record.device.reset();
   std::int64_t* axes = record.axes();
   for (const std::int64_t extent : shape) *axes++ = extent;
   return array;
@@ -150,10 +151,12 @@ Array make_scalar(DType dtype, Bits bits, bool weak) {
   return array;
 }
 
-Array make_stored(DType dtype, ir::Ints shape, ir::Ints strides, runtime::Tensor tensor) {
+Array make_stored(DType dtype, ir::Ints shape, ir::Ints strides, runtime::Tensor tensor,
+                  std::optional<Device> device) {
   Array array = Record::make(Record::Kind::Stored, dtype, shape);
   Record::of(array)->set_strides(strides);
   Record::of(array)->tensor = std::move(tensor);
+  Record::of(array)->device = device;
   return array;
 }
 

@@ -1,5 +1,5 @@
-// Making arrays. Outside a trace, copies and fills are done on the host, so that setting up a model
-// waits for no compiler.
+// Making arrays. Outside a trace, copies and fills are done on the host and then moved, so that
+// setting up a model waits for no compiler.
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -16,7 +16,9 @@ namespace {
 using frontend::Record;
 using frontend::Trace;
 
-Array filled(std::string_view operation, ir::Ints shape, const Array& value, DType dtype) {
+/// A number is spread on `device`, or else on the default one.
+Array filled(std::string_view operation, ir::Ints shape, const Array& value, DType dtype,
+             std::optional<Device> device = {}) {
   ir::check_shape(operation, shape);
   const Record& record = frontend::usable(operation, value);
   if (!frontend::stretches(record.shape(), shape)) {
@@ -31,7 +33,7 @@ Array filled(std::string_view operation, ir::Ints shape, const Array& value, DTy
   }
   const Bits bits = frontend::scalar_bits(operation, record, dtype);
   auto [array, bytes] = frontend::allocate(operation, dtype, shape);
-  if (bytes.empty()) return array;
+  if (bytes.empty()) return frontend::placed(array, device);
   std::memcpy(bytes.data(), &bits, itemsize(dtype));
   constexpr std::size_t kCachedBytes = 16384;
   for (std::size_t done = itemsize(dtype); done < bytes.size();) {
@@ -39,11 +41,13 @@ Array filled(std::string_view operation, ir::Ints shape, const Array& value, DTy
     std::memcpy(bytes.data() + done, bytes.data(), more);
     done += more;
   }
-  return array;
+  return frontend::placed(array, device);
 }
 
-Array filled_with(std::string_view operation, ir::Ints shape, std::int64_t value, DType dtype) {
-  return filled(operation, shape, frontend::constant(dtype, bits_from_int(dtype, value)), dtype);
+Array filled_with(std::string_view operation, ir::Ints shape, std::int64_t value, DType dtype,
+                  std::optional<Device> device = {}) {
+  return filled(operation, shape, frontend::constant(dtype, bits_from_int(dtype, value)), dtype,
+                device);
 }
 
 DType own_dtype(std::string_view operation, const Array& x, std::optional<DType> dtype) {
@@ -119,7 +123,7 @@ Array asarray(std::span<const std::byte> bytes, DType dtype, const Shape& shape)
   if (dtype == bool_) {
     for (std::byte& element : elements) element = std::byte{element != std::byte{0}};
   }
-  return array;
+  return frontend::placed(array);
 }
 
 Array asarray(const Array& x, std::optional<DType> dtype) {
@@ -160,17 +164,17 @@ Array full(const Shape& shape, const Array& value, std::optional<DType> dtype) {
 
 Array zeros_like(const Array& x, std::optional<DType> dtype) {
   const DType like = own_dtype("zeros_like", x, dtype);
-  return zeros(x.shape(), like);
+  return filled_with("zeros_like", x.shape(), 0, like, Record::of(x)->device);
 }
 
 Array ones_like(const Array& x, std::optional<DType> dtype) {
   const DType like = own_dtype("ones_like", x, dtype);
-  return ones(x.shape(), like);
+  return filled_with("ones_like", x.shape(), 1, like, Record::of(x)->device);
 }
 
 Array full_like(const Array& x, const Array& value, std::optional<DType> dtype) {
   const DType like = own_dtype("full_like", x, dtype);
-  return filled("full_like", x.shape(), value, like);
+  return filled("full_like", x.shape(), value, like, Record::of(x)->device);
 }
 
 Array arange(const Array& stop, std::optional<DType> dtype) { return arange(0, stop, 1, dtype); }

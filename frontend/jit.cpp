@@ -159,7 +159,9 @@ void JitCall::trace(const std::function<Results(Leaves)>& function) {
   Frame& frame = *frame_;
   std::vector<frontend::ArrayType> types;
   std::vector<ir::InputLayout> layouts;
+  frontend::Placement placement;
   for (const Array* leaf : frame.arguments.leaves) {
+    placement.add("jit", *leaf);
     types.push_back(frontend::type_of(*leaf));
     layouts.push_back(frontend::layout_of(*leaf));
   }
@@ -178,13 +180,20 @@ void JitCall::trace(const std::function<Results(Leaves)>& function) {
     return std::move(results.leaves);
   });
 
+  frontend::Placement whole = placement;
+  for (const Array& array : traced.captured) whole.add("jit", array);
+  const Device device = whole.choose(traced.outputs);
   std::vector<runtime::Tensor> captured;
-  for (const Array& array : traced.captured) {
+  for (Array array : traced.captured) {
+    // Only borrowed memory can change, and so has to be copied at every call.
+    if (device.is_gpu() && !Record::of(array)->tensor.storage.is_borrowed())
+      array = to_device(array, device);
+    placement.add("jit", array);
     layouts.push_back(frontend::layout_of(array));
     captured.push_back(Record::of(array)->tensor);
   }
   frame.plan = std::make_shared<const JitPlan>(
-      JitPlan{frontend::Program(traced.graph, layouts, std::move(traced.outputs)),
+      JitPlan{frontend::Program(traced.graph, layouts, std::move(traced.outputs), placement),
               std::move(captured), std::move(traced.narrowings), std::move(structure)});
   cache_.plans.insert(frame.key, frame.plan, 1);
 }

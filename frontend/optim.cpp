@@ -5,6 +5,8 @@
 #include <map>
 #include <numbers>
 
+#include "frontend/placement.hpp"
+#include "frontend/record.hpp"
 #include "hotfuse/elementwise.hpp"
 #include "hotfuse/jit.hpp"
 #include "hotfuse/ops.hpp"
@@ -90,8 +92,15 @@ Array progress(const Array& step, const Array& steps) {
 
 }  // namespace
 
+/// On the parameters' device.
+Array Optimizer::first_step(detail::Leaves params) {
+  const Array step = zeros({}, int64);
+  if (params.empty()) return step;
+  return frontend::placed(step, frontend::usable("init", params[0]).device);
+}
+
 Array Optimizer::first_moment(const Array& param) const {
-  return zeros(param.shape(), working_dtype(name_, param));
+  return zeros_like(param, working_dtype(name_, param));
 }
 
 detail::Arrays Optimizer::update_leaves(const detail::Flat& params,

@@ -2,16 +2,27 @@
 
 #include <cstring>
 
+#include "runtime/gpu/devices.hpp"
+#include "runtime/gpu/gpu.hpp"
+
 namespace hotfuse::frontend {
 namespace {
 
 constinit std::atomic<std::uint64_t> plan_count{0};
 
+/// Results on the CPU are held there only if an input was.
+std::optional<Device> recorded(Device device, const Placement& placement) {
+  return device.is_gpu() ? device : placement.device;
+}
+
 }  // namespace
 
 Program::Program(const ir::Graph& graph, std::span<const ir::InputLayout> inputs,
-                 std::vector<ArrayType> outputs)
-    : executable_(graph, inputs), outputs_(std::move(outputs)), strides_(outputs_.size()) {
+                 std::vector<ArrayType> outputs, const Placement& placement)
+    : device_(recorded(placement.choose(outputs), placement)),
+      executable_(graph, inputs, device_.value_or(Device()), placement.on_host),
+      outputs_(std::move(outputs)),
+      strides_(outputs_.size()) {
   for (std::size_t i = 0; i < outputs_.size(); ++i) {
     // Strides are the input's only if the shape is: a reshaped input is passed on only when dense.
     if (const auto input = executable_.passed_input(i)) strides_[i] = inputs[*input].strides;
@@ -32,6 +43,9 @@ void Program::run(std::span<const runtime::Tensor> inputs, std::span<runtime::Te
     runtime::Tensor tensor = std::move(tensors[i]);
     // A scalar that was passed through has no storage, and lives no longer than the call.
     if (record.rank == 0 && (outputs_[i].weak || !tensor.storage)) {
+      if (device_ && device_->is_gpu()) {
+        tensor = runtime::gpu::open(*device_).download(tensor.data, record.dtype, {}, {});
+      }
       record.kind = Record::Kind::Scalar;
       record.weak = outputs_[i].weak;
       record.bits = 0;
@@ -39,6 +53,7 @@ void Program::run(std::span<const runtime::Tensor> inputs, std::span<runtime::Te
       record.tensor.data = reinterpret_cast<std::byte*>(&record.bits);
     } else {
       record.tensor = std::move(tensor);
+      record.device = device_;
     }
   }
 }

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "frontend/placement.hpp"
 #include "frontend/record.hpp"
 #include "frontend/trace.hpp"
 #include "support/hash.hpp"
@@ -16,7 +17,7 @@ namespace hotfuse::frontend {
 class Program {
  public:
   Program(const ir::Graph& graph, std::span<const ir::InputLayout> inputs,
-          std::vector<ArrayType> outputs);
+          std::vector<ArrayType> outputs, const Placement& placement);
 
   [[nodiscard]] std::size_t output_count() const { return outputs_.size(); }
 
@@ -26,6 +27,7 @@ class Program {
            std::span<Array> results) const;
 
  private:
+  std::optional<Device> device_;  ///< As the results record it.
   runtime::Executable executable_;
   std::vector<ArrayType> outputs_;
   std::vector<ir::IntVector> strides_;  ///< For each output. Empty means row-major.
@@ -33,8 +35,11 @@ class Program {
 
 /// Appends all that a plan needs to know about an array with elements.
 inline void append_key(std::vector<std::int64_t>& key, const Record& record) {
+  const int device =
+      record.device ? 1 + static_cast<int>(record.device->kind()) + (4 * record.device->index())
+                    : 0;
   key.push_back(static_cast<int>(record.dtype) | (record.rank << 8) | (int{record.weak} << 16) |
-                (int{record.dense} << 17) | (static_cast<int>(record.kind) << 18));
+                (int{record.dense} << 17) | (static_cast<int>(record.kind) << 18) | (device << 20));
   for (const std::int64_t extent : record.shape()) key.push_back(extent);
   if (record.dense) return;
   for (const std::int64_t stride : record.strides()) key.push_back(stride);

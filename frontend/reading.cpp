@@ -1,6 +1,8 @@
-// Reading an array's elements back, and printing them. Nothing here launches a kernel.
+// Reading an array's elements back, and printing them. Nothing here launches a kernel: from a GPU,
+// all the memory that a view spans is copied.
 #include <cstring>
 
+#include "frontend/placement.hpp"
 #include "frontend/promotion.hpp"
 #include "frontend/record.hpp"
 #include "support/error.hpp"
@@ -91,12 +93,12 @@ class Printer {
 }  // namespace
 
 void Array::read(const char* operation, DType dtype, void* elements, std::size_t count) const {
-  const Record& record = frontend::readable(operation, *this);
+  frontend::readable(operation, *this);
   if (static_cast<std::size_t>(size()) != count) {
     fail(ErrorKind::Value, "{}: {} has {} elements, not {}", operation, frontend::describe(*this),
          size(), count);
   }
-  gather(record, dtype, static_cast<std::byte*>(elements));
+  gather(*Record::of(frontend::on_host(*this)), dtype, static_cast<std::byte*>(elements));
 }
 
 void Array::copy_to(std::span<std::byte> bytes) const {
@@ -106,16 +108,11 @@ void Array::copy_to(std::span<std::byte> bytes) const {
     fail(ErrorKind::Value, "copy_to: {} takes {} bytes, but there is room for {}",
          frontend::describe(*this), needed, bytes.size());
   }
-  gather(record, record.dtype, bytes.data());
+  gather(*Record::of(frontend::on_host(*this)), record.dtype, bytes.data());
 }
 
 const void* Array::data() const { return frontend::readable("data", *this).tensor.data; }
 Shape Array::strides() const { return frontend::readable("strides", *this).strides(); }
-
-const Array& Array::block_until_ready() const {
-  frontend::readable("block_until_ready", *this);
-  return *this;
-}
 
 std::string type_string(const Array& x) { return ir::format_type(x.dtype(), x.shape()); }
 
@@ -126,8 +123,9 @@ std::string to_string(const Array& x) {
   if (record->kind == Record::Kind::Traced) return "<traced " + type + ">";
   if (record->kind == Record::Kind::Donated) return "<donated " + type + ">";
   if (x.size() == 0) return "[] " + type;
-  Printer printer(*record);
-  printer.print(0, record->tensor.data);
+  const Array host = frontend::on_host(x);
+  Printer printer(*Record::of(host));
+  printer.print(0, Record::of(host)->tensor.data);
   return record->weak ? printer.text : printer.text + " " + type;
 }
 

@@ -32,6 +32,7 @@ struct Record {
   /// Empty strides mean row-major.
   void set_strides(ir::Ints strides);
   [[nodiscard]] bool has_elements() const { return kind == Kind::Stored || kind == Kind::Scalar; }
+  [[nodiscard]] bool is_on_gpu() const { return device && device->is_gpu(); }
 
   std::atomic<std::uint32_t> references;
   Kind kind;
@@ -40,6 +41,7 @@ struct Record {
   bool weak;
   bool dense;  ///< Row-major, whatever the strides of the axes of extent 1.
   bool fixed;  ///< Whether a scalar is a constant even in a graph that runs at once.
+  std::optional<Device> device;  ///< Nothing for host memory that follows the call that uses it.
   ir::NodeId node;
   std::uint32_t donor;  ///< During a call, which of its inputs took the memory.
   std::uint64_t trace;
@@ -80,7 +82,8 @@ inline const Record& readable(std::string_view operation, const Array& x) {
 }
 
 Array make_scalar(DType dtype, Bits bits, bool weak);
-Array make_stored(DType dtype, ir::Ints shape, ir::Ints strides, runtime::Tensor tensor);
+Array make_stored(DType dtype, ir::Ints shape, ir::Ints strides, runtime::Tensor tensor,
+                  std::optional<Device> device = {});
 
 /// "float32(500, 2)", or for a number its value, for messages.
 std::string describe(const Array& x);

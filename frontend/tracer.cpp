@@ -40,10 +40,11 @@ Array Trace::declare(const ArrayType& type) {
   return wrap(input, type.weak);
 }
 
-ir::NodeId Trace::capture(const Array& x, const Array& value) {
+ir::NodeId Trace::capture(std::string_view operation, const Array& x, const Array& value) {
   const Record& record = *Record::of(value);
   const std::pair<const Record*, DType> key(Record::of(x), record.dtype);
   if (const auto found = captures_.find(key); found != captures_.end()) return found->second.node;
+  placement.add(operation, value);
   const ir::NodeId input = graph.add_input(record.dtype, record.shape());
   sources.push_back(value);
   captures_.emplace(key, Capture{x, input});
@@ -56,9 +57,10 @@ ir::NodeId Trace::node(std::string_view operation, const Array& x, std::optional
   if (record.kind == Record::Kind::Scalar) {
     const Bits bits = scalar_bits(operation, record, to);
     if (numbers_ == Numbers::Constants || record.fixed) return graph.add_constant(to, bits);
-    return capture(x, make_scalar(to, bits, false));
+    return capture(operation, x, make_scalar(to, bits, false));
   }
-  const ir::NodeId id = record.kind == Record::Kind::Stored ? capture(x, x) : record.node;
+  const ir::NodeId id =
+      record.kind == Record::Kind::Stored ? capture(operation, x, x) : record.node;
   if (to == record.dtype) return id;
   if (record.weak && is_integer(record.dtype) && is_integer(to) && graph[id].op == ir::Op::Input) {
     const auto input = static_cast<std::size_t>(graph[id].attributes[0]);

@@ -7,6 +7,7 @@
 #include <map>
 #include <utility>
 
+#include "frontend/placement.hpp"
 #include "frontend/record.hpp"
 #include "frontend/trace.hpp"
 
@@ -46,12 +47,13 @@ class Trace {
   ir::Graph graph;
   /// For each input of the graph: what was captured, or nothing if it was declared.
   std::vector<Array> sources;
+  Placement placement;  ///< Of what was captured.
   std::vector<Narrowing> narrowings;
   bool fixing_numbers = false;
   int open_derivatives = 0;
 
  private:
-  ir::NodeId capture(const Array& x, const Array& value);
+  ir::NodeId capture(std::string_view operation, const Array& x, const Array& value);
 
   /// An array that was captured, kept so that no other takes the address of its record.
   struct Capture {

@@ -69,7 +69,8 @@ std::optional<Array> restride(Op op, const Record& from, ir::Ints attributes) {
   }
   std::byte* const first =
       from.tensor.data + (offset * static_cast<std::int64_t>(itemsize(from.dtype)));
-  return frontend::make_stored(from.dtype, shape, strides, {from.tensor.storage, first});
+  return frontend::make_stored(from.dtype, shape, strides, {from.tensor.storage, first},
+                               from.device);
 }
 
 /// The view op on a usable array, with attributes that have been checked.

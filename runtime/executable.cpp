@@ -8,6 +8,8 @@
 #include "ir/pipeline.hpp"
 #include "runtime/blas.hpp"
 #include "runtime/fp_mode.hpp"
+#include "runtime/gpu/devices.hpp"
+#include "runtime/gpu/replay.hpp"
 #include "runtime/kernel_store.hpp"
 #include "runtime/thread_pool.hpp"
 #include "runtime/walk.hpp"
@@ -98,8 +100,14 @@ class Executable::Frame {
   std::size_t owned_count_;
 };
 
-Executable::Executable(const ir::Graph& graph, std::span<const ir::InputLayout> inputs)
+Executable::Executable(const ir::Graph& graph, std::span<const ir::InputLayout> inputs,
+                       Device device, const std::vector<bool>& on_host)
     : input_count_(inputs.size()) {
+  if (device.is_gpu()) {
+    ensure(on_host.size() == inputs.size(), "each input is on the host or on the GPU");
+    gpu_ = std::make_shared<gpu::Replay>(gpu::open(device), graph, inputs, on_host, plan_);
+    return;
+  }
   const codegen::Target& target = cpu_target();
   const ir::Arithmetic arithmetic = arithmetic_for(target);
   ir::Machine machine = target.machine;
@@ -120,7 +128,8 @@ Executable::Executable(const ir::Graph& graph, std::span<const ir::InputLayout> 
 
 std::optional<std::size_t> Executable::passed_input(std::size_t output) const {
   const std::uint32_t block = plan_.outputs[output];
-  if (block >= input_count_ || std::ranges::binary_search(plan_.overwritten, block)) {
+  if (block >= input_count_ || std::ranges::binary_search(plan_.overwritten, block) ||
+      (gpu_ && gpu_->is_copied(block))) {
     return std::nullopt;
   }
   return block;
@@ -171,6 +180,10 @@ void Executable::replay(const Frame& frame, int threads) const {
 void Executable::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) const {
   ensure(inputs.size() == input_count_ && outputs.size() == plan_.outputs.size(),
          "a call has the inputs and outputs of its graph");
+  if (gpu_) {
+    gpu_->run(plan_, inputs, outputs);
+    return;
+  }
   const int threads = most_threads_ == 1 ? 1 : std::min(most_threads_, thread_count());
   const Frame frame(plan_, input_count_, threads);
   bind(frame, inputs);

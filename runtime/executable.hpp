@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "hotfuse/device.hpp"
 #include "ir/plan.hpp"
 #include "runtime/storage.hpp"
 
@@ -12,16 +13,16 @@ namespace hotfuse::runtime {
 
 class LoadedKernel;
 
-/// An array's memory. Its dtype, shape and strides are known to the executable.
-struct Tensor {
-  Storage storage;
-  std::byte* data = nullptr;  ///< The element at index 0 of every axis.
-};
+namespace gpu {
+class Replay;
+}
 
 class Executable {
  public:
-  /// Plans `graph` under the current options, and finds or compiles its kernels.
-  Executable(const ir::Graph& graph, std::span<const ir::InputLayout> inputs);
+  /// Plans `graph` under the current options, and finds or compiles its kernels. For a GPU,
+  /// `on_host` says of each input whether calls give it in host memory. Outputs are on `device`.
+  Executable(const ir::Graph& graph, std::span<const ir::InputLayout> inputs, Device device = {},
+             const std::vector<bool>& on_host = {});
 
   /// Replays the plan. Safe from several threads at once, and calls malloc only to grow the pool.
   ///
@@ -54,6 +55,7 @@ class Executable {
   std::vector<std::shared_ptr<const LoadedKernel>> kernels_;
   int most_threads_ = 1;  ///< That any launch could use.
   bool flush_subnormals_ = false;
+  std::shared_ptr<gpu::Replay> gpu_;  ///< If there is one, it runs the plan.
 };
 
 }  // namespace hotfuse::runtime

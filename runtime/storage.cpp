@@ -1,5 +1,5 @@
-// One pool of idle blocks, by size class. It gives memory back only when it is about to ask the
-// system for more, so a loop that has stopped asking never loses a block.
+// A pool of idle blocks, by size class, for the host and for each GPU. It gives memory back only
+// when it is about to ask for more, so a loop that has stopped asking never loses a block.
 #include "runtime/storage.hpp"
 
 #include <algorithm>
@@ -25,10 +25,11 @@
 
 namespace hotfuse::runtime {
 
-/// Lies just before the memory that it describes.
+/// On the host, it lies just before the memory that it describes.
 struct Storage::Block {
   std::atomic<std::uint32_t> references{1};
-  std::uint32_t size_class = 0;
+  std::uint16_t size_class = 0;
+  bool is_on_device = false;  ///< If so, it is a DeviceBlock.
   HostMemory memory;
   std::size_t bytes = 0;
 
@@ -42,6 +43,10 @@ namespace {
 
 using Block = Storage::Block;
 static_assert(sizeof(Block) <= HostMemory::kHeaderBytes);
+
+struct DeviceBlock : Block {
+  Pool* pool = nullptr;
+};
 
 /// What a block of class `kLoanClass` holds in place of elements.
 struct Loan {
@@ -73,8 +78,12 @@ static_assert(capacity_of(class_of(257)) == 320 && capacity_of(class_of(512)) ==
 
 Loan* loan_in(Block* block) { return std::launder(reinterpret_cast<Loan*>(block->memory.data)); }
 
+}  // namespace
+
 class Pool {
  public:
+  explicit Pool(DevicePool* device = nullptr) : device_(device) {}
+
   /// A block with one reference, or null if the system has no memory for it.
   Block* take(std::uint32_t size_class) {
     {
@@ -91,7 +100,7 @@ class Pool {
 
   void give_back(Block* block) {
     const std::size_t capacity = capacity_of(block->size_class);
-    ASAN_POISON_MEMORY_REGION(block->memory.data, capacity);
+    if (device_ == nullptr) ASAN_POISON_MEMORY_REGION(block->memory.data, capacity);
     const std::lock_guard lock(mutex_);
     block->idle_since = ++clock_;
     shelves_[block->size_class].push(block);
@@ -146,19 +155,30 @@ class Pool {
     peak_bytes_ = std::max(peak_bytes_, used_bytes_);
   }
 
+  Block* acquire(std::size_t capacity) {
+    if (device_ != nullptr) {
+      auto block = std::make_unique<DeviceBlock>();
+      block->is_on_device = true;
+      block->pool = this;
+      block->memory.data = device_->acquire(capacity);
+      return block->memory.data != nullptr ? block.release() : nullptr;
+    }
+    const HostMemory memory = acquire_host_memory(capacity);
+    if (memory.data == nullptr) return nullptr;
+    ASAN_POISON_MEMORY_REGION(memory.data, capacity);
+    return new (memory.data - HostMemory::kHeaderBytes) Block{.memory = memory};
+  }
+
   [[gnu::noinline]] Block* grow(std::uint32_t size_class) {
-    const std::size_t capacity = capacity_of(size_class);
     free_blocks(make_room(size_class));
-    HostMemory memory = acquire_host_memory(capacity);
-    if (memory.data == nullptr) {
+    Block* block = acquire(capacity_of(size_class));
+    if (block == nullptr) {
       trim();
-      memory = acquire_host_memory(capacity);
-      if (memory.data == nullptr) return nullptr;
+      block = acquire(capacity_of(size_class));
+      if (block == nullptr) return nullptr;
     }
     if (size_class != kLoanClass) count(Counter::Allocations);
-    ASAN_POISON_MEMORY_REGION(memory.data, capacity);
-    auto* block = new (memory.data - HostMemory::kHeaderBytes)
-        Block{.size_class = size_class, .memory = memory};
+    block->size_class = static_cast<std::uint16_t>(size_class);
     const std::lock_guard lock(mutex_);
     note_in_use(size_class);
     return block;
@@ -191,14 +211,20 @@ class Pool {
     return detached;
   }
 
-  static void free_blocks(Block* list) {
+  void free_blocks(Block* list) {
     while (list != nullptr) {
       const Block* block = std::exchange(list, list->older);
+      if (device_ != nullptr) {
+        device_->release(block->memory.data, capacity_of(block->size_class));
+        delete static_cast<const DeviceBlock*>(block);
+        continue;
+      }
       ASAN_UNPOISON_MEMORY_REGION(block->memory.data, capacity_of(block->size_class));
       release_host_memory(block->memory);
     }
   }
 
+  DevicePool* device_;  ///< Null for the host.
   ForkSafeMutex mutex_;
   std::uint64_t clock_ = 0;
   std::size_t used_bytes_ = 0;
@@ -207,6 +233,8 @@ class Pool {
   std::size_t regretted_bytes_ = 0;
   std::array<Shelf, class_of(kMaxBytes) + 1> shelves_;
 };
+
+namespace {
 
 [[noreturn]] void fail_out_of_memory(std::size_t bytes) {
   fail(ErrorKind::Memory,
@@ -236,7 +264,8 @@ Storage::~Storage() {
   }
   // Before the pool's lock is taken: this can run the owner's destructor.
   if (block_->size_class == kLoanClass) std::destroy_at(loan_in(block_));
-  process_wide<Pool>().give_back(block_);
+  (block_->is_on_device ? *static_cast<DeviceBlock*>(block_)->pool : process_wide<Pool>())
+      .give_back(block_);
 }
 
 Storage Storage::allocate(std::size_t bytes) {
@@ -265,8 +294,24 @@ bool Storage::is_exclusive() const {
          block_->references.load(std::memory_order_acquire) == 1;
 }
 
+bool Storage::is_borrowed() const { return block_ != nullptr && block_->size_class == kLoanClass; }
+
 MemoryUsage memory_usage() { return process_wide<Pool>().usage(); }
 
 void trim_memory() { process_wide<Pool>().trim(); }
+
+DevicePool::DevicePool() : pool_(std::make_unique<Pool>(this)) {}
+
+DevicePool::~DevicePool() = default;
+
+Storage DevicePool::try_allocate(std::size_t bytes) {
+  Block* block = bytes <= kMaxBytes ? pool_->take(class_of(bytes)) : nullptr;
+  if (block != nullptr) block->bytes = bytes;
+  return Storage(block);
+}
+
+MemoryUsage DevicePool::usage() const { return pool_->usage(); }
+
+void DevicePool::trim() { pool_->trim(); }
 
 }  // namespace hotfuse::runtime

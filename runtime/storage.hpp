@@ -8,6 +8,8 @@
 
 namespace hotfuse::runtime {
 
+class Pool;
+
 class Storage {
  public:
   Storage() = default;
@@ -30,14 +32,23 @@ class Storage {
   [[nodiscard]] std::size_t bytes() const;
   /// Whether the memory is the pool's and this is the only reference, so that it may be written.
   [[nodiscard]] bool is_exclusive() const;
+  [[nodiscard]] bool is_borrowed() const;
   explicit operator bool() const { return block_ != nullptr; }
 
   struct Block;
 
  private:
+  friend class DevicePool;
+
   explicit Storage(Block* block) : block_(block) {}
 
   Block* block_ = nullptr;
+};
+
+/// An array's memory. Its dtype, shape and strides are known to whoever holds it.
+struct Tensor {
+  Storage storage;
+  std::byte* data = nullptr;  ///< The element at index 0 of every axis.
 };
 
 /// Bytes in the pool's blocks, each rounded up to its size class.
@@ -50,5 +61,28 @@ MemoryUsage memory_usage();
 
 /// Gives the pool's idle memory back to the system.
 void trim_memory();
+
+/// A pool like the host's, over memory that the host cannot touch. It must outlive its blocks.
+class DevicePool {
+ public:
+  DevicePool();
+  DevicePool(const DevicePool&) = delete;
+  DevicePool& operator=(const DevicePool&) = delete;
+  virtual ~DevicePool();
+
+  /// Empty if there is no room, even after all idle blocks were released.
+  Storage try_allocate(std::size_t bytes);
+  [[nodiscard]] MemoryUsage usage() const;
+  void trim();
+
+ private:
+  friend class Pool;
+
+  /// Null if there is no room.
+  virtual std::byte* acquire(std::size_t bytes) = 0;
+  virtual void release(std::byte* address, std::size_t bytes) noexcept = 0;
+
+  std::unique_ptr<Pool> pool_;
+};
 
 }  // namespace hotfuse::runtime

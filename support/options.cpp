@@ -11,6 +11,7 @@
 #include <mutex>
 #include <optional>
 
+#include "hotfuse/device.hpp"
 #include "support/error.hpp"
 #include "support/process.hpp"
 
@@ -99,7 +100,19 @@ std::string resolved_cache_dir(std::string path) {
   return fmt::format("{}/{}", here.data(), path);
 }
 
+/// The error for a bad name begins with `what`.
+std::string device_name(std::string_view text, std::string_view what) {
+  const std::string word = folded(text);
+  if (word.empty()) return "cpu";
+  try {
+    return word == "auto" ? word : to_string(Device(word));
+  } catch (const Error&) {
+    fail(ErrorKind::Value, "{} is \"{}\"; use cpu, cuda:N, hip:N or auto", what, text);
+  }
+}
+
 Options normalized(Options options) {
+  options.device = device_name(options.device, "set_options: device");
   options.cache_dir = resolved_cache_dir(std::move(options.cache_dir));
   options.cpu_target = folded(options.cpu_target);
   if (options.cpu_target.empty()) options.cpu_target = "host";
@@ -159,6 +172,10 @@ Options options_from_environment() {
   result.fast_math = flag_variable("HOTFUSE_FAST_MATH");
   result.flush_subnormals = flag_variable("HOTFUSE_FLUSH_SUBNORMALS");
   result.gpu_compiler = gpu_compiler_variable();
+  result.device = device_name(variable("HOTFUSE_DEVICE"), "options: HOTFUSE_DEVICE");
+  if (const auto size = variable("HOTFUSE_GPU_MEMORY"); !trimmed(size).empty()) {
+    result.gpu_memory = parse_size(size, "options: HOTFUSE_GPU_MEMORY");
+  }
   return normalized(std::move(result));
 }
 

@@ -160,12 +160,21 @@ bool check_device(std::string_view name) {
 
 bool check_kernels() {
   bool passed = true;
-  Options chosen = options();
+  const Options before = options();
+  Options chosen = before;
+  chosen.device = "cpu";
   for (const codegen::Target& target : codegen::targets()) {
     if (!codegen::runs_here(target)) continue;
     chosen.cpu_target = target.name;
     set_options(chosen);
     if (!check_device(target.name)) passed = false;
+  }
+  chosen = before;
+  for (const Device device : devices()) {
+    if (!device.is_gpu()) continue;
+    chosen.device = to_string(device);
+    set_options(chosen);
+    if (!check_device(chosen.device)) passed = false;
   }
   return passed;
 }

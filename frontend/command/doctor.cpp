@@ -13,6 +13,8 @@
 #include "ir/pipeline.hpp"
 #include "runtime/blas.hpp"
 #include "runtime/compiler.hpp"
+#include "runtime/gpu/devices.hpp"
+#include "runtime/gpu/gpu.hpp"
 #include "runtime/kernel_store.hpp"
 #include "runtime/thread_pool.hpp"
 #include "runtime/vendor_libraries.hpp"
@@ -30,7 +32,9 @@ bool report(std::string_view topic, const std::function<std::string()>& look) {
     fmt::print("{}: {}\n", topic, found);
     return true;
   } catch (const Error& error) {
-    fmt::print("{}: not usable: {}\n", topic, error.what());
+    std::string_view reason = error.what();
+    if (reason.starts_with(fmt::format("{}: ", topic))) reason.remove_prefix(topic.size() + 2);
+    fmt::print("{}: not usable: {}\n", topic, reason);
     return false;
   }
 }
@@ -73,6 +77,35 @@ std::string describe_targets() {
     }
   }
   return working + failing;
+}
+
+std::string describe_gpu(Device device) {
+  runtime::gpu::Driver& driver = runtime::gpu::open(device).driver();
+  const runtime::gpu::Driver::Scope scope(driver);
+  const auto [free, total] = driver.memory();
+  return fmt::format("{} ({}), {} free of {}, {}", driver.model(), driver.target().name,
+                     format_size(free), format_size(total),
+                     runtime::gpu::find_vendor(device.kind()).version);
+}
+
+/// A vendor with no devices gets a line for its first, which says why.
+void report_gpus() {
+  const std::vector<Device> found = devices();
+  for (const Device::Kind kind : {Device::Kind::Cuda, Device::Kind::Hip}) {
+    const auto count = std::max<std::ptrdiff_t>(std::ranges::count(found, kind, &Device::kind), 1);
+    for (int index = 0; index < count; ++index) {
+      const Device device(kind, index);
+      if (!report(to_string(device), [&] { return describe_gpu(device); })) continue;
+      report(to_string(device) + " blas",
+             [&] { return runtime::gpu::open(device).blas_library(); });
+    }
+  }
+}
+
+std::string describe_default_device() {
+  const Device device = default_device();
+  if (device.is_gpu()) runtime::gpu::open(device);
+  return to_string(device);
 }
 
 /// The folder, or the nearest parent that exists, must take new files.
@@ -119,7 +152,9 @@ bool doctor() {
   // Programs run without these two, only more slowly.
   report("blas", runtime::describe_blas);
   report("cache", describe_cache);
-  return has_cpu && compiles;
+  report_gpus();
+  const bool has_device = report("default device", describe_default_device);
+  return has_cpu && compiles && has_device;
 }
 
 }  // namespace hotfuse::command

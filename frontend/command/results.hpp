@@ -2,6 +2,8 @@
 // over the rows, an output with a row for each row of data is joined, and any other is the last.
 #pragma once
 
+#include <functional>
+
 #include "frontend/command/job.hpp"
 
 namespace hotfuse::command {
@@ -31,12 +33,19 @@ class Results {
 
     std::string name;
     Rule rule = Rule::Last;
-    double mean = 0;
+    /// Over the steps so far: here, or in `total` on a GPU, where reading each step's would stall
+    /// it.
+    double sum = 0;
+    Array total;
     frontend::Blank joined;
+    bool is_on_gpu = false;
+
+    [[nodiscard]] double mean() const { return is_on_gpu ? total.item() : sum; }
   };
 
   void find_rows(const Job& job, std::span<const Array> outputs);
 
+  std::function<Array(const Array&, const Array&, double, bool)> accumulate_;
   std::vector<Output> outputs_;
   std::int64_t rows_;
   bool is_cut_;

@@ -6,6 +6,7 @@
 #include "frontend/command/files.hpp"
 #include "frontend/command/results.hpp"
 #include "frontend/command/words.hpp"
+#include "frontend/placement.hpp"
 #include "hotfuse/npy.hpp"
 #include "hotfuse/stats.hpp"
 #include "support/error.hpp"
@@ -35,7 +36,10 @@ class Meter {
     began_ = Clock::now();
   }
 
-  void end_step() {
+  /// A GPU runs behind the host, so a step that `waits` takes the time of those still queued.
+  void end_step(const Carry& carry, bool waits) {
+    const Arrays& results = carry.outputs.empty() ? carry.state : carry.outputs;
+    if ((waits || steps_ == 0) && !results.empty()) results.front().block_until_ready();
     const Clock::time_point now = Clock::now();
     const Stats after = stats();
     if (steps_++ == 0) first_step_ = now - started_;
@@ -83,7 +87,7 @@ Array own_copy(const Port& port) {
   const frontend::Blank blank =
       frontend::allocate(port.name, port.array.dtype(), port.array.shape());
   port.array.copy_to(blank.elements);
-  return blank.array;
+  return frontend::placed(blank.array);
 }
 
 void print_notes(const Job& job, std::uint64_t seed) {
@@ -134,8 +138,9 @@ std::vector<Results::Result> run_epochs(const Job& job, std::int64_t epochs, Arr
       {.donate_argnums = {0}});
 
   Carry carry{std::move(state), {}};
-  Arrays inputs;
-  for (const Port& port : job.inputs) inputs.push_back(port.array);
+  Arrays whole;
+  for (const Port& port : job.inputs) whole.push_back(frontend::placed(port.array));
+  Arrays inputs = whole;
   std::optional<Results> results;
   Clock::time_point flushed;
   for (std::int64_t epoch = 1; epoch <= epochs; ++epoch) {
@@ -144,12 +149,12 @@ std::vector<Results::Result> run_epochs(const Job& job, std::int64_t epochs, Arr
       meter.begin_step();
       const std::int64_t count = std::min(job.batch, job.rows - first);
       for (std::size_t i = 0; i < inputs.size() && job.batch < job.rows; ++i) {
-        const Port& port = job.inputs[i];
-        if (port.role == text::Kind::Data) inputs[i] = port.array[Slice(first, first + count)];
+        if (job.inputs[i].role == text::Kind::Data)
+          inputs[i] = whole[i][Slice(first, first + count)];
       }
       carry.outputs.clear();
       carry = step(std::move(carry), inputs);
-      meter.end_step();
+      meter.end_step(carry, first + count >= job.rows);
       if (!results) results.emplace(job, *names, carry.outputs);
       results->add(carry.outputs, first, count, epoch == epochs);
       first += count;

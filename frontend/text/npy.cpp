@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "frontend/placement.hpp"
 #include "frontend/text/atomic_file.hpp"
 #include "frontend/text/elements.hpp"
 #include "frontend/text/npy_header.hpp"
@@ -66,14 +67,14 @@ Array load_npy(const std::string& path) {
   if (header.dtype == bool_) {
     for (std::byte& element : stored.elements) element = std::byte{element != std::byte{0}};
   }
-  if (!header.fortran_order || header.shape.size() < 2) return stored.array;
+  if (!header.fortran_order || header.shape.size() < 2) return frontend::placed(stored.array);
 
   ir::IntVector strides =
       ir::dense_strides(ir::IntVector(header.shape.rbegin(), header.shape.rend()));
   std::ranges::reverse(strides);
   const frontend::Blank dense = frontend::allocate(what, header.dtype, header.shape);
   borrow(stored.elements.data(), header.dtype, header.shape, strides).copy_to(dense.elements);
-  return dense.array;
+  return frontend::placed(dense.array);
 }
 
 void save_npy(const std::string& path, const Array& x) {

@@ -10,6 +10,8 @@
 
 #include "codegen/target.hpp"
 #include "runtime/executable.hpp"
+#include "runtime/gpu/devices.hpp"
+#include "runtime/gpu/gpu.hpp"
 
 namespace hotfuse::testing {
 namespace {
@@ -27,11 +29,34 @@ runtime::Storage fenced(std::size_t bytes) {
   return runtime::Storage::borrow(first + inside - bytes, owner);
 }
 
+/// A copy of `bytes` on the GPU. Unless it is donated, it is a block of exactly that size, so that
+/// a stand-in driver refuses any access past it.
+runtime::Storage on_gpu(Device device, std::span<const std::byte> bytes, bool donated) {
+  runtime::gpu::Gpu& gpu = runtime::gpu::open(device);
+  runtime::gpu::Driver& driver = gpu.driver();
+  const runtime::gpu::Driver::Scope scope(driver);
+  runtime::Storage storage;
+  if (donated || bytes.empty()) {
+    storage = gpu.allocate(bytes.size());
+  } else {
+    const std::shared_ptr<std::byte> block(driver.allocate(bytes.size()), [&](std::byte* address) {
+      driver.clean_up([&] {
+        driver.synchronize();
+        driver.free(address);
+      });
+    });
+    storage = runtime::Storage::borrow(block.get(), block);
+  }
+  gpu.write(storage.data(), bytes.data(), bytes.size());
+  return storage;
+}
+
 ir::IntVector strides_of(const ir::Node& node, const ir::InputLayout& layout) {
   return layout.strides.empty() ? ir::dense_strides(node.shape) : layout.strides;
 }
 
-runtime::Tensor lay_out(const ir::Node& node, const ir::InputLayout& layout, const Values& values) {
+runtime::Tensor lay_out(const ir::Node& node, const ir::InputLayout& layout, const Values& values,
+                        Device device) {
   if (layout.by_value) return {.data = reinterpret_cast<std::byte*>(values[0])};
   const ir::IntVector strides = strides_of(node, layout);
   const auto item = static_cast<std::int64_t>(itemsize(node.dtype));
@@ -48,11 +73,19 @@ runtime::Tensor lay_out(const ir::Node& node, const ir::InputLayout& layout, con
   reference::each_offset(node.shape, strides, 0, [&](std::int64_t at) {
     std::memcpy(tensor.data + (at * item), &*next++, itemsize(node.dtype));
   });
+  if (device.is_gpu()) {
+    tensor.storage = on_gpu(device, {tensor.storage.data(), bytes}, layout.donated);
+    tensor.data = tensor.storage.data() - (low * item);
+  }
   return tensor;
 }
 
-Values read_back(const ir::Node& node, const ir::InputLayout& layout,
-                 const runtime::Tensor& tensor) {
+Values read_back(const ir::Node& node, const ir::InputLayout& layout, runtime::Tensor tensor,
+                 Device device) {
+  if (device.is_gpu()) {
+    tensor =
+        runtime::gpu::open(device).download(tensor.data, node.dtype, node.shape, layout.strides);
+  }
   Values values;
   const auto item = static_cast<std::int64_t>(itemsize(node.dtype));
   reference::each_offset(node.shape, strides_of(node, layout), 0, [&](std::int64_t at) {
@@ -65,25 +98,30 @@ Values read_back(const ir::Node& node, const ir::InputLayout& layout,
 
 std::vector<Values> execute(const ir::Graph& graph, std::span<const Values> inputs,
                             std::span<const ir::InputLayout> layouts) {
+  const Device device = runtime::gpu::default_device();
+  // A GPU takes some inputs from the host: by value if they are 0-d, and else as copies.
+  std::vector<bool> on_host;
+  const auto home = [&](std::size_t input) { return on_host[input] ? Device() : device; };
   std::vector<runtime::Tensor> arguments;
   arguments.reserve(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    arguments.push_back(lay_out(graph[graph.inputs()[i]], layouts[i], inputs[i]));
+    on_host.push_back(!layouts[i].by_value && (graph.size() + i) % 4 == 0);
+    arguments.push_back(lay_out(graph[graph.inputs()[i]], layouts[i], inputs[i], home(i)));
   }
-  const runtime::Executable executable(graph, layouts);
+  const runtime::Executable executable(graph, layouts, device, on_host);
   std::vector<runtime::Tensor> results(graph.outputs().size());
   executable.run(arguments, results);
 
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     EXPECT_TRUE(layouts[i].donated || layouts[i].by_value ||
-                read_back(graph[graph.inputs()[i]], layouts[i], arguments[i]) == inputs[i])
+                read_back(graph[graph.inputs()[i]], layouts[i], arguments[i], home(i)) == inputs[i])
         << "input " << i << " was changed";
   }
   std::vector<Values> outputs;
   for (std::size_t i = 0; i < results.size(); ++i) {
     const std::optional<std::size_t> passed = executable.passed_input(i);
     outputs.push_back(read_back(graph[graph.outputs()[i]],
-                                passed ? layouts[*passed] : ir::InputLayout{}, results[i]));
+                                passed ? layouts[*passed] : ir::InputLayout{}, results[i], device));
   }
   return outputs;
 }
@@ -104,6 +142,7 @@ std::uint64_t case_count(std::uint64_t slice, std::uint64_t full) {
 }
 
 std::vector<std::string> cpu_targets() {
+  if (options().device != "cpu") return {"host"};
   std::vector<std::string> names;
   for (const codegen::Target& target : codegen::targets()) {
     if (codegen::runs_here(target)) names.emplace_back(target.name);

@@ -8,8 +8,8 @@
 
 namespace hotfuse::testing {
 
-/// The outputs. Fails the test if an input that was not donated changes. An input that is not
-/// donated ends at an unreadable page, so that reading past it is a crash.
+/// The outputs, from the default device. Fails the test if an input that was not donated changes.
+/// An input that is not donated ends at an unreadable page, so that reading past it is a crash.
 std::vector<reference::Values> execute(const ir::Graph& graph,
                                        std::span<const reference::Values> inputs,
                                        std::span<const ir::InputLayout> layouts);
@@ -24,7 +24,7 @@ double largest(DType dtype, const reference::Values& values);
 /// `slice`, or in a full run, `full`.
 std::uint64_t case_count(std::uint64_t slice, std::uint64_t full);
 
-/// The names of the CPU targets that run here.
+/// The names of the CPU targets that run here, or one if the default device is a GPU.
 std::vector<std::string> cpu_targets();
 
 /// Runs each test once for each of them.

@@ -24,11 +24,14 @@ std::string first_difference(const reference::Case& test) {
 }
 
 // HOTFUSE_TEST_SEED sets the first seed, to try other graphs or to repeat a failure.
+// HOTFUSE_TEST_GRAPHS sets how many there are, unless the run is a full one.
 TEST_P(RandomGraphs, AgreeWithTheScalarReference) {
   const char* chosen = std::getenv("HOTFUSE_TEST_SEED");
   const std::uint64_t first = chosen != nullptr ? std::stoull(chosen) : 0;
+  const char* slice = std::getenv("HOTFUSE_TEST_GRAPHS");
+  const std::uint64_t count = case_count(slice != nullptr ? std::stoull(slice) : 300, 5000);
   int failures = 0;
-  for (std::uint64_t seed = first; seed < first + case_count(300, 5000) && failures < 3; ++seed) {
+  for (std::uint64_t seed = first; seed < first + count && failures < 3; ++seed) {
     const reference::Case test = reference::random_case(seed);
     const std::string found = first_difference(test);
     EXPECT_EQ(found, "") << "seed " << seed << "\n" << reference::describe(test);

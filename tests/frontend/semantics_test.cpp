@@ -1,4 +1,5 @@
-// The promises about values and compile cost, by their examples, on each target that runs here.
+// The promises about values and compile cost, by their examples, on each target that runs here, or
+// on the GPU that HOTFUSE_DEVICE names.
 #include <pthread.h>
 #include <sys/mman.h>
 
@@ -38,6 +39,7 @@ auto runnable_targets() {
   for (const codegen::Target& target : codegen::targets()) {
     if (codegen::runs_here(target)) names.emplace_back(target.name);
   }
+  if (options().device != "cpu") names = {"host"};
   return ::testing::ValuesIn(names);
 }
 
@@ -91,7 +93,9 @@ TEST_P(Values, ReductionsAccumulateWidely) {
 
 TEST_P(Values, TrainingEndsInTheSameBitsOnAnyNumberOfThreads) {
   using Layers = std::vector<nn::Dense>;
-  const Array x = nn::dense(20'000, 2, 1).weight * 100;
+  // Enough rows for several threads. A GPU has no such setting, and its stand-in is slow.
+  const Array x =
+      nn::dense(20'000, 2, 1).weight[Slice(0, default_device().is_gpu() ? 100 : 20'000)] * 100;
   const Array y = sin(x[{Slice(), Slice(0, 1)}]);
   const auto loss = [&](const Layers& net) {
     return nn::mean_squared_error(net[1](nn::relu(net[0](x))), y);

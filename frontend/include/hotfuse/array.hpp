@@ -8,6 +8,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "hotfuse/device.hpp"
 #include "hotfuse/dtype.hpp"
 #include "hotfuse/error.hpp"
 #include "hotfuse/shape.hpp"
@@ -84,6 +85,8 @@ class HOTFUSE_API Array {
   [[nodiscard]] std::int64_t size() const;
   /// Whether it is a number, or was computed from numbers alone.
   [[nodiscard]] bool is_weak() const;
+  /// Where its elements are. Numbers and borrowed memory are on the CPU.
+  [[nodiscard]] Device device() const;
 
   /// With all axes reversed, and with the last two swapped.
   [[nodiscard]] Array T() const;
@@ -120,12 +123,12 @@ class HOTFUSE_API Array {
   /// Writes the elements in row-major order, in their own dtype. `bytes` holds exactly them.
   void copy_to(std::span<std::byte> bytes) const;
 
-  /// The element at index 0 of every axis, and the steps from it, in elements. The memory lasts
-  /// until the array and its views are destroyed or donated.
+  /// The element at index 0 of every axis, and the steps from it, in elements. The memory is that
+  /// of `device()`, and lasts until the array and its views are destroyed or donated.
   [[nodiscard]] const void* data() const;
   [[nodiscard]] Shape strides() const;
 
-  /// Returns once the elements exist. On the CPU they always do.
+  /// Returns once the elements exist. On the CPU they always do; a call on a GPU returns sooner.
   const Array& block_until_ready() const;
 
  private:
@@ -191,6 +194,19 @@ Array borrow(const T* data, const Shape& shape, const Shape& strides = {},
              std::shared_ptr<const void> owner = {}) {
   return borrow(data, dtype_of<T>(), shape, strides, std::move(owner));
 }
+
+/// `x` on `device`: a copy, unless it is there already. Calls run where their arrays are, and a
+/// number stays a number.
+HOTFUSE_API Array to_device(const Array& x, Device device);
+
+/// Where new arrays go, by `Options::device`.
+HOTFUSE_API Device default_device();
+
+/// The CPU, and then every GPU that a driver reports.
+HOTFUSE_API std::vector<Device> devices();
+
+/// Gives the memory that no array uses back to the system and to the GPUs' drivers.
+HOTFUSE_API void trim_memory();
 
 HOTFUSE_API Array zeros(const Shape& shape, DType dtype = float32);
 HOTFUSE_API Array ones(const Shape& shape, DType dtype = float32);

@@ -55,7 +55,8 @@ class HOTFUSE_API Optimizer {
 
   template <class Params>
   [[nodiscard]] State<Params> init(Params params) const {
-    State<Params> state{std::move(params), {}, zeros({}, int64)};
+    State<Params> state{std::move(params), {}, {}};
+    state.step = first_step(tree_leaves(state.params));
     for (std::size_t i = 0; i < moment_count_; ++i) {
       state.moments.push_back(
           tree_map([this](const Array& param) { return first_moment(param); }, state.params));
@@ -74,6 +75,7 @@ class HOTFUSE_API Optimizer {
   }
 
  private:
+  [[nodiscard]] static Array first_step(detail::Leaves params);
   [[nodiscard]] Array first_moment(const Array& param) const;
   /// The leaves of the next State.
   [[nodiscard]] detail::Arrays update_leaves(const detail::Flat& params,

@@ -31,6 +31,11 @@ struct Options {
   bool flush_subnormals = false;
   /// HOTFUSE_GPU_COMPILER: "llvm" or "vendor".
   GpuCompiler gpu_compiler = GpuCompiler::Llvm;
+  /// HOTFUSE_DEVICE. Where new arrays go: "cpu", "cuda:N", "hip:N", or "auto" for the first usable
+  /// GPU, else the CPU.
+  std::string device = "cpu";
+  /// HOTFUSE_GPU_MEMORY. The most bytes of array memory to hold on each GPU. 0 means no cap.
+  std::uint64_t gpu_memory = 0;
 
   bool operator==(const Options&) const = default;
 };

@@ -1,0 +1,2 @@
+hotfuse_suite(gpu_driver hotfuse_frontend standin_control)
+add_dependencies(gpu_driver_tests standins)
