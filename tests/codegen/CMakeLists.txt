@@ -2,7 +2,7 @@ hotfuse_suite(codegen hotfuse_llvm hotfuse_runtime hotfuse_reference codegen_che
 
 # The catalogue and the tools serve the tests of the vendors' compilers too.
 add_library(codegen_checks STATIC catalogue.cpp tools.cpp)
-target_link_libraries(codegen_checks PUBLIC hotfuse_codegen GTest::gtest)
+target_link_libraries(codegen_checks PUBLIC hotfuse_codegen hotfuse_reference GTest::gtest)
 get_target_property(sources codegen_tests SOURCES)
 list(FILTER sources EXCLUDE REGEX "/(catalogue|tools)\\.cpp$")
 set_property(TARGET codegen_tests PROPERTY SOURCES ${sources})

@@ -2,9 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <functional>
+#include <random>
 
 #include "ir/expr.hpp"
+#include "reference/random_graph.hpp"
 
 namespace hotfuse::codegen {
 namespace {
@@ -12,6 +15,7 @@ namespace {
 using ir::Expr;
 using ir::IntVector;
 using ir::Op;
+using reference::Values;
 using Outputs = std::vector<Expr>;
 
 /// Makes an example's inputs.
@@ -161,11 +165,65 @@ std::vector<Example> make_catalogue() {
   return examples;
 }
 
+/// For each node, whether a math function comes into it, so that its last bits are open.
+std::vector<bool> inexact_nodes(const ir::Graph& graph) {
+  std::vector<bool> inexact;
+  for (std::uint32_t id = 0; id < graph.size(); ++id) {
+    const ir::Node node = graph[ir::NodeId{id}];
+    inexact.push_back(
+        (ir::is_elementwise(node.op) && is_float(node.dtype) && !ir::info(node.op).exact) ||
+        std::ranges::any_of(node.operands, [&](ir::NodeId used) { return inexact[index(used)]; }));
+  }
+  return inexact;
+}
+
 }  // namespace
 
 const std::vector<Example>& catalogue() {
   static const std::vector<Example> examples = make_catalogue();
   return examples;
+}
+
+std::vector<Values> inputs_for(const Example& example) {
+  std::mt19937_64 random(1);
+  std::vector<Values> inputs;
+  for (const ir::NodeId id : example.graph.inputs()) {
+    const ir::Node node = example.graph[id];
+    for (Bits& bits : inputs.emplace_back(node.size())) {
+      const auto number = static_cast<std::int64_t>(random() % 33) - 16;
+      if (node.dtype == DType::Bool) {
+        bits = number > 12 ? 1 : 0;
+      } else if (!example.wants_round_inputs && random() % 2 == 0) {
+        bits = random() >> (64 - (8 * itemsize(node.dtype)));
+      } else {
+        bits = is_float(node.dtype) ? bits_from_double(node.dtype, static_cast<double>(number) / 4)
+                                    : bits_from_int(node.dtype, number);
+      }
+    }
+  }
+  return inputs;
+}
+
+std::string differences(const Example& example, const std::vector<Values>& actual) {
+  constexpr Bits kUlps = 8;
+  const ir::Graph& graph = example.graph;
+  const std::vector<Values> expected = reference::run(graph, inputs_for(example));
+  const std::vector<bool> inexact = inexact_nodes(graph);
+  std::string found;
+  for (std::size_t output = 0; output < expected.size(); ++output) {
+    const ir::NodeId id = graph.outputs()[output];
+    Values got = actual[output];
+    for (std::size_t i = 0; inexact[index(id)] && i < got.size(); ++i) {
+      // Floats of one sign are ordered as their bits are.
+      const auto [low, high] = std::minmax(got[i], expected[output][i]);
+      if (high - low <= (is_half(graph[id].dtype) ? 1 : kUlps)) got[i] = expected[output][i];
+    }
+    const std::string text =
+        reference::difference(graph[id].dtype, got, {.values = expected[output]});
+    if (text.empty()) continue;
+    found += fmt::format("output {}, of {}: {}\n", output, ir::info(graph[id].op).name, text);
+  }
+  return found;
 }
 
 }  // namespace hotfuse::codegen

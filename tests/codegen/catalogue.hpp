@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ir/graph.hpp"
+#include "reference/reference.hpp"
 
 namespace hotfuse::codegen {
 
@@ -16,5 +17,11 @@ struct Example {
 };
 
 const std::vector<Example>& catalogue();
+
+/// Quarters from -4 to 4, or small integers. Unless round ones are wanted, half are any bits.
+std::vector<reference::Values> inputs_for(const Example& example);
+
+/// Where the outputs for those inputs are not the reference's. Empty if they all are.
+std::string differences(const Example& example, const std::vector<reference::Values>& actual);
 
 }  // namespace hotfuse::codegen

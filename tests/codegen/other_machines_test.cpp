@@ -3,7 +3,6 @@
 
 #include <cstdlib>
 #include <cstring>
-#include <random>
 #include <set>
 
 #include "catalogue.hpp"
@@ -140,39 +139,6 @@ std::vector<Values> emulate(const ir::Graph& graph, const std::vector<Values>& i
   return outputs;
 }
 
-/// Quarters from -4 to 4, or small integers. Unless round ones are wanted, half are any bits.
-std::vector<Values> inputs_for(const Example& example) {
-  std::mt19937_64 random(1);
-  std::vector<Values> inputs;
-  for (const ir::NodeId id : example.graph.inputs()) {
-    const ir::Node node = example.graph[id];
-    for (Bits& bits : inputs.emplace_back(node.size())) {
-      const auto number = static_cast<std::int64_t>(random() % 33) - 16;
-      if (node.dtype == DType::Bool) {
-        bits = number > 12 ? 1 : 0;
-      } else if (!example.wants_round_inputs && random() % 2 == 0) {
-        bits = random() >> (64 - (8 * itemsize(node.dtype)));
-      } else {
-        bits = is_float(node.dtype) ? bits_from_double(node.dtype, static_cast<double>(number) / 4)
-                                    : bits_from_int(node.dtype, number);
-      }
-    }
-  }
-  return inputs;
-}
-
-/// For each node, whether a math function comes into it, so that its last bits are open.
-std::vector<bool> inexact_nodes(const ir::Graph& graph) {
-  std::vector<bool> inexact;
-  for (std::uint32_t id = 0; id < graph.size(); ++id) {
-    const ir::Node node = graph[ir::NodeId{id}];
-    inexact.push_back(
-        (ir::is_elementwise(node.op) && is_float(node.dtype) && !ir::info(node.op).exact) ||
-        std::ranges::any_of(node.operands, [&](ir::NodeId used) { return inexact[index(used)]; }));
-  }
-  return inexact;
-}
-
 struct Catalogue : testing::TestWithParam<std::size_t> {
   const Example& example = catalogue()[GetParam()];
   const ir::Graph& graph = example.graph;
@@ -204,22 +170,7 @@ TEST_P(Catalogue, PtxasAcceptsItsPtx) { check_on(Family::Nvidia); }
 TEST_P(Catalogue, ItsAmdCodeDisassemblesWithNoUndefinedSymbol) { check_on(Family::Amd); }
 
 TEST_P(Catalogue, ItsAArch64CodeAgreesWithTheReference) {
-  constexpr Bits kUlps = 8;
-  const std::vector<Values> inputs = inputs_for(example);
-  const std::vector<Values> expected = reference::run(graph, inputs);
-  const std::vector<Values> actual = emulate(graph, inputs, dense);
-  const std::vector<bool> inexact = inexact_nodes(graph);
-  for (std::size_t output = 0; output < expected.size(); ++output) {
-    const ir::NodeId id = graph.outputs()[output];
-    Values got = actual[output];
-    for (std::size_t i = 0; inexact[index(id)] && i < got.size(); ++i) {
-      // Floats of one sign are ordered as their bits are.
-      const auto [low, high] = std::minmax(got[i], expected[output][i]);
-      if (high - low <= (is_half(graph[id].dtype) ? 1 : kUlps)) got[i] = expected[output][i];
-    }
-    EXPECT_EQ(reference::difference(graph[id].dtype, got, {.values = expected[output]}), "")
-        << "output " << output << ", of " << ir::info(graph[id].op).name;
-  }
+  EXPECT_EQ(differences(example, emulate(graph, inputs_for(example), dense)), "");
 }
 
 TEST(TheCatalogue, HoldsEveryKindOfKernel) {

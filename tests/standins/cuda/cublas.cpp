@@ -24,7 +24,7 @@ Handles<Handle, Blas>& handles() {
 /// The driver's codes are all above the library's, and become `otherwise`.
 int blas_entry(std::string_view symbol, const std::function<void()>& body,
                int otherwise = kBlasExecutionFailed) {
-  const int code = driver().machine.call(symbol.substr(0, symbol.find('_')), body);
+  const int code = machine().call(symbol.substr(0, symbol.find('_')), body);
   return code < kNoDevice ? code : otherwise;
 }
 
@@ -47,7 +47,7 @@ void multiply(Handle handle, const Gemm& product) {
   const Blas& blas = *handles().at(handle);
   if (blas.device != current().device)
     refuse(kBlasExecutionFailed, "the handle is of another device");
-  submit(blas.stream, gemm(driver().machine, blas.device, product, kBlasInvalidValue));
+  submit(blas.stream, gemm(machine(), blas.device, product, kBlasInvalidValue));
 }
 
 }  // namespace
@@ -64,8 +64,7 @@ STANDIN_ENTRY cublasCreate_v2(Handle* handle) {
 }
 
 STANDIN_ENTRY cublasDestroy_v2(Handle handle) {
-  return blas_entry(__func__,
-                    [&] { driver().machine.synchronize(handles().remove(handle)->device); });
+  return blas_entry(__func__, [&] { machine().synchronize(handles().remove(handle)->device); });
 }
 
 STANDIN_ENTRY cublasSetStream_v2(Handle handle, Handle stream) {

@@ -12,8 +12,6 @@ namespace {
 thread_local std::array<Context*, 64> context_stack;
 thread_local size_t context_depth = 0;
 
-Machine& machine() { return driver().machine; }
-
 Context& find_context(Handle handle) {
   for (auto& [device, context] : driver().contexts) {
     if (&context == handle && context.retained > 0) return context;

@@ -109,6 +109,7 @@ struct Driver {
 // What the stand-in cuBLAS uses too.
 
 STANDIN_SHARED Driver& driver();
+inline Machine& machine() { return driver().machine; }
 /// The calling thread's context, which must exist and have no sticky error.
 STANDIN_SHARED Context& current();
 /// Also takes the handles of the default streams.

@@ -51,10 +51,9 @@ Handles<Handle, Link>& links() {
 std::string cubin_header() { return fmt::format("{}sm_{}\n", kCubinMagic, chip()); }
 
 std::vector<ptx::Kernel> compile(std::string_view text, const ErrorLog& log) {
-  Machine& machine = driver().machine;
-  ++machine.counts.compilations;
+  ++machine().counts.compilations;
   try {
-    return ptx::parse(text, chip(), machine.config.driver_version);
+    return ptx::parse(text, chip(), machine().config.driver_version);
   } catch (const Failure& failure) {
     log.write(failure.why);
     // A correct program cannot always know that the driver is too old.
@@ -146,7 +145,7 @@ Work kernel_work(const KernelCall& call) {
   return [weak = std::weak_ptr(function), launch] {
     const std::shared_ptr<Function> loaded = weak.lock();
     if (!loaded) refuse(kLaunchFailed, "a graph runs a kernel whose module is unloaded");
-    ptx::execute(driver().machine, loaded->device, loaded->kernel, launch);
+    ptx::execute(machine(), loaded->device, loaded->kernel, launch);
   };
 }
 
@@ -217,7 +216,7 @@ STANDIN_ENTRY cuModuleUnload(Handle handle) {
     if (driver().modules.at(handle)->device != current().device)
       refuse(kInvalidContext, "the module is of another context");
     check_unsafe_call();
-    driver().machine.synchronize(current().device);
+    machine().synchronize(current().device);
     const std::shared_ptr<Module> module = driver().modules.remove(handle);
     for (const auto& function : module->functions) {
       if (function->handle != nullptr) driver().functions.remove(function->handle);

@@ -36,8 +36,6 @@ Graphs& graphs() {
   return *state;
 }
 
-Machine& machine() { return driver().machine; }
-
 [[noreturn]] void invalidate(Capture& capture, int code, std::string_view why) {
   capture.is_invalid = true;
   refuse(code, "{}", why);
@@ -387,6 +385,18 @@ STANDIN_ENTRY cuGraphExecKernelNodeSetParams(Handle handle, Handle node, const K
       refuse(kInvalidValue, "a node cannot change its context");
     executable.nodes[index].work = kernel_work(checked(call));
   });
+}
+
+// The second version of a kernel node's parameters adds fields that count only with no function.
+
+STANDIN_ENTRY cuGraphAddKernelNode_v2(Handle* handle, Handle graph, const Handle* after,
+                                      size_t count, const KernelCall* call) {
+  return cuGraphAddKernelNode(handle, graph, after, count, call);
+}
+
+STANDIN_ENTRY cuGraphExecKernelNodeSetParams_v2(Handle handle, Handle node,
+                                                const KernelCall* call) {
+  return cuGraphExecKernelNodeSetParams(handle, node, call);
 }
 
 STANDIN_ENTRY cuGraphLaunch(Handle handle, Handle stream) {

@@ -122,7 +122,8 @@ Register Builder::allocate(unsigned bits, uint32_t count) {
 }
 
 void Builder::declare_registers(std::string_view name, Type type, uint32_t count) {
-  scopes.back()[name] = {.first = allocate(type.bits, std::max(count, 1U)), .count = count};
+  scopes.back()[{name, count > 0}] = {.first = allocate(type.bits, std::max(count, 1U)),
+                                      .count = count};
 }
 
 std::optional<Symbol> Builder::find(std::string_view name) const {
@@ -130,13 +131,13 @@ std::optional<Symbol> Builder::find(std::string_view name) const {
   uint32_t index = UINT32_MAX;
   std::from_chars(name.data() + stem.size(), name.data() + name.size(), index);
   for (auto scope = scopes.rbegin(); scope != scopes.rend(); ++scope) {
-    if (const auto found = scope->find(stem);
+    if (const auto found = scope->find({stem, true});
         found != scope->end() && index < found->second.count) {
       Symbol symbol = found->second;
       symbol.first.row += index * (symbol.first.wide() ? 2 : 1);
       return symbol;
     }
-    if (const auto found = scope->find(name); found != scope->end() && found->second.count == 0) {
+    if (const auto found = scope->find({name, false}); found != scope->end()) {
       return found->second;
     }
   }

@@ -62,7 +62,8 @@ struct Symbol {
   uint32_t count = 0;  ///< Of name<count>.
 };
 
-using Scope = std::unordered_map<std::string_view, Symbol>;
+/// By name, and by whether that is the stem of a range.
+using Scope = std::map<std::pair<std::string_view, bool>, Symbol>;
 
 class Builder {
  public:

@@ -204,7 +204,7 @@ class Parser {
       kernel.variables.resize(used);
     }
     expect(";");
-    scope[declared.name] = symbol;
+    scope[{declared.name, false}] = symbol;
     return true;
   }
 
@@ -237,7 +237,8 @@ class Parser {
       const Declaration declared = declaration();
       const uint32_t offset = declared.place(kernel.parameter_bytes);
       kernel.parameters.push_back({offset, declared.size});
-      builder.scopes.back()[declared.name] = {.space = Space::kParam, .address = kOrigin + offset};
+      builder.scopes.back()[{declared.name, false}] = {.space = Space::kParam,
+                                                       .address = kOrigin + offset};
     }
     if (kernel.parameter_bytes > (version_ >= 81 && target_ >= 70 ? 32764U : 4096U)) {
       refuse(kInvalidPtx, "{} bytes of parameters are too many", kernel.parameter_bytes);
