@@ -302,6 +302,13 @@ TEST_P(Waves, RandomGraphsFromLlvmAgreeWithTheReference) {
   }
 }
 
+TEST_P(Waves, RandomGraphsFromHiprtcAgreeWithTheReference) {
+  const codegen::Toolchain tools{runtime::find_vendor_library(runtime::VendorTool::Hiprtc, target)};
+  for (uint64_t i = 0; i < seeds(1, 40); ++i) {
+    expect_as_the_reference(2 * i + wave / 64, by_worker(tools));
+  }
+}
+
 /// `build` of one float32 input, whose elements are `value` of their numbers.
 reference::Case case_of(int64_t size, ir::Expr (*build)(ir::Expr), double (*value)(int64_t)) {
   reference::Case test{.inputs = {{}}, .layouts = {{}}};
