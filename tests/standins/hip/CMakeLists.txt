@@ -13,7 +13,7 @@ target_link_options(standin_hip PRIVATE
 # LLVM's inline allocators poison memory under a sanitizer, which its prebuilt half then trips over.
 set_source_files_properties(code_object.cpp executor/decode.cpp executor/decode_instructions.cpp
   PROPERTIES COMPILE_OPTIONS "-O1;-fno-sanitize=all")
-set_source_files_properties(executor/arithmetic.cpp executor/execute.cpp
+set_source_files_properties(executor/arithmetic.cpp executor/execute.cpp executor/places.cpp
   PROPERTIES COMPILE_OPTIONS "-O3;-march=native;-fno-math-errno;-fno-trapping-math")
 
 add_executable(hiprtc-bitcode hiprtc_bitcode.cpp)

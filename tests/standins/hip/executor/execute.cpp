@@ -3,57 +3,13 @@
 #include <algorithm>
 #include <bit>
 #include <cfenv>
-#include <cstring>
+
+#include "standins/hip/executor/places.hpp"
 
 namespace standin::amd {
 namespace {
 
 using Kind = Instruction::Kind;
-/// A bit for each lane.
-using Mask = uint64_t;
-
-constexpr unsigned kMostLanes = 64;
-
-/// The memory that a running block sees.
-struct Memories {
-  Access global;
-  standin::Block shared;
-  standin::Block arguments;
-
-  const standin::Block& holding(Word address, Word size, bool store) {
-    const Word aperture = address & ~low_bits(32);
-    if (aperture != kSharedAperture && aperture != kArgumentAperture) {
-      return global.block(address, size);
-    }
-    const bool is_shared = aperture == kSharedAperture;
-    const standin::Block& block = is_shared ? shared : arguments;
-    if (!block.holds(address, size)) {
-      refuse(kIllegalAddress, "out of bounds: {} bytes at offset {} of {} bytes of {}", size,
-             address - aperture, block.size, is_shared ? "shared memory" : "arguments");
-    }
-    if (store && !is_shared) refuse(kIllegalAddress, "a store to the arguments");
-    return block;
-  }
-};
-
-/// The lanes of one load or store, and the bytes of each.
-struct Places {
-  unsigned count = 0;
-  std::array<uint8_t, kMostLanes> lanes;
-  std::array<std::byte*, kMostLanes> bytes;
-
-  template <class T>
-  void transfer(Word* row, uint32_t offset, bool store) const {
-    for (unsigned i = 0; store && i < count; ++i) {
-      std::memcpy(bytes[i] + offset, &row[lanes[i]], sizeof(T));
-    }
-    for (unsigned i = 0; !store && i < count; ++i) {
-      T value;
-      std::memcpy(&value, bytes[i] + offset, sizeof value);
-      row[lanes[i]] = value;
-    }
-  }
-};
 
 /// Most values are the same in every lane, and are computed for one.
 class Registers {
@@ -196,59 +152,24 @@ class Wave {
     }
   }
 
-  Places locate(const Instruction& instruction, bool store, bool is_uniform) {
-    Places places;
-    std::array<Word, kMostLanes> addresses;
-    const Word* row =
-        is_uniform ? registers.row(instruction.a) : registers.all_lanes(instruction.a);
-    unsigned count = 0;
-    Word low = ~Word{0}, high = 0, bits = 0;
-    for (Mask rest = is_uniform ? 1 : active_; rest != 0; rest &= rest - 1, ++count) {
-      const int lane = std::countr_zero(rest);
-      places.lanes[count] = static_cast<uint8_t>(lane);
-      addresses[count] = row[lane];
-      low = std::min(low, row[lane]);
-      high = std::max(high, row[lane]);
-      bits |= row[lane];
-    }
-    places.count = count;
-    for (unsigned i = 0; (bits & (instruction.alignment - 1)) != 0; ++i) {
-      if (addresses[i] % instruction.alignment == 0) continue;
-      refuse(kIllegalAddress, "misaligned: {:#x} is not a multiple of {}", addresses[i],
-             instruction.alignment);
-    }
-    const Word size = instruction.parts.back().offset + instruction.parts.back().bytes;
-    if (const standin::Block block = memories_.holding(low, size, store); block.holds(high, size)) {
-      for (unsigned i = 0; i < count; ++i) places.bytes[i] = block.at(addresses[i]);
-    } else {
-      for (unsigned i = 0; i < count; ++i) {
-        places.bytes[i] = memories_.holding(addresses[i], size, store).at(addresses[i]);
-      }
-    }
-    if (high < kSharedAperture) memories_.global.count({addresses.data(), count}, size, store);
-    return places;
-  }
-
   void access(const Instruction& instruction, bool store) {
     const bool is_uniform = registers.is_uniform(instruction.a) &&
                             (!store || std::ranges::all_of(instruction.parts, [&](Part part) {
                               return registers.is_uniform(part.value);
                             }));
-    Places places = locate(instruction, store, is_uniform);
+    const auto operand = [&](Register number) {
+      return is_uniform ? registers.row(number) : registers.all_lanes(number);
+    };
+    const Places places(memories_, instruction, operand(instruction.a), is_uniform ? 1 : lanes_,
+                        is_uniform ? 1 : active_);
     // Nothing says which lane wins when several store to one place.
-    if (store && !is_uniform && machine_.random() % 2 == 0) {
-      std::reverse(places.lanes.data(), places.lanes.data() + places.count);
-      std::reverse(places.bytes.data(), places.bytes.data() + places.count);
-    }
-    for (const auto& [value, offset, bytes] : instruction.parts) {
-      Word* row = store ? registers.row(value) : registers.to_write(value, is_uniform);
-      if (store && !is_uniform) registers.all_lanes(value);
-      // What is left in idle lanes would often be subnormal, and so slow to compute with.
-      if (!store && !is_uniform && places.count < lanes_) std::fill_n(row, lanes_, 0);
-      if (bytes == 1) places.transfer<uint8_t>(row, offset, store);
-      if (bytes == 2) places.transfer<uint16_t>(row, offset, store);
-      if (bytes == 4) places.transfer<uint32_t>(row, offset, store);
-      if (bytes == 8) places.transfer<uint64_t>(row, offset, store);
+    const bool backwards = store && machine_.random() % 2 == 0;
+    for (const Part& part : instruction.parts) {
+      if (store) {
+        places.store(part, operand(part.value), backwards);
+      } else {
+        places.load(part, registers.to_write(part.value, is_uniform));
+      }
     }
   }
 
@@ -331,6 +252,7 @@ void execute(Machine& machine, int device, const KernelInfo& kernel, const Progr
   if (blocks > UINT32_MAX) refuse(kLaunchFailed, "{} blocks are too many to simulate", blocks);
   std::vector<std::byte> shared(kernel.static_shared_bytes + geometry.shared_bytes);
   Memories memories{
+      .counts = machine.counts,
       .global = {machine.memory, device, machine.counts},
       .shared = {kSharedAperture, shared.size(), shared.data()},
       .arguments = {kArgumentAperture, arguments.size(), const_cast<std::byte*>(arguments.data())}};

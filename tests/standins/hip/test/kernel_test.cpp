@@ -160,16 +160,23 @@ TEST_P(Waves, TheOrderOfBlocksWavesAndLanesVaries) {
 }
 
 TEST_P(Waves, CountsBytesAndUncoalescedAccesses) {
+  // In each of three blocks: a strided load, a whole store, and a load by the first five threads.
   run(R"(%apart = shl i32 %t, 2
       %place = getelementptr i32, ptr addrspace(1) %p, i32 %apart
       %x = load i32, ptr addrspace(1) %place
-      store i32 %x, ptr addrspace(1) %own)",
-      0, {.threads = 64});
+      store i32 %x, ptr addrspace(1) %own
+      %is_early = icmp ult i32 %t, 5
+      br i1 %is_early, label %early, label %done
+    early:
+      %y = load i16, ptr addrspace(1) %own
+      br label %done
+    done:)",
+      0, {.blocks = 3, .threads = 64});
   const standin::Stats stats = control.stats();
-  EXPECT_EQ(stats.bytes_read, 256);
-  EXPECT_EQ(stats.bytes_written, 256);
-  EXPECT_EQ(stats.accesses, 2 * 64 / wave);
-  EXPECT_EQ(stats.uncoalesced, 64 / wave);
+  EXPECT_EQ(stats.bytes_read, 3 * (256 + 10));
+  EXPECT_EQ(stats.bytes_written, 3 * 256);
+  EXPECT_EQ(stats.accesses, 3 * (2 * 64 / wave + 1));
+  EXPECT_EQ(stats.uncoalesced, 3 * 64 / wave);
 }
 
 TEST_F(Hip, RefusesUnknownInstructions) {
@@ -181,6 +188,10 @@ TEST_P(Waves, FaultsSayWhatTheKernelDid) {
   EXPECT_THAT(fault_of(R"(%q = getelementptr i32, ptr addrspace(1) %own, i32 1
                           store i32 0, ptr addrspace(1) %q)"),
               HasSubstr("k: out of bounds: 4 bytes at offset 1024 of a block of 1024"));
+  EXPECT_THAT(fault_of(R"(%back = sub i32 254, %t
+                          %q = getelementptr i32, ptr addrspace(1) %p, i32 %back
+                          store i32 0, ptr addrspace(1) %q)"),
+              HasSubstr("out of bounds"));
   EXPECT_THAT(fault_of(R"(%q = getelementptr i64, ptr addrspace(3) @shared, i32 %t
                           store i64 0, ptr addrspace(3) %q)"),
               HasSubstr("of 1024 bytes of shared memory"));
