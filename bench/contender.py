@@ -59,6 +59,7 @@ def environment(caches: Path, tuned_malloc: bool) -> dict[str, str]:
         # By default JAX does not store small programs.
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
         "JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES": "-1",
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # Else JAX takes most of a GPU's memory.
         "NUMBA_CACHE_DIR": str(caches / "numba"),
         "TORCHINDUCTOR_CACHE_DIR": str(caches / "torch"),
     }

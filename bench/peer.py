@@ -2,6 +2,7 @@
 
 Such a module has VERSION, `convert` from a list of NumPy arrays to a list of its own, and FORMS,
 which maps a workload's name to its forms by name. A form takes the inputs and returns a Case.
+`convert` puts the arrays on the device that HOTFUSE_DEVICE names, or fails.
 """
 
 import gc
@@ -19,6 +20,8 @@ import numpy as np
 # Does the work once, waits for it, and returns the outputs. Nothing is traced until the first call.
 Case = Callable[[], Sequence[Any]]
 Form = Callable[..., Case]
+
+DEVICE_KIND, _, DEVICE_INDEX = os.environ.get("HOTFUSE_DEVICE", "cpu").partition(":")
 
 
 def load_arrays(folder: Path) -> list[Any]:
@@ -51,7 +54,8 @@ def answer(peer: Any, cases: dict[str, Case], request: list[str]) -> Sequence[ob
             for _ in range(1, int(calls)):
                 outputs = case()
             for index, output in enumerate(outputs):
-                np.save(f"outputs/{index}.npy", np.asarray(output))
+                on_host = output.cpu() if hasattr(output, "cpu") else output
+                np.save(f"outputs/{index}.npy", np.asarray(on_host))
             return [seconds]
         case ["time", form, budget]:
             # A first stretch, not counted, wakes the threads and fills the caches.

@@ -6,9 +6,17 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from peer import Case, Form
+from peer import DEVICE_INDEX, DEVICE_KIND, Case, Form
 
 VERSION = jax.__version__
+
+jax.config.update("jax_platforms", "rocm" if DEVICE_KIND == "hip" else DEVICE_KIND)
+if DEVICE_KIND != "cpu":
+    try:
+        jax.config.update("jax_default_device", jax.devices()[int(DEVICE_INDEX)])
+    except (AssertionError, IndexError, RuntimeError):
+        raise SystemExit(f"this JAX cannot use {DEVICE_KIND}:{DEVICE_INDEX}") from None
+    jax.config.update("jax_default_matmul_precision", "float32")  # The default there is TF32.
 
 
 def convert(arrays: list[Any]) -> Any:

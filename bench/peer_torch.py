@@ -5,19 +5,34 @@ from functools import partial
 from typing import Any
 
 import torch
-from peer import Case, Form
+from peer import DEVICE_INDEX, DEVICE_KIND, Case, Form
 from torch.nn import functional
 
 VERSION = torch.__version__
 
+# PyTorch calls an AMD GPU cuda too.
+DEVICE = "cpu" if DEVICE_KIND == "cpu" else f"cuda:{DEVICE_INDEX}"
+
 
 def convert(arrays: list[Any]) -> list[Any]:
     # A copy, for PyTorch's own alignment.
-    return [torch.from_numpy(array).clone() for array in arrays]
+    return [torch.from_numpy(array).to(DEVICE, copy=True) for array in arrays]
 
 
 def compiled(function: Callable[..., Any]) -> Any:
-    return torch.compile(function, dynamic=False, fullgraph=True)
+    mode = None if DEVICE == "cpu" else "reduce-overhead"  # With CUDA graphs.
+    return torch.compile(function, dynamic=False, fullgraph=True, mode=mode)
+
+
+def awaited(form: Form, *inputs: Any) -> Case:
+    case = form(*inputs)
+
+    def call() -> Any:
+        outputs = case()
+        torch.cuda.synchronize(DEVICE)
+        return outputs
+
+    return call
 
 
 def pure(function: Callable[..., Any], eager: Callable[..., Any] | None = None) -> dict[str, Form]:
@@ -54,7 +69,8 @@ def adamw_many(*inputs: Any, fused: bool) -> Case:
     optimizer = torch.optim.AdamW(params, lr=1e-3, weight_decay=0.01, fused=fused)
     for index, param in enumerate(params):
         _, param.grad, mean, square = inputs[index::count]
-        optimizer.state[param] = {"step": torch.zeros(()), "exp_avg": mean, "exp_avg_sq": square}
+        step = torch.zeros((), device=DEVICE if fused else "cpu")
+        optimizer.state[param] = {"step": step, "exp_avg": mean, "exp_avg_sq": square}
 
     def call() -> tuple[Any, ...]:
         optimizer.step()
@@ -93,7 +109,8 @@ def mlp_adam(samples: Any, targets: Any, *params: Any, use_compile: bool) -> Cas
             loss = loss_of(params, x, y)
             loss.backward()
             optimizer.step()
-            losses.append(loss.detach())
+            # The next replay of a CUDA graph overwrites its results.
+            losses.append(loss.detach() if DEVICE == "cpu" else loss.detach().clone())
         return [torch.stack(losses)]
 
     return call
@@ -120,3 +137,8 @@ FORMS: dict[str, dict[str, Form]] = {
         "compile": partial(mlp_adam, use_compile=True),
     },
 }
+if DEVICE != "cpu":
+    FORMS = {
+        workload: {name: partial(awaited, form) for name, form in forms.items()}
+        for workload, forms in FORMS.items()
+    }

@@ -79,7 +79,7 @@ class Result:
         workload, ours, peer = self.workload, self.series[0], self.fastest_peer()
         verdict = Verdict(target=workload.target)
         if self.start != "steady" and workload.first_result:
-            verdict.target = workload.first_result[self.start == "warm"]
+            verdict.target = workload.first_result[self.start == "warm"] or None
         if ours.problem:
             return verdict
         if peer:

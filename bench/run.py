@@ -5,6 +5,7 @@ The exit status is 1 if an answer is wrong or Hotfuse fails. docs/performance.md
 
 import argparse
 import contextlib
+import dataclasses
 import importlib.util
 import json
 import os
@@ -40,12 +41,19 @@ def peers_named(text: str) -> list[str]:
     return names
 
 
+def device_named(text: str) -> str:
+    if not re.fullmatch(r"cpu|(cuda|hip):\d+", text):
+        raise argparse.ArgumentTypeError(f"'{text}' is not cpu, cuda:N or hip:N")
+    return text
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     build = Path(__file__).resolve().parent.parent / "build"
     add("workloads", nargs="*", type=workloads_named, help="such as chain or chain/256 (all)")
     add("--peers", type=peers_named, help="some of jax,torch,numba, or none (those installed)")
+    add("--device", type=device_named, default="cpu", help="cpu, cuda:N or hip:N, for all (cpu)")
     add("--only", choices=["steady", "first"], help="the steady state, or the first result")
     add("--rounds", type=int, default=15, metavar="N", help="turns for each contender (15)")
     add("--json", type=Path, metavar="FILE", help="also write every time and verdict here")
@@ -64,6 +72,14 @@ def parse_arguments() -> argparse.Namespace:
         arguments.workloads = [w for w in arguments.workloads if w.first_result]
         if not arguments.workloads:
             parser.error("none of these workloads has its first result timed")
+    if arguments.device != "cpu":
+        if "numba" in (arguments.peers or []):
+            parser.error("Numba's workloads are written for the CPU")
+        # The targets for speed are the CPU's.
+        arguments.workloads = [
+            dataclasses.replace(w, target=None, first_result=w.first_result and (0, 0))
+            for w in arguments.workloads
+        ]
     return arguments
 
 
@@ -93,24 +109,28 @@ def measure_all(
 
 def main() -> int:
     arguments = parse_arguments()
+    os.environ["HOTFUSE_DEVICE"] = arguments.device  # The peers follow it too.
+    on_cpu = arguments.device == "cpu"
     peers = arguments.peers
     absent = {}
     if peers is None:
-        peers = [peer for peer in PEERS if importlib.util.find_spec(peer)]
-        absent = {peer: "is not installed" for peer in PEERS if peer not in peers}
+        wanted = [peer for peer in PEERS if on_cpu or peer != "numba"]
+        peers = [peer for peer in wanted if importlib.util.find_spec(peer)]
+        absent = {peer: "is not installed" for peer in wanted if peer not in peers}
 
     results = []
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hotfuse-bench-")))
         places = Places(arguments.program, scratch, arguments.program.with_name("caches"))
         places.caches.mkdir(exist_ok=True)
-        starts = [(HOTFUSE, False), *((peer, tuned) for peer in peers for tuned in (False, True))]
+        mallocs = (False, True) if on_cpu else (False,)
+        starts = [(HOTFUSE, False), *((peer, tuned) for peer in peers for tuned in mallocs)]
         contenders = [
             stack.enter_context(contextlib.closing(Contender(system, places, tuned)))
             for system, tuned in starts
         ]
         versions = {contender.system: version_of(contender) for contender in contenders} | absent
-        print(describe_machine())
+        print(f"{describe_machine()}; on {arguments.device}")
         print(", ".join(f"{system} {version}" for system, version in versions.items()), flush=True)
         for result in measure_all(arguments, contenders, places):
             results.append(result)
@@ -120,6 +140,7 @@ def main() -> int:
     if arguments.json:
         document = {
             "machine": describe_machine(),
+            "device": arguments.device,
             "versions": versions,
             "results": [report.as_json(result) for result in results],
         }
