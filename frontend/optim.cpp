@@ -94,7 +94,7 @@ Array progress(const Array& step, const Array& steps) {
 
 /// On the parameters' device.
 Array Optimizer::first_step(detail::Leaves params) {
-  const Array step = zeros({}, int64);
+  Array step = zeros({}, int64);
   if (params.empty()) return step;
   return frontend::placed(step, frontend::usable("init", params[0]).device);
 }

@@ -46,7 +46,7 @@ Array frontend::placed(const Array& x, std::optional<Device> device) {
 Array to_device(const Array& x, Device device) {
   if (frontend::readable("to_device", x).device == device) return x;
   if (x.is_weak()) return x;
-  const Array host = frontend::on_host(x);
+  Array host = frontend::on_host(x);
   const Record& from = *Record::of(host);
   if (device.is_gpu()) {
     runtime::Tensor tensor = runtime::gpu::open(device).upload(

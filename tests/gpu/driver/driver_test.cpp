@@ -101,7 +101,7 @@ TEST_P(Drivers, SeeOnlyLaunchesAfterTheFirstSteps) {
       for (int i = first; i < end; ++i) {
         loss = Array();
         std::tie(state, loss) =
-            step(std::move(state), data[Slice(50 * i, 50 * (i + 1))], 0.1 / (i + 1));
+            step(std::exchange(state, {}), data[Slice(50 * i, 50 * (i + 1))], 0.1 / (i + 1));
       }
     };
     train(0, 1);
