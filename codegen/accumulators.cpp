@@ -1,5 +1,7 @@
 #include "codegen/accumulators.hpp"
 
+#include "codegen/transpose.hpp"
+
 namespace hotfuse::codegen {
 
 using ir::Op;
@@ -7,6 +9,7 @@ using ir::Sink;
 
 Accumulators::Accumulators(const StageCode& code, const Tile& tile, const Scope& scope)
     : b_(code.builder),
+      code_(code),
       stage_(code.stage),
       tile_(tile),
       lanes_are_reduced_(stage_.axes[stage_.lane_axis].reduced),
@@ -18,7 +21,7 @@ Accumulators::Accumulators(const StageCode& code, const Tile& tile, const Scope&
   }
   for (std::size_t number = 0; number < stage_.sinks.size(); ++number) {
     const Sink& sink = stage_.sinks[number];
-    if (sink.kind == Sink::Kind::Store) continue;
+    if (!sink.accumulates()) continue;
     const std::size_t result = code.first_result(number);
     const DType dtype = code.body[code.body.results[result]].dtype;
     Reduction added{number, result, sink.combiner,
@@ -107,17 +110,52 @@ Value Accumulators::join_threads(Op combiner, Value value) const {
   return lanes_are_reduced_ ? b_->first_lane(value) : value;
 }
 
+Value Accumulators::own_value(const Reduction& reduction, std::size_t result) const {
+  return reduction.totals.empty() ? join_parts(reduction, result)
+                                  : b_->get(reduction.totals[result]);
+}
+
+/// What the memory is to hold: a partial takes in what the group's earlier tiles left there.
+Value Accumulators::updated(const Sink& sink, Value value, Value pointer,
+                            const Lanes& lanes) const {
+  value = b_.compute(Op::Cast, {value}, sink.dtype);
+  if (!sink.group_stride) return value;
+  const Value sum = b_.compute(sink.combiner, {value, b_->load(pointer, sink.dtype, lanes)});
+  return b_.apply(Op::Select, {tile_.is_first, value, sum});
+}
+
+/// The lanes are combined by halves, as ever, but each step serves two results at once.
+void Accumulators::write_together(const Scope& scope, Value wanted) const {
+  for (const Reduction& reduction : reductions_) {
+    std::vector<Value> values;
+    for (std::size_t i = 0; i < results_; ++i) values.push_back(own_value(reduction, i));
+    for (std::uint32_t distance = stage_.lanes / 2; distance > 0; distance /= 2) {
+      for (std::size_t i = 0; i < std::min<std::size_t>(distance, values.size()); ++i) {
+        const auto [low, high] =
+            i + distance < values.size()
+                ? swap_blocks(b_, values[i], values[i + distance], stage_.lanes, distance)
+                : std::pair(values[i], b_->exchange(values[i], distance));
+        values[i] = b_.compute(reduction.combiner, {high, low});
+      }
+      values.resize(std::min<std::size_t>(distance, values.size()));
+    }
+    const StageCode::Track& track = code_.tracks[code_.sink_track(reduction.sink)];
+    const Lanes lanes{track.affine->strides[stage_.jam_axis].is(1) ? Lanes::Kind::Contiguous
+                                                                   : Lanes::Kind::Strided,
+                      track.strides[stage_.jam_axis], wanted};
+    const Value pointer = scope.destination(reduction.sink, {}).first;
+    b_->store(pointer, updated(stage_.sinks[reduction.sink], values[0], pointer, lanes), lanes);
+  }
+}
+
 void Accumulators::store(const Scope& scope, const Reduction& reduction,
                          std::span<Value> values) const {
   const Sink& sink = stage_.sinks[reduction.sink];
   const std::vector<Copy> copies = scope.copies();
   // Every partial is read before any is written, since jammed copies may be of one element.
   for (std::size_t i = 0; i < copies.size(); ++i) {
-    values[i] = b_.compute(Op::Cast, {values[i]}, sink.dtype);
-    if (!sink.group_stride) continue;
     const auto [pointer, lanes] = scope.destination(reduction.sink, copies[i]);
-    const Value sum = b_.compute(sink.combiner, {values[i], b_->load(pointer, sink.dtype, lanes)});
-    values[i] = b_.apply(Op::Select, {tile_.is_first, values[i], sum});
+    values[i] = updated(sink, values[i], pointer, lanes);
   }
   for (std::size_t i = 0; i < copies.size(); ++i) {
     const auto [pointer, lanes] = scope.destination(reduction.sink, copies[i]);
@@ -130,9 +168,7 @@ void Accumulators::write(const Scope& scope, std::optional<Value> is_active) con
   std::vector<Value> values;
   for (const Reduction& reduction : reductions_) {
     for (std::size_t i = 0; i < results_; ++i) {
-      const Value own =
-          reduction.totals.empty() ? join_parts(reduction, i) : b_->get(reduction.totals[i]);
-      values.push_back(join_threads(reduction.combiner, own));
+      values.push_back(join_threads(reduction.combiner, own_value(reduction, i)));
     }
   }
   if (b_.machine().is_gpu()) {

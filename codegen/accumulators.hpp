@@ -16,6 +16,10 @@ class Accumulators {
   /// Moves the sums of a block into their totals.
   void end_block() const;
 
+  /// As `write`, for a CPU's jammed copies whose lanes are reduced. Their results become the lanes
+  /// of one vector, of which those in `wanted` are written.
+  void write_together(const Scope& scope, Value wanted) const;
+
   /// Combines lanes and teams, and writes the results. On a GPU the whole block must get here;
   /// `is_active` is false in a team that is past the end of its axis.
   void write(const Scope& scope, std::optional<Value> is_active) const;
@@ -31,11 +35,15 @@ class Accumulators {
   };
 
   [[nodiscard]] Value join_parts(const Reduction& reduction, std::size_t result) const;
+  [[nodiscard]] Value own_value(const Reduction& reduction, std::size_t result) const;
+  [[nodiscard]] Value updated(const ir::Sink& sink, Value value, Value pointer,
+                              const Lanes& lanes) const;
   [[nodiscard]] Value join_threads(ir::Op combiner, Value value) const;
   [[nodiscard]] Value join_waves(ir::Op combiner, Value value, std::uint32_t bits) const;
   void store(const Scope& scope, const Reduction& reduction, std::span<Value> values) const;
 
   const Builder& b_;
+  const StageCode& code_;
   const ir::Stage& stage_;
   const Tile& tile_;
   bool lanes_are_reduced_;

@@ -23,11 +23,22 @@ Value Builder::convert(ir::Op op, Value value, DType dtype) const {
 
 Value Builder::compute(ir::Op op, std::initializer_list<Value> operands,
                        std::optional<DType> result) const {
+  std::vector<DType> dtypes;
+  for (const Value operand : operands) dtypes.push_back(emitter_.dtype(operand));
+  return compute(op, std::span(operands), dtypes, result);
+}
+
+Value Builder::is_within(Value index, Value extent) const {
+  // As unsigned, a negative index is past the extent too.
+  return apply(ir::Op::Less, {convert(ir::Op::Bitcast, index, DType::UInt64),
+                              convert(ir::Op::Bitcast, extent, DType::UInt64)});
+}
+
+Value Builder::compute(ir::Op op, std::span<const Value> operands, std::span<const DType> dtypes,
+                       std::optional<DType> result) const {
   ir::ScalarBuilder scalar;
   std::vector<ir::ValueId> inputs;
-  for (const Value operand : operands) {
-    inputs.push_back(scalar.input(emitter_.dtype(operand), inputs.size()));
-  }
+  for (const DType dtype : dtypes) inputs.push_back(scalar.input(dtype, inputs.size()));
   const ir::ScalarProgram program =
       ir::expand(scalar.finish(std::array{scalar.apply(op, inputs, result)}), arithmetic_);
 
@@ -37,7 +48,7 @@ Value Builder::compute(ir::Op op, std::initializer_list<Value> operands,
     used.clear();
     for (const ir::ValueId operand : instruction.used()) used.push_back(values[index(operand)]);
     if (instruction.op == ir::Op::Input) {
-      values.push_back(std::data(operands)[instruction.immediate]);
+      values.push_back(operands[instruction.immediate]);
     } else if (instruction.op == ir::Op::Constant) {
       values.push_back(emitter_.constant(instruction.dtype, instruction.immediate));
     } else {

@@ -35,6 +35,12 @@ class Builder {
   Value compute(ir::Op op, std::initializer_list<Value> operands,
                 std::optional<DType> result = {}) const;
 
+  /// The same, for operands of these dtypes, which may be halves.
+  Value compute(ir::Op op, std::span<const Value> operands, std::span<const DType> dtypes,
+                std::optional<DType> result = {}) const;
+  /// Whether 0 <= index < extent, for int64 values.
+  Value is_within(Value index, Value extent) const;
+
   /// The int64 word at this position of a record.
   Value word(Value record, std::int64_t position) const;
   /// The address, as an int64, that a record holds at this position.

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "codegen/stage.hpp"
+#include "codegen/steps.hpp"
 #include "ir/graph.hpp"
 
 namespace hotfuse::codegen {
@@ -93,12 +94,16 @@ void lower_program(const Builder& b, const ir::TileProgram& program, const Share
   locate_tile(b, program, record, number, tile);
 
   std::int64_t position = ir::kHeaderWords + program.parallel_axes;
-  for (const ir::Stage& stage : program.stages) {
-    tile.arguments = b.word_pointer(record, position);
-    lower_stage(b, stage, tile);
-    // With one stage, tiles share nothing that a barrier could protect.
-    if (program.stages.size() > 1) b->barrier();
-    position += stage.argument_count;
+  if (program.step_words > 0) {
+    lower_steps(b, program.stages, b.word_pointer(record, position), tile);
+  } else {
+    for (const ir::Stage& stage : program.stages) {
+      tile.arguments = b.word_pointer(record, position);
+      lower_stage(b, stage, tile);
+      // With one stage, tiles share nothing that a barrier could protect.
+      if (program.stages.size() > 1) b->barrier();
+      position += stage.argument_count;
+    }
   }
   b->end_loop();
   if (!is_gpu) b->end_loop();

@@ -17,23 +17,34 @@ Value moved(const Builder& builder, const StageCode::Track& track, Value from, s
                        : builder.add(from, distance);
 }
 
+/// `element` is set for an address, and not for an index.
 void add_track(StageCode& code, const Tile& tile, const ir::Affine& affine,
-               std::optional<DType> element = {}, ir::Space space = ir::Space::Tensor) {
+               std::optional<DType> element = {}, const ir::Access& access = {}) {
   const Builder& builder = code.builder;
-  StageCode::Track track{.affine = &affine, .element = element};
+  StageCode::Track track{.affine = &affine, .element = element, .is_padded = access.is_padded};
   for (std::size_t axis = 0; axis < affine.strides.size(); ++axis) {
     track.strides.push_back(value_of(builder, tile, affine.strides[axis]));
     track.axes[axis] = !affine.strides[axis].is(0);
   }
+  if (access.choice) {
+    track.row_stride = value_of(builder, tile, access.choice->stride);
+    track.row_count = value_of(builder, tile, access.choice->count);
+  }
   Value origin{};
-  if (space == ir::Space::Scratch) {
+  if (access.space == ir::Space::Scratch) {
     origin = builder->advance(tile.scratch, value_of(builder, tile, affine.base), DType::UInt8);
   } else {
     origin = element ? builder->to_pointer(builder.address(tile.arguments, affine.base.value))
                      : value_of(builder, tile, affine.base);
-    for (std::size_t axis = 0; axis < tile.start.size(); ++axis) {
+    for (std::size_t axis = 0; axis < tile.start.size() && !code.stage.is_replicated; ++axis) {
       if (track.axes[axis]) origin = moved(builder, track, origin, axis, tile.start[axis]);
     }
+  }
+  for (std::size_t depth = 0; depth < affine.rounds.size(); ++depth) {
+    if (affine.rounds[depth].is(0)) continue;
+    const Value distance =
+        builder.multiply(tile.rounds[depth], value_of(builder, tile, affine.rounds[depth]));
+    origin = element ? builder->advance(origin, distance, *element) : builder.add(origin, distance);
   }
   code.tracks.push_back(std::move(track));
   code.origins.push_back(origin);
@@ -43,7 +54,7 @@ void add_tracks(StageCode& code, const Tile& tile) {
   const Builder& builder = code.builder;
   for (const Port& port : code.stage.ports) {
     if (port.kind == Port::Kind::Load) {
-      add_track(code, tile, port.access.address, carrier(port.dtype), port.access.space);
+      add_track(code, tile, port.access.address, carrier(port.dtype), port.access);
     } else {
       add_track(code, tile, port.access.address);
     }
@@ -53,11 +64,10 @@ void add_tracks(StageCode& code, const Tile& tile) {
   }
   for (const ir::Guard& guard : code.stage.guards) {
     add_track(code, tile, guard.index);
-    code.guard_extents.push_back(
-        builder.convert(Op::Bitcast, value_of(builder, tile, guard.extent), DType::UInt64));
+    code.guard_extents.push_back(value_of(builder, tile, guard.extent));
   }
   for (const ir::Sink& sink : code.stage.sinks) {
-    add_track(code, tile, sink.access.address, carrier(sink.dtype), sink.access.space);
+    add_track(code, tile, sink.access.address, carrier(sink.dtype), sink.access);
     if (!sink.group_stride) continue;
     const Value distance =
         builder.multiply(tile.group, value_of(builder, tile, *sink.group_stride));
@@ -78,9 +88,9 @@ Value value_of(const Builder& builder, const Tile& tile, ir::Word word) {
 }
 
 std::size_t StageCode::first_result(std::size_t sink) const {
-  const auto earlier = std::span(stage.sinks).first(sink);
-  return sink + static_cast<std::size_t>(
-                    std::ranges::count(earlier, ir::Sink::Kind::Contract, &ir::Sink::kind));
+  std::size_t results = 0;
+  for (const ir::Sink& earlier : std::span(stage.sinks).first(sink)) results += earlier.results();
+  return results;
 }
 
 StageCode::StageCode(const Builder& builder, const ir::Stage& stage, const Tile& tile)
@@ -119,7 +129,7 @@ void Scope::move(std::size_t axis, std::span<const Value> indices) {
   for (std::size_t number = 0; number < code_->tracks.size() && !indices.empty(); ++number) {
     const StageCode::Track& track = code_->tracks[number];
     if (!track.axes[axis]) continue;
-    const bool is_jammed = track.axes[stage.jam_axis];
+    const bool is_jammed = track.axes[stage.jam_axis] && !stage.jam_fits;
     const auto cursors = std::span(cursors_).subspan(number * stage.jam, stage.jam);
     for (std::size_t copy = 0; copy < cursors.size(); ++copy) {
       cursors[copy] = copy > 0 && (!is_jammed || copy >= jam_)
@@ -218,6 +228,10 @@ void Scope::emit_known() {
 void Scope::emit_plain(std::size_t number) {
   const Builder& builder = code_->builder;
   const ir::Instruction& instruction = code_->body.instructions[number];
+  known_[number] = true;
+  // Its Gather does the loading.
+  if (instruction.op == Op::Input && code_->stage.ports[instruction.immediate].access.choice)
+    return;
   std::vector<Value> operands;
   for (const Copy copy : copies_of(code_->depends[number])) {
     operands.clear();
@@ -231,6 +245,8 @@ void Scope::emit_plain(std::size_t number) {
           &value);
     } else if (instruction.op == Op::Input) {
       value = read(instruction.immediate, copy);
+    } else if (instruction.op == Op::Gather) {
+      value = gather(code_->body[instruction.operands[0]].immediate, operands[1], copy);
     } else if (instruction.op == Op::Constant) {
       value = builder->constant(instruction.dtype, instruction.immediate);
     } else {
@@ -239,7 +255,6 @@ void Scope::emit_plain(std::size_t number) {
       value = builder->apply(op, instruction.dtype, operands);
     }
   }
-  known_[number] = true;
 }
 
 void Scope::emit_rare(std::size_t number) {
@@ -288,7 +303,10 @@ bool Scope::is_run(std::size_t number) const {
 Value Scope::cursor(std::size_t number, Copy copy) const {
   const ir::Stage& stage = code_->stage;
   const StageCode::Track& track = code_->tracks[number];
-  const Value first = cursors_[(number * stage.jam) + copy.jam];
+  Value first = cursors_[(number * stage.jam) + copy.jam];
+  if (stage.jam_fits && copy.jam > 0 && track.axes[stage.jam_axis]) {
+    first = moved(code_->builder, track, first, stage.jam_axis, code_->builder.number(copy.jam));
+  }
   if (copy.vector == 0 || !track.axes[stage.lane_axis]) return first;
   const Value steps =
       code_->builder.number(std::int64_t{copy.vector} * (spacing_ > 1 ? 1 : stage.lanes));
@@ -314,17 +332,15 @@ Lanes Scope::lanes_of(std::size_t number) const {
             {}};
   }
   return {track.affine->strides[axis].is(1) ? Lanes::Kind::Contiguous : Lanes::Kind::Strided,
-          track.strides[axis], mask_};
+          track.strides[axis], track.is_padded ? std::nullopt : mask_};
 }
 
 std::optional<Value> Scope::inside(const Port& port, Copy copy) const {
   const Builder& builder = code_->builder;
   std::optional<Value> all;
   for (const std::uint32_t guard : port.guards) {
-    // As unsigned, a negative index is past the extent too.
-    const Value at =
-        builder.convert(Op::Bitcast, index_value(code_->guard_track(guard), copy), DType::UInt64);
-    const Value holds = builder.apply(Op::Less, {at, code_->guard_extents[guard]});
+    const Value holds = builder.is_within(index_value(code_->guard_track(guard), copy),
+                                          code_->guard_extents[guard]);
     all = all ? builder.apply(Op::And, {*all, holds}) : holds;
   }
   return all;
@@ -344,15 +360,60 @@ Value Scope::read(std::size_t number, Copy copy) const {
   const std::optional<Value> guarded = inside(port, copy);
   if (port.kind == Port::Kind::Inside) return guarded.value_or(builder->constant(DType::Bool, 1));
 
-  Lanes lanes = lanes_of(number);
-  if (guarded) {
-    const bool varies = builder->is_varying(*guarded) || lanes.kind != Lanes::Kind::Uniform;
-    Value mask = varies && mask_ ? builder.apply(Op::And, {*guarded, *mask_}) : *guarded;
-    if (varies)
+  return load(cursor(number, copy), dtype, lanes_of(number), guarded);
+}
+
+Value Scope::load(Value pointer, DType dtype, Lanes lanes, std::optional<Value> guard) const {
+  const Builder& builder = code_->builder;
+  if (guard) {
+    const bool varies = builder->is_varying(*guard) || lanes.kind != Lanes::Kind::Uniform;
+    Value mask = varies && mask_ ? builder.apply(Op::And, {*guard, *mask_}) : *guard;
+    if (varies) {
       mask = lanes.kind == Lanes::Kind::Uniform ? builder->any(mask) : builder->spread(mask);
+    }
     lanes.mask = mask;
   }
-  return builder->load(cursor(number, copy), dtype, lanes);
+  return builder->load(pointer, dtype, lanes);
+}
+
+Value Scope::gather(std::size_t number, Value row, Copy copy) const {
+  const Builder& builder = code_->builder;
+  const Port& port = code_->stage.ports[number];
+  const StageCode::Track& track = code_->tracks[number];
+  const DType dtype = carrier(port.dtype);
+  Value guard = builder.is_within(row, track.row_count);
+  if (const auto outer = inside(port, copy)) guard = builder.apply(Op::And, {guard, *outer});
+  Value distance = builder.multiply(row, track.row_stride);
+  const Lanes lanes = lanes_of(number);
+  if (!builder->is_varying(row)) {
+    return load(builder->advance(cursor(number, copy), distance, dtype), dtype, lanes, guard);
+  }
+  if (lanes.kind != Lanes::Kind::Uniform) {
+    const Value lane = builder.convert(Op::Cast, builder->lane_index(), DType::Int64);
+    distance = builder.add(distance, builder.multiply(lane, lanes.stride));
+  }
+  return load(cursor(number, copy), dtype, {Lanes::Kind::Indexed, distance, {}}, guard);
+}
+
+void Scope::scatter(std::size_t sink, std::size_t number) const {
+  const Builder& builder = code_->builder;
+  const ir::Sink& how = code_->stage.sinks[sink];
+  const StageCode::Track& track = code_->tracks[code_->sink_track(sink)];
+  const DType dtype = carrier(how.dtype);
+  for (const Copy copy : copies()) {
+    // On a CPU the lanes share a row.
+    const Value row = builder->first_lane(result(number + 1, copy));
+    builder->begin_if(builder.is_within(row, track.row_count), false);
+    const auto [first, lanes] = destination(sink, copy);
+    const Value pointer = builder->advance(first, builder.multiply(row, track.row_stride), dtype);
+    Value value = result(number, copy);
+    if (how.combiner != Op::Select) {
+      value = builder.compute(how.combiner, std::array{builder->load(pointer, dtype, lanes), value},
+                              std::array{how.dtype, how.dtype});
+    }
+    builder->store(pointer, value, lanes);
+    builder->end_if();
+  }
 }
 
 void Scope::store(std::size_t sink, std::size_t number) const {

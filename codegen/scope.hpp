@@ -21,9 +21,10 @@ struct Tile {
   Value scratch;
   Value thread;
   Value group;
-  Value is_first;            ///< Whether it is the first tile of its group.
-  std::vector<Value> start;  ///< Its index on each parallel axis.
-  Value size;                ///< Along the tiled axis.
+  Value is_first;             ///< Whether it is the first tile of its group.
+  std::vector<Value> start;   ///< Its index on each parallel axis.
+  Value size;                 ///< Along the tiled axis.
+  std::vector<Value> rounds;  ///< Of the loops around the stage.
 };
 
 /// A word of the stage that is running on `tile`.
@@ -51,12 +52,15 @@ struct StageCode {
     std::optional<DType> element;        ///< Set if it is an address.
     std::vector<Value> strides;
     AxisSet axes;
+    bool is_padded = false;
+    Value row_stride{};  ///< If it has a choice of rows, as is `row_count`.
+    Value row_count{};
   };
   std::vector<Track> tracks;
-  std::vector<Value> origins;        ///< Where each track stands at the tile's first point.
-  std::vector<Value> guard_extents;  ///< As uint64.
-  std::vector<AxisSet> depends;      ///< For each instruction.
-  std::vector<bool> is_common;       ///< Whether it is needed outside rare paths.
+  std::vector<Value> origins;  ///< Where each track stands at the tile's first point.
+  std::vector<Value> guard_extents;
+  std::vector<AxisSet> depends;  ///< For each instruction.
+  std::vector<bool> is_common;   ///< Whether it is needed outside rare paths.
 
   /// The first result of the body that a sink takes.
   [[nodiscard]] std::size_t first_result(std::size_t sink) const;
@@ -74,7 +78,8 @@ class Scope {
 
   /// Inside a loop over an ordinary axis. An outer axis has no loop, and needs no index.
   [[nodiscard]] Scope at(std::size_t axis, std::optional<Value> index) const;
-  /// Inside the loop over the jammed axis, with an index for each copy.
+  /// Inside the loop over the jammed axis, with an index for each copy, or for the first if they
+  /// fit.
   [[nodiscard]] Scope at_jam(std::span<const Value> indices) const;
   /// Inside the loop of whole steps along the lane axis. `is_aligned` says that `runs_are_aligned`.
   [[nodiscard]] Scope at_step(Value index, bool is_aligned) const;
@@ -94,6 +99,9 @@ class Scope {
   /// Writes a result to a sink, for every copy.
   void store(std::size_t sink, std::size_t number) const;
 
+  /// The same for a Scatter.
+  void scatter(std::size_t sink, std::size_t number) const;
+
   /// Where a sink writes, and where its lanes are.
   [[nodiscard]] std::pair<Value, Lanes> destination(std::size_t sink, Copy copy) const;
 
@@ -112,6 +120,9 @@ class Scope {
   [[nodiscard]] Lanes lanes_of(std::size_t track) const;
   [[nodiscard]] std::optional<Value> inside(const ir::Port& port, Copy copy) const;
   [[nodiscard]] Value read(std::size_t port, Copy copy) const;
+  [[nodiscard]] Value load(Value pointer, DType dtype, Lanes lanes,
+                           std::optional<Value> guard) const;
+  [[nodiscard]] Value gather(std::size_t port, Value row, Copy copy) const;
 
   const StageCode* code_;
   AxisSet open_;

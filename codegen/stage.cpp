@@ -7,6 +7,9 @@
 //           the body; stores; accumulation
 //       the reductions' results
 //
+// Where a CPU's lanes are reduced, the jammed axis is outermost instead: its copies read the most,
+// and so that is what stays in the cache.
+//
 // On a GPU, threads meet only for the results, so only the loops outside them must have the same
 // trip counts in all threads.
 #include "codegen/stage.hpp"
@@ -16,6 +19,7 @@
 #include <functional>
 
 #include "codegen/accumulators.hpp"
+#include "codegen/transpose.hpp"
 
 namespace hotfuse::codegen {
 namespace {
@@ -37,7 +41,8 @@ class StageLowering {
     if (stage.jam > 1) shared_axis_ = stage.jam_axis;
     const std::size_t tiled = tile.start.size() - 1;
     for (std::size_t axis = 0; axis < stage.axes.size(); ++axis) {
-      extents_.push_back(axis <= tiled ? tile.size : value_of(b_, tile, stage.axes[axis].extent));
+      extents_.push_back(axis <= tiled ? (stage.is_replicated ? b_.number(1) : tile.size)
+                                       : value_of(b_, tile, stage.axes[axis].extent));
       if (axis < tiled || axis == stage.lane_axis || axis == shared_axis_) continue;
       (stage.axes[axis].reduced ? reduced_ : kept_).push_back(axis);
     }
@@ -46,8 +51,19 @@ class StageLowering {
   void run() {
     Scope scope(code_);
     for (std::size_t axis = 0; axis + 1 < tile_.start.size(); ++axis) scope = scope.at(axis, {});
+    if (writes_together()) {
+      along_shared_axis(scope, [&](const Scope& shared) {
+        loops(shared, kept_, [&](const Scope& kept) { reduce(kept); });
+      });
+      return;
+    }
     loops(scope, kept_, [&](const Scope& kept) {
       along_shared_axis(kept, [&](const Scope& shared) {
+        if (stage_.kind == ir::Stage::Kind::Transpose) {
+          along_lanes(shared, b_.number(0), extents_[stage_.lane_axis],
+                      [&](const Scope& square) { transpose(square); });
+          return;
+        }
         if (lanes_are_reduced()) {
           reduce(shared);
           return;
@@ -62,6 +78,33 @@ class StageLowering {
 
  private:
   [[nodiscard]] bool lanes_are_reduced() const { return stage_.axes[stage_.lane_axis].reduced; }
+
+  [[nodiscard]] bool writes_together() const {
+    return lanes_are_reduced() && stage_.jam > 1 && !b_.machine().is_gpu();
+  }
+
+  /// Whether a lane's index is below `count`.
+  [[nodiscard]] Value lanes_below(Value count) const {
+    const Value most = b_.min(count, b_.number(stage_.lanes));
+    return b_.apply(Op::Less, {b_->lane_index(), b_.convert(Op::Cast, most, DType::Int32)});
+  }
+
+  /// Vectors past the end of the lane axis go where its last one does, and are written first.
+  void transpose(const Scope& square) const {
+    std::vector<Value> vectors;
+    for (const Copy copy : square.copies()) vectors.push_back(square.result(0, copy));
+    transpose_square(b_, vectors);
+    const StageCode::Track& track = code_.tracks[code_.sink_track(0)];
+    const Value first = square.destination(0, {}).first;
+    const Value last = b_.subtract(lanes_left_, b_.number(1));
+    const Lanes lanes{Lanes::Kind::Contiguous, {}, track.is_padded ? std::nullopt : jam_lanes_};
+    for (std::int64_t i = std::ssize(vectors); i-- > 0;) {
+      const Value distance =
+          b_.multiply(b_.min(b_.number(i), last), track.strides[stage_.lane_axis]);
+      const Value vector = vectors[static_cast<std::size_t>(i)];
+      b_->store(b_->advance(first, distance, b_->dtype(vector)), vector, lanes);
+    }
+  }
 
   void if_active(const std::function<void()>& body) const {
     if (is_active_) b_->begin_if(*is_active_, false);
@@ -81,7 +124,8 @@ class StageLowering {
                                          b_.number(takes_turns ? teams_ : 1)));
   }
 
-  /// Past the end of the axis, jammed copies repeat its last index and write the same values again.
+  /// Past the end of the axis, jammed copies repeat its last index and write the same values again;
+  /// if they fit, the last step begins early instead.
   /// A team that is wholly past it is not active.
   void along_shared_axis(const Scope& scope, const Body& body) {
     if (!shared_axis_) {
@@ -98,7 +142,15 @@ class StageLowering {
       is_active_ = b_.apply(Op::Less, {first, extents_[axis]});
     }
     std::vector<Value> indices{has_teams ? b_.min(first, last) : first};
-    while (indices.size() < stage_.jam) {
+    const Value jam = b_.number(stage_.jam);
+    if (stage_.jam_fits) indices[0] = b_.min(first, b_.subtract(extents_[axis], jam));
+    if (writes_together() || stage_.kind == ir::Stage::Kind::Transpose) {
+      jam_lanes_ =
+          stage_.jam_fits
+              ? b_.apply(Op::Xor, {lanes_below(jam), lanes_below(b_.subtract(first, indices[0]))})
+              : lanes_below(b_.min(jam, b_.subtract(extents_[axis], first)));
+    }
+    while (indices.size() < stage_.jam && !stage_.jam_fits) {
       indices.push_back(b_.min(b_.add(first, b_.number(std::ssize(indices))), last));
     }
     body(stage_.jam > 1 ? scope.at_jam(indices) : scope.at(axis, indices[0]));
@@ -109,7 +161,7 @@ class StageLowering {
   [[nodiscard]] Value whole_steps(const Scope& scope, Value from, Value to,
                                   const Body& body) const {
     const std::int64_t step = std::int64_t{stage_.unroll} * stage_.lanes;
-    const Value whole = b_.apply(Op::And, {to, b_.number(-step)});
+    const Value whole = stage_.overruns ? to : b_.apply(Op::And, {to, b_.number(-step)});
     const auto loop = [&](Value begin, Value end, bool is_aligned) {
       body(scope.at_step(b_->begin_loop(begin, end, b_.number(step)), is_aligned));
       b_->end_loop();
@@ -132,12 +184,12 @@ class StageLowering {
   }
 
   /// `from` is a multiple of a whole step.
-  void along_lanes(const Scope& scope, Value from, Value to, const Body& body) const {
+  void along_lanes(const Scope& scope, Value from, Value to, const Body& body) {
     if (stage_.unroll > 0) from = whole_steps(scope, from, to, body);
-    const Value width = b_.number(stage_.lanes);
-    const Value at = b_->begin_loop(from, to, width);
-    const Value left = b_.convert(Op::Cast, b_.min(b_.subtract(to, at), width), DType::Int32);
-    body(scope.at_tail(at, b_.apply(Op::Less, {b_->lane_index(), left})));
+    if (stage_.overruns) return;
+    const Value at = b_->begin_loop(from, to, b_.number(stage_.lanes));
+    lanes_left_ = b_.subtract(to, at);
+    body(scope.at_tail(at, lanes_below(lanes_left_)));
     b_->end_loop();
   }
 
@@ -155,12 +207,13 @@ class StageLowering {
   }
 
   /// Everything inside the kept loops.
-  void reduce(const Scope& scope) const {
+  void reduce(const Scope& scope) {
     const Accumulators accumulators(code_, tile_, scope);
     const Body point = [&](const Scope& inner) {
       for (std::size_t sink = 0; sink < stage_.sinks.size(); ++sink) {
-        if (stage_.sinks[sink].kind == Sink::Kind::Store)
-          inner.store(sink, code_.first_result(sink));
+        const Sink::Kind kind = stage_.sinks[sink].kind;
+        if (kind == Sink::Kind::Store) inner.store(sink, code_.first_result(sink));
+        if (kind == Sink::Kind::Scatter) inner.scatter(sink, code_.first_result(sink));
       }
       accumulators.add(inner);
     };
@@ -184,7 +237,11 @@ class StageLowering {
                   });
       });
     }
-    accumulators.write(scope, is_active_);
+    if (jam_lanes_) {
+      accumulators.write_together(scope, *jam_lanes_);
+    } else {
+      accumulators.write(scope, is_active_);
+    }
   }
 
   const Builder& b_;
@@ -199,6 +256,9 @@ class StageLowering {
   std::int64_t teams_ = 1;
   Value team_{};
   std::optional<Value> is_active_;
+  /// For a vector that lies along the jammed axis: the lanes whose copies are new in this step.
+  std::optional<Value> jam_lanes_;
+  Value lanes_left_{};  ///< In a tail, from its vector to the end of the lane axis.
 };
 
 }  // namespace

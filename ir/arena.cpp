@@ -31,6 +31,11 @@ std::int64_t Arena::take(std::int64_t bytes) {
   return offset;
 }
 
+bool Arena::has_room(std::int64_t bytes, std::int64_t limit) const {
+  bytes = round_up(bytes, kAlignment);
+  return bytes <= limit - size_ || (!by_size_.empty() && by_size_.rbegin()->first >= bytes);
+}
+
 void Arena::release(std::int64_t offset, std::int64_t bytes) {
   bytes = round_up(bytes, kAlignment);
   if (const auto next = gaps_.find(offset + bytes); next != gaps_.end()) {

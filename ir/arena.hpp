@@ -12,6 +12,8 @@ namespace hotfuse::ir {
 class Arena {
  public:
   std::int64_t take(std::int64_t bytes);
+  /// Whether `take` would certainly leave the size within `limit`.
+  [[nodiscard]] bool has_room(std::int64_t bytes, std::int64_t limit) const;
   void release(std::int64_t offset, std::int64_t bytes);
 
   /// The size that the block must have.

@@ -16,13 +16,14 @@ template <class T>
 concept Number = std::is_integral_v<T> || std::is_enum_v<T>;
 
 void fields(auto& io, Is<Word> auto& x) { io(x.is_argument, x.value); }
-void fields(auto& io, Is<Affine> auto& x) { io(x.base, x.strides); }
+void fields(auto& io, Is<Affine> auto& x) { io(x.base, x.strides, x.rounds); }
+void fields(auto& io, Is<Choice> auto& x) { io(x.stride, x.count); }
 void fields(auto& io, Is<Guard> auto& x) { io(x.index, x.extent); }
-void fields(auto& io, Is<Access> auto& x) { io(x.space, x.address); }
+void fields(auto& io, Is<Access> auto& x) { io(x.space, x.address, x.choice, x.is_padded); }
 void fields(auto& io, Is<Port> auto& x) { io(x.kind, x.dtype, x.access, x.guards); }
 void fields(auto& io, Is<Axis> auto& x) { io(x.extent, x.reduced); }
 void fields(auto& io, Is<ScalarProgram> auto& x) { io(x.instructions, x.results); }
-void fields(auto& io, Is<TileProgram> auto& x) { io(x.parallel_axes, x.stages); }
+void fields(auto& io, Is<TileProgram> auto& x) { io(x.parallel_axes, x.stages, x.step_words); }
 void fields(auto& io, Is<Kernel> auto& x) { io(x.programs); }
 void fields(auto& io, Is<Instruction> auto& x) {
   io(x.op, x.dtype, x.operands[0], x.operands[1], x.operands[2], x.immediate);
@@ -32,7 +33,8 @@ void fields(auto& io, Is<Sink> auto& x) {
 }
 void fields(auto& io, Is<Stage> auto& x) {
   io(x.axes, x.guards, x.ports, x.body, x.sinks, x.argument_count, x.lane_axis, x.lanes, x.unroll,
-     x.jam_axis, x.jam, x.team_axis, x.blocks);
+     x.jam_axis, x.jam, x.jam_fits, x.overruns, x.team_axis, x.blocks);
+  io(x.kind, x.depth, x.is_reversed, x.is_replicated);
 }
 
 // A number takes seven bits a byte, low bits first; the top bit says that more follow.
@@ -117,6 +119,7 @@ std::string bytes_of(const T& value) {
 
 std::size_t TileProgram::record_words() const {
   std::size_t words = kHeaderWords + parallel_axes;
+  if (step_words > 0) return words + step_words;
   for (const Stage& stage : stages) words += stage.argument_count;
   return words;
 }
@@ -129,6 +132,8 @@ std::size_t Kernel::record_words() const {
 
 std::string serialize(const Kernel& kernel) { return bytes_of(kernel); }
 std::string serialize(const TileProgram& program) { return bytes_of(program); }
+
+std::string serialize(const Stage& stage) { return bytes_of(stage); }
 
 Kernel deserialize_kernel(std::string_view bytes) {
   Kernel kernel;

@@ -6,6 +6,9 @@
 // axis and a range of the last. Its stages run in order on each tile, and pass values through
 // tile-local scratch. Consecutive tiles form a group, which is one task on a CPU and one block on
 // a GPU. The order of every operation is fixed here, never by the number of threads.
+//
+// A program with loops or with fused products takes its order from the record too, as a list of
+// steps. Equal stages are then compiled once, however many layers or rounds use them.
 #pragma once
 
 #include <cstdint>
@@ -19,7 +22,7 @@
 namespace hotfuse::ir {
 
 /// The words at the start of every record. The extents of the parallel axes follow them, and then
-/// the arguments of each stage in turn.
+/// the arguments of each stage in turn, or the steps.
 enum RecordWord : std::uint8_t {
   kProgramWord,
   kFirstGroupWord,  ///< How many groups the earlier records of the launch have.
@@ -28,6 +31,9 @@ enum RecordWord : std::uint8_t {
   kTileSizeWord,    ///< Indices of the tiled axis in a tile.
   kHeaderWords,
 };
+
+/// A step is the number of a stage and then its arguments. This number ends the list.
+constexpr std::int64_t kEndOfSteps = -1;
 
 /// The threads of a GPU block.
 constexpr std::uint32_t kBlockThreads = 256;
@@ -49,10 +55,11 @@ struct Word {
   [[nodiscard]] bool is(std::int64_t number) const { return !is_argument && value == number; }
 };
 
-/// base + the sum over a stage's axes of index * stride.
+/// base + the sum over a stage's axes of index * stride, and likewise over the rounds of its loops.
 struct Affine {
   Word base;
   std::vector<Word> strides;
+  std::vector<Word> rounds;  ///< From the outermost loop; those left out are 0.
 
   bool operator==(const Affine&) const = default;
 };
@@ -70,10 +77,20 @@ enum class Space : std::uint8_t {
   Scratch,  ///< The base is a byte offset, and the tiled axis counts from the start of the tile.
 };
 
+/// One of `count` rows, `stride` apart, by an index that the stage computes.
+struct Choice {
+  Word stride;
+  Word count;
+
+  bool operator==(const Choice&) const = default;
+};
+
 /// Where a stage reads or writes. Strides are in elements.
 struct Access {
   Space space = Space::Tensor;
   Affine address;
+  std::optional<Choice> choice;  ///< For a Gather's port, and a Scatter.
+  bool is_padded = false;        ///< Whether the lanes past the end of their axis may do it too.
 
   bool operator==(const Access&) const = default;
 };
@@ -97,12 +114,15 @@ struct Port {
 };
 
 /// What becomes of a stage's values. A sink takes the next result of the scalar program, or the
-/// next two if it sums their products.
+/// next two if it is a Contract or a Scatter.
 struct Sink {
   enum class Kind : std::uint8_t {
     Store,     ///< Written at each point.
     Reduce,    ///< Combined over the reduced axes, in the value's dtype, and then written.
     Contract,  ///< Reduce, of products, with a fused multiply-add.
+    /// The first result goes to the row that the second chooses, at each point in order. It is
+    /// added there, unless the combiner is Select.
+    Scatter,
   };
 
   Kind kind = Kind::Store;
@@ -114,6 +134,10 @@ struct Sink {
   std::optional<Word> group_stride;
 
   bool operator==(const Sink&) const = default;
+  [[nodiscard]] bool accumulates() const { return kind == Kind::Reduce || kind == Kind::Contract; }
+  [[nodiscard]] std::size_t results() const {
+    return kind == Kind::Contract || kind == Kind::Scatter ? 2 : 1;
+  }
 };
 
 struct Axis {
@@ -144,6 +168,23 @@ enum class Blocks : std::uint8_t {
 /// with one access. A block with more threads than lanes has several teams of them, which take
 /// turns along another axis.
 struct Stage {
+  /// The last three are the steps that steer a loop, and have no axes. Their first argument is how
+  /// many words on to jump, and their second is the offset of a value in scratch.
+  enum class Kind : std::uint8_t {
+    Nest,
+    /// A copy by squares of `lanes`: read along the lane axis, and written along the jammed one.
+    Transpose,
+    Enter,  ///< Begins a loop of so many rounds, an int64. With none, it jumps.
+    Test,   ///< Jumps unless a bool holds.
+    Next,   ///< Jumps unless that was the last round.
+  };
+
+  Kind kind = Kind::Nest;
+  std::uint32_t depth = 0;   ///< Of the loop that it steers.
+  bool is_reversed = false;  ///< Whether that loop counts down.
+
+  /// Whether it has none of the parallel axes, so that every tile does all of it.
+  bool is_replicated = false;
   std::vector<Axis> axes;  ///< The program's parallel axes, and then the stage's inner ones.
   std::vector<Guard> guards;
   std::vector<Port> ports;
@@ -158,16 +199,22 @@ struct Stage {
   /// For a contraction: `jam` indices of another kept axis share the loads of each step.
   std::uint32_t jam_axis = 0;
   std::uint32_t jam = 1;
+  bool jam_fits = false;  ///< Whether that axis has at least `jam` indices.
+  /// Whether there is no tail, and the last whole step may pass the end of the lane axis.
+  bool overruns = false;
   /// The jammed axis if there is one, and else a kept axis or the last reduced one.
   std::optional<std::uint32_t> team_axis;
   Blocks blocks = Blocks::None;
 
   bool operator==(const Stage&) const = default;
+  [[nodiscard]] bool steers() const { return kind >= Kind::Enter; }
 };
 
 struct TileProgram {
   std::uint32_t parallel_axes = 1;  ///< The last is the tiled one.
   std::vector<Stage> stages;
+  /// The room that a record has for steps. With 0 there are none, and the stages run in turn.
+  std::size_t step_words = 0;
 
   bool operator==(const TileProgram&) const = default;
   [[nodiscard]] std::size_t record_words() const;
@@ -182,11 +229,12 @@ struct Kernel {
 };
 
 /// Changes when compiled code and the runtime that calls it would no longer agree.
-constexpr int kKernelAbi = 1;
+constexpr int kKernelAbi = 2;
 
 /// Equal kernels, and only they, have equal bytes. Not a stored format.
 std::string serialize(const Kernel& kernel);
 std::string serialize(const TileProgram& program);
+std::string serialize(const Stage& stage);
 Kernel deserialize_kernel(std::string_view bytes);
 
 /// A short identifier, of ASCII letters, digits and underscores, that says what the kernel does.

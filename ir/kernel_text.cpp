@@ -11,6 +11,7 @@ namespace {
 std::string_view sink_name(const Sink& sink) {
   if (sink.kind == Sink::Kind::Contract) return "matmul";
   if (sink.kind == Sink::Kind::Store) return "map";
+  if (sink.kind == Sink::Kind::Scatter) return info(Op::Scatter).name;
   for (const Op op : {Op::ReduceProd, Op::ReduceMax, Op::ReduceMin}) {
     if (combiner(op) == sink.combiner) return info(op).name;
   }
@@ -29,6 +30,10 @@ std::string format_offset(const Affine& affine) {
     terms.push_back(stride.is(1) ? fmt::format("i{}", axis)
                                  : fmt::format("i{}*{}", axis, format_word(stride)));
   }
+  for (std::size_t depth = 0; depth < affine.rounds.size(); ++depth) {
+    if (affine.rounds[depth].is(0)) continue;
+    terms.push_back(fmt::format("round{}*{}", depth, format_word(affine.rounds[depth])));
+  }
   return terms.empty() ? "0" : fmt::format("{}", fmt::join(terms, " + "));
 }
 
@@ -37,8 +42,13 @@ std::string format_index(const Affine& affine) {
 }
 
 std::string format_access(const Access& access) {
+  std::string offset = format_offset(access.address);
+  if (const auto& choice = access.choice) {
+    offset +=
+        fmt::format(" + row*{}, row < {}", format_word(choice->stride), format_word(choice->count));
+  }
   return fmt::format("{} {}[{}]", access.space == Space::Scratch ? "scratch" : "tensor",
-                     format_word(access.address.base), format_offset(access.address));
+                     format_word(access.address.base), offset);
 }
 
 std::string format_port(const Stage& stage, const Port& port) {
@@ -70,12 +80,21 @@ std::string format_instruction(const Stage& stage, const Instruction& instructio
   return fmt::format("{}(v{})", info(instruction.op).name, fmt::join(operands, ", v"));
 }
 
+std::string format_steering(const Stage& stage) {
+  if (stage.kind == Stage::Kind::Test) return "leave the loop unless scratch a1";
+  return fmt::format(fmt::runtime(stage.kind == Stage::Kind::Enter
+                                      ? "begin round{}, counting {}, for scratch a1 rounds"
+                                      : "next round{}, counting {}"),
+                     stage.depth, stage.is_reversed ? "down" : "up");
+}
+
 std::string format_axes(const TileProgram& program, const Stage& stage) {
+  if (stage.steers()) return format_steering(stage);
   std::vector<std::string> axes;
   for (std::uint32_t i = 0; i < stage.axes.size(); ++i) {
     std::string text = fmt::format("i{} ", i);
     if (i < program.parallel_axes) {
-      text += i + 1 < program.parallel_axes ? "outer" : "tiled";
+      text += stage.is_replicated ? "unused" : i + 1 < program.parallel_axes ? "outer" : "tiled";
     } else {
       text += "< " + format_word(stage.axes[i].extent);
     }
@@ -86,8 +105,9 @@ std::string format_axes(const TileProgram& program, const Stage& stage) {
     if (i == stage.team_axis) text += fmt::format(" in {} teams", kBlockThreads / stage.lanes);
     axes.push_back(std::move(text));
   }
-  return fmt::format("{}{}", fmt::join(axes, ", "),
-                     stage.blocks != Blocks::None ? ", in blocks" : "");
+  if (stage.blocks != Blocks::None) axes.emplace_back("in blocks");
+  if (stage.kind == Stage::Kind::Transpose) axes.emplace_back("transposed in registers");
+  return fmt::format("{}", fmt::join(axes, ", "));
 }
 
 std::string format_stage(const Stage& stage) {
@@ -102,6 +122,9 @@ std::string format_stage(const Stage& stage) {
     std::string value = fmt::format("v{}", index(*result++));
     if (sink.kind == Sink::Kind::Contract) {
       value = fmt::format("sum({} * v{})", value, index(*result++));
+    } else if (sink.kind == Sink::Kind::Scatter) {
+      value = fmt::format("{}{}, for row v{}", sink.combiner == Op::Select ? "" : "itself + ",
+                          value, index(*result++));
     } else if (sink.kind == Sink::Kind::Reduce) {
       value = fmt::format("{}({})", sink_name(sink), value);
     }
@@ -124,6 +147,7 @@ std::string kernel_name(const Kernel& kernel) {
   std::vector<Op> ops;
   for (const TileProgram& program : kernel.programs) {
     for (const Stage& stage : program.stages) {
+      if (stage.steers()) mention(info(Op::Loop).name);
       for (const Sink& sink : stage.sinks) mention(sink_name(sink));
       for (const Instruction& instruction : stage.body.instructions) {
         if (is_elementwise(instruction.op)) ops.push_back(instruction.op);
@@ -140,7 +164,8 @@ std::string format_kernel(const Kernel& kernel) {
   std::string text;
   for (std::size_t p = 0; p < kernel.programs.size(); ++p) {
     const TileProgram& program = kernel.programs[p];
-    text += fmt::format("program {}\n", p);
+    text += fmt::format("program {}{}\n", p,
+                        program.step_words > 0 ? ", in the order of the record's steps" : "");
     for (std::size_t s = 0; s < program.stages.size(); ++s) {
       text += fmt::format("  stage {}: {}\n", s, format_axes(program, program.stages[s]));
       text += format_stage(program.stages[s]);

@@ -14,7 +14,8 @@ struct Program {
   TileProgram code;
   int level = 0;
   bool is_one_level = true;
-  int size = 0;  ///< In instructions.
+  std::int64_t size =
+      0;  ///< In instructions. One with steps has a budget of its own, and counts as 0.
 };
 
 class LaunchBuilder {
@@ -25,7 +26,12 @@ class LaunchBuilder {
   void run(std::vector<Task>& tasks) {
     std::vector<ProgramId> program_of;
     program_of.reserve(tasks.size());
-    for (Task& task : tasks) program_of.push_back(task.gemm ? 0 : intern(task));
+    for (std::span<Task> rest = tasks; !rest.empty();) {
+      const std::size_t count =
+          std::ranges::equal_range(rest, rest[0].level, {}, &Task::level).size();
+      intern_level(rest.first(count), program_of);
+      rest = rest.subspan(count);
+    }
     for (std::size_t first = 0; first < tasks.size();) {
       std::map<ProgramId, std::vector<const Task*>> tables;
       const int level = tasks[first].level;
@@ -33,6 +39,8 @@ class LaunchBuilder {
         const Task& task = tasks[first];
         if (task.gemm) {
           add_library_launch(task, *task.gemm);
+        } else if (task.nested) {
+          add_loop(task, *task.nested);
         } else {
           tables[program_of[first]].push_back(&task);
         }
@@ -44,34 +52,76 @@ class LaunchBuilder {
  private:
   using Tables = std::map<ProgramId, std::vector<const Task*>>;
 
-  ProgramId intern(Task& task) {
+  ProgramId intern(TileProgram code, int level) {
     const auto [entry, is_new] =
-        program_ids_.try_emplace(serialize(task.program), static_cast<ProgramId>(programs_.size()));
+        program_ids_.try_emplace(serialize(code), static_cast<ProgramId>(programs_.size()));
     if (is_new) {
-      Program& program = programs_.emplace_back(Program{std::move(task.program), task.level});
+      Program& program = programs_.emplace_back(Program{std::move(code), level});
       for (const Stage& stage : program.code.stages) {
-        program.size += static_cast<int>(stage.body.instructions.size());
+        if (program.code.step_words == 0) program.size += std::ssize(stage.body.instructions);
       }
     }
-    programs_[entry->second].is_one_level &= programs_[entry->second].level == task.level;
+    programs_[entry->second].is_one_level &= programs_[entry->second].level == level;
     return entry->second;
   }
 
+  /// The tasks of a level that have steps share one program, with each of their stages once.
+  void intern_level(std::span<Task> tasks, std::vector<ProgramId>& program_of) {
+    struct Pool {
+      TileProgram program;
+      std::unordered_map<std::string, std::int64_t> numbers;
+      std::vector<std::size_t> users;
+    };
+    std::map<std::uint32_t, Pool> pools;
+    for (Task& task : tasks) {
+      const bool is_plain = !task.gemm && !task.nested && task.program.step_words == 0;
+      program_of.push_back(is_plain ? intern(std::move(task.program), task.level) : 0);
+      if (is_plain || task.program.step_words == 0) continue;
+      Pool& pool = pools[task.program.parallel_axes];
+      pool.users.push_back(program_of.size() - 1);
+      pool.program.parallel_axes = task.program.parallel_axes;
+      pool.program.step_words = std::max(pool.program.step_words, task.program.step_words);
+      std::size_t word = kHeaderWords + task.program.parallel_axes;
+      for (Stage& stage : task.program.stages) {
+        const auto [entry, is_new] =
+            pool.numbers.try_emplace(serialize(stage), pool.numbers.size());
+        task.record[word] = entry->second;
+        word += 1 + stage.argument_count;
+        if (is_new) pool.program.stages.push_back(std::move(stage));
+      }
+    }
+    for (auto& [axes, pool] : pools) {
+      const ProgramId id = intern(std::move(pool.program), tasks[0].level);
+      for (const std::size_t user : pool.users) program_of[user] = id;
+    }
+  }
+
   void add_level(const Tables& tables) {
+    // Every record of a launch is as wide as the widest.
+    constexpr std::size_t kMostSharedWords = std::size_t{1} << 17;
     std::vector<ProgramId> shared;
-    int size = 0;
+    std::int64_t size = 0;
+    std::size_t records = 0;
+    std::size_t width = 0;
     for (const auto& [id, tasks] : tables) {
+      const Program& program = programs_[id];
       // In a kernel with others, a program that another level uses too would be compiled twice.
-      if (!programs_[id].is_one_level) {
+      if (!program.is_one_level) {
         add_kernel_launch({id}, tables);
         continue;
       }
-      size += programs_[id].size;
-      if (!shared.empty() &&
-          (shared.size() == budget::kKernelPrograms || size > budget::kProgramCost)) {
+      const std::size_t words = program.code.record_words();
+      const bool pads = std::max(width, words) > 4 * std::min(width, words) &&
+                        (records + tasks.size()) * std::max(width, words) > kMostSharedWords;
+      if (!shared.empty() && (shared.size() == budget::kKernelPrograms || pads ||
+                              size + program.size > budget::kKernelInstructions)) {
         add_kernel_launch(std::exchange(shared, {}), tables);
-        size = programs_[id].size;
+        size = 0;
+        records = width = 0;
       }
+      size += program.size;
+      records += tasks.size();
+      width = std::max(width, words);
       shared.push_back(id);
     }
     if (!shared.empty()) add_kernel_launch(shared, tables);
@@ -129,6 +179,42 @@ class LaunchBuilder {
     plan_.origins.emplace_back();
     note_origin(task);
     tidy_origin();
+  }
+
+  /// The body's launches become the plan's own, in the outer plan's memory.
+  void add_loop(const Task& task, const NestedPlan& loop) {
+    const Plan& body = loop.body;
+    const auto outer = [&](Address inner) {
+      const auto [buffer, offset] = loop.blocks[inner.block];
+      return address(buffer, offset + inner.offset);
+    };
+    Repeat repeat{body.launches.size(), loop.rounds, {}};
+    if (loop.condition) repeat.condition = address(*loop.condition, 0);
+    plan_.launches.emplace_back(repeat);
+    plan_.origins.emplace_back();
+    note_origin(task);
+    tidy_origin();
+    for (Launch launch : body.launches) {
+      if (auto* kernel = std::get_if<KernelLaunch>(&launch)) {
+        const auto same = std::ranges::find(plan_.kernels, body.kernels[kernel->kernel]);
+        const auto number = static_cast<std::uint32_t>(same - plan_.kernels.begin());
+        if (same == plan_.kernels.end()) plan_.kernels.push_back(body.kernels[kernel->kernel]);
+        kernel->kernel = number;
+        kernel->first_word += plan_.words.size();
+        kernel->first_patch += plan_.patches.size();
+      } else if (auto* gemm = std::get_if<GemmLaunch>(&launch)) {
+        for (Address* each : {&gemm->a.address, &gemm->b.address, &gemm->c}) *each = outer(*each);
+      } else if (auto& condition = std::get<Repeat>(launch).condition) {
+        condition = outer(*condition);
+      }
+      plan_.launches.push_back(std::move(launch));
+      plan_.origins.emplace_back();
+    }
+    for (const auto [word, inner] : body.patches) {
+      plan_.patches.push_back({plan_.words.size() + word, outer(inner)});
+    }
+    plan_.words.insert(plan_.words.end(), body.words.begin(), body.words.end());
+    plan_.scratch_bytes = std::max(plan_.scratch_bytes, body.scratch_bytes);
   }
 
   void note_origin(const Task& task) {

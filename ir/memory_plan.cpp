@@ -23,15 +23,18 @@ struct Life {
 
 class MemoryPlanner {
  public:
-  MemoryPlanner(const Pieces& pieces, std::span<const InputLayout> inputs, Plan& plan)
+  MemoryPlanner(const Pieces& pieces, std::span<const InputLayout> inputs, std::size_t carried,
+                Plan& plan)
       : pieces_(pieces),
         inputs_(inputs),
+        carried_(carried),
         plan_(plan),
         lives_(pieces.buffers.size()),
         addresses_(pieces.buffers.size()) {}
 
   std::vector<Address> run(std::vector<Task>& tasks) && {
     measure_lives(tasks);
+    place_carries(tasks);
     for (Task& task : tasks) task.is_needless = overwrite(task) && task.is_copy;
     for (const Life& each : lives_)
       life(each.head).last = std::max(life(each.head).last, each.last);
@@ -73,11 +76,35 @@ class MemoryPlanner {
     for (const BufferId output : pieces_.outputs) life(output).last = kForever;
   }
 
+  /// A carry's next value is made where the carry is if that is done with by then, or is read
+  /// there for the last time. Nothing else may use that place.
+  void place_carries(std::span<const Task> tasks) {
+    for (std::size_t i = 0; i < carried_; ++i) {
+      const auto input = static_cast<BufferId>(i);
+      const BufferId returned = pieces_.outputs[i];
+      Life& old = life(input);
+      life(returned).head = input;
+      old.is_overwritten = true;
+      if (pieces_[returned].writers.empty()) continue;
+      const BufferId next = pieces_.pieces[pieces_[returned].writers[0]].reads[0].buffer;
+      const bool takes_over =
+          old.last == life(next).first && old.last_readers == 1 &&
+          std::ranges::any_of(
+              std::ranges::equal_range(tasks, old.last, {}, &Task::level), [&](const Task& task) {
+                return std::ranges::count(task.overwrites, Overwrite{next, input}) > 0;
+              });
+      if (life(next).last_readers == 1 && (old.last < life(next).first || takes_over)) {
+        life(next).head = input;
+      }
+    }
+  }
+
   /// Takes up what it can of a task's overwrites, and says whether there was any.
   bool overwrite(const Task& task) {
     bool any = false;
     for (const auto [written, read] : task.overwrites) {
       Life& old = life(read);
+      any |= life(written).head == old.head;
       const bool is_ours = !is_input(read) || inputs_[index(read)].donated;
       if (!is_ours || old.last != task.level || old.last_readers != 1 || old.is_overwritten ||
           life(written).head != written) {
@@ -95,7 +122,8 @@ class MemoryPlanner {
     std::map<std::int64_t, std::multimap<int, std::uint32_t>> spare;
     for (std::uint32_t i = 0; i < inputs_.size(); ++i) {
       addresses_[i].block = i;
-      if (inputs_[i].donated) spare[pieces_.buffers[i].bytes()].emplace(lives_[i].last, i);
+      if (inputs_[i].donated && i >= carried_)
+        spare[pieces_.buffers[i].bytes()].emplace(lives_[i].last, i);
     }
     for (std::size_t i = inputs_.size(); i < lives_.size(); ++i) {
       if (index(lives_[i].head) != i || lives_[i].last != kForever) continue;
@@ -136,6 +164,7 @@ class MemoryPlanner {
 
   const Pieces& pieces_;
   std::span<const InputLayout> inputs_;
+  std::size_t carried_;
   Plan& plan_;
   std::vector<Life> lives_;
   std::vector<Address> addresses_;
@@ -144,8 +173,8 @@ class MemoryPlanner {
 }  // namespace
 
 std::vector<Address> plan_memory(const Pieces& pieces, std::span<const InputLayout> inputs,
-                                 std::vector<Task>& tasks, Plan& plan) {
-  return MemoryPlanner(pieces, inputs, plan).run(tasks);
+                                 std::size_t carried, std::vector<Task>& tasks, Plan& plan) {
+  return MemoryPlanner(pieces, inputs, carried, plan).run(tasks);
 }
 
 }  // namespace hotfuse::ir

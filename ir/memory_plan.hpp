@@ -7,8 +7,8 @@ namespace hotfuse::ir {
 
 /// Returns each buffer's address, and sets the plan's blocks and outputs. The tasks of one level
 /// may run at once: none of them writes where another reads or writes. Marks the
-/// copies that it makes needless.
+/// copies that it makes needless. `carried` is as in `add_returns`.
 std::vector<Address> plan_memory(const Pieces& pieces, std::span<const InputLayout> inputs,
-                                 std::vector<Task>& tasks, Plan& plan);
+                                 std::size_t carried, std::vector<Task>& tasks, Plan& plan);
 
 }  // namespace hotfuse::ir

@@ -85,7 +85,7 @@ constexpr std::array<OpInfo, kOpCount> kTable{{
     other(Op::ReduceMax, "max", OpClass::Reduction, 1),
     other(Op::ReduceMin, "min", OpClass::Reduction, 1),
     other(Op::Matmul, "matmul", OpClass::Contraction, 2, kNumbers),
-    other(Op::Gather, "take", OpClass::Indexing, 2),
+    {Op::Gather, "take", OpClass::Indexing, 2, kAnyDType, 8, true},
     other(Op::Scatter, "scatter", OpClass::Indexing, 3),
     other(Op::Loop, "loop", OpClass::Control, kVariadic),
     other(Op::StopGradient, "stop_gradient", OpClass::Marker, 1),

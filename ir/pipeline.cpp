@@ -25,10 +25,16 @@ Plan make_plan(const Graph& graph, std::span<const InputLayout> inputs, const Ma
   const Graph simplified = simplify(graph);
   if (kVerify) verify_simplified(simplified);
 
-  Pieces pieces = cut_into_pieces(simplified, inputs, machine);
+  return plan_round(simplified, inputs, machine, 0);
+}
+
+Plan plan_round(const Graph& round, std::span<const InputLayout> inputs, const Machine& machine,
+                std::size_t carried) {
+  Pieces pieces = cut_into_pieces(round, inputs, machine, carried);
   if (kVerify) verify(pieces, inputs);
 
   Partition partition = fuse(pieces);
+  add_returns(pieces, partition, carried);
   if (kVerify) verify(partition, pieces);
 
   std::vector<Task> tasks = make_tasks(pieces, std::move(partition), machine);
@@ -37,7 +43,7 @@ Plan make_plan(const Graph& graph, std::span<const InputLayout> inputs, const Ma
   }
 
   Plan plan;
-  const std::vector<Address> addresses = plan_memory(pieces, inputs, tasks, plan);
+  const std::vector<Address> addresses = plan_memory(pieces, inputs, carried, tasks, plan);
   if (kVerify) verify(addresses, pieces, inputs, tasks);
 
   add_launches(pieces, std::move(tasks), addresses, plan);

@@ -9,6 +9,11 @@ namespace hotfuse::ir {
 /// origins name nodes of `simplify(graph)`.
 Plan make_plan(const Graph& graph, std::span<const InputLayout> inputs, const Machine& machine);
 
+/// The plan for one round of a loop, whose body is simplified. Each of the first `carried` outputs
+/// ends in the input with its number, and there are no others.
+Plan plan_round(const Graph& round, std::span<const InputLayout> inputs, const Machine& machine,
+                std::size_t carried);
+
 /// Whether `graph` has a product that a library would get. Finding a library takes milliseconds,
 /// so a caller asks this first.
 bool wants_library(const Graph& graph);

@@ -29,6 +29,7 @@ void verify_body(const ScalarProgram& body, const auto& inputs) {
 }
 
 void verify_stage(const Stage& stage, std::size_t parallel_axes) {
+  if (stage.steers()) return;
   const auto check_word = [&](Word word) {
     ensure(!word.is_argument || word.value < stage.argument_count, "a word is among the arguments");
   };
@@ -36,6 +37,7 @@ void verify_stage(const Stage& stage, std::size_t parallel_axes) {
     ensure(affine.strides.size() == stage.axes.size(), "an access has a stride for each axis");
     check_word(affine.base);
     std::ranges::for_each(affine.strides, check_word);
+    std::ranges::for_each(affine.rounds, check_word);
   };
   ensure(stage.lane_axis + 1 >= parallel_axes && stage.lane_axis < stage.axes.size(),
          "the lanes lie along the tiled axis or an inner one");
@@ -50,8 +52,8 @@ void verify_stage(const Stage& stage, std::size_t parallel_axes) {
   std::size_t results = 0;
   for (const Sink& sink : stage.sinks) {
     check_affine(sink.access.address);
-    results += sink.kind == Sink::Kind::Contract ? 2 : 1;
-    ensure(sink.kind == Sink::Kind::Store ||
+    results += sink.results();
+    ensure(!sink.accumulates() || sink.access.space == Space::Scratch ||
                stage.axes[parallel_axes - 1].reduced == sink.group_stride.has_value(),
            "a reduction has partials if and only if it crosses tiles");
   }
@@ -156,13 +158,16 @@ void verify(const Pieces& pieces, std::span<const InputLayout> inputs) {
   for (std::uint32_t i = 0; i < pieces.pieces.size(); ++i) {
     const Piece& piece = pieces.pieces[i];
     verify_body(piece.body, piece.reads);
+    if (piece.nested) continue;
     ensure(stays_inside(piece.write, piece.extents, pieces[piece.target].size),
            "a piece writes inside its buffer");
     for (const Read& read : piece.reads) {
       if (!read.is_load()) continue;
       const Buffer& buffer = pieces[read.buffer];
       const bool is_input = index(read.buffer) < inputs.size();
-      ensure(is_input || (!buffer.writers.empty() && buffer.writers.back() < i),
+      ensure(is_input || (!buffer.writers.empty() &&
+                          (piece.unit == 0 && !buffer.is_reassigned ? buffer.writers.back()
+                                                                    : buffer.writers.front()) < i),
              "a buffer is written before it is read");
       const bool is_known = read.guards.empty() && piece.role != Piece::Role::Finish &&
                             (!is_input || inputs[index(read.buffer)].strides.empty());
@@ -185,7 +190,9 @@ void verify(const Partition& partition, const Pieces& pieces) {
       if (!read.is_load() || pieces[read.buffer].writers.empty()) continue;
       const Buffer& buffer = pieces[read.buffer];
       for (const std::uint32_t writer : {buffer.writers.front(), buffer.writers.back()}) {
-        if (home[writer] == home[i]) continue;
+        // A loop of launches overwrites its carries, whose first values may be read before it.
+        if (home[writer] == home[i] || writer > i) continue;
+        if (home[writer] != home[buffer.writers.back()] && buffer.is_reassigned) continue;
         ensure(home[writer]->level < home[i]->level && partition.escapes[index(read.buffer)],
                "what a cluster reads is in memory by its level");
         ensure(std::ranges::find(home[i]->cuts, buffer.node, &Cut::node) != home[i]->cuts.end(),

@@ -102,12 +102,22 @@ class VectorLanes final : public LaneModel {
   }
 
   llvm::Value* load(const Place& place) override {
-    if (is_scalar(place)) return load_lane(place, place.pointer, 0);
+    llvm::Value* first = place.pointer;
+    const bool is_indexed = place.kind == Lanes::Kind::Indexed;
+    if (is_indexed) first = builder_.CreateGEP(place.element, first, place.stride);
+    if (is_scalar(place)) return load_lane(place, first, 0);
     llvm::Type* type = vector_of(place.element);
     llvm::Value* zeros = llvm::Constant::getNullValue(type);
-    if (place.kind == Lanes::Kind::Indexed) {
-      llvm::Value* pointers = builder_.CreateGEP(place.element, place.pointer, place.stride);
-      return builder_.CreateMaskedGather(type, pointers, place.alignment(), place.mask, zeros);
+    if (is_indexed) {
+      if (suits(place, masked_.gather)) {
+        return builder_.CreateMaskedGather(type, first, place.alignment(), place.mask, zeros);
+      }
+      llvm::Value* result = zeros;
+      for (unsigned lane = 0; lane < lanes_; ++lane) {
+        result = builder_.CreateInsertElement(result, load_lane(place, lane_of(first, lane), lane),
+                                              lane);
+      }
+      return result;
     }
     if (place.kind == Lanes::Kind::Contiguous) {
       if (place.mask == nullptr) {

@@ -29,7 +29,25 @@ constexpr int kPieceCost = 192;
 constexpr int kProgramCost = 512;
 constexpr std::size_t kProgramPieces = 48;
 constexpr int kProgramStages = 12;
-constexpr std::size_t kKernelPrograms = 4;
+constexpr std::size_t kKernelPrograms = 16;
+constexpr int kKernelInstructions = 1024;
+
+/// For a program with products or loops, whose equal stages are compiled once.
+constexpr std::size_t kSteppedPieces = 4096;
+constexpr int kSteppedCost = 65536;
+
+/// What each tile may repeat to save a launch: operations before a product, and bytes that a loop
+/// keeps for all rows alike.
+constexpr std::int64_t kReplicatedWork = 16384;
+constexpr std::int64_t kReplicatedBytes = 16384;
+
+/// A loop whose rows cannot be parted is one tile if no piece has more points than this. The limit
+/// is lower for a product of matrices, which does better in tiles of its own.
+constexpr std::int64_t kSerialPoints = std::int64_t{1} << 18;
+constexpr std::int64_t kSerialProductPoints = 8192;
+
+/// The elements of a result that each group may sum for itself.
+constexpr std::int64_t kPartialElements = std::int64_t{1} << 18;
 
 /// What may be computed again rather than stored: 0-d arithmetic in each kernel that uses it, a
 /// broadcast value at each element, and a value with several users in each of them.
@@ -53,7 +71,11 @@ constexpr Reason kBudget = "the kernel's budget of operations is spent";
 constexpr Reason kBroadcast = "it would be computed again for each element it is broadcast to";
 constexpr Reason kReshape = "its reshape cannot be written as strides";
 constexpr Reason kProductOperand = "it is an operand of a matrix product";
-constexpr Reason kProduct = "a matrix product is a kernel of its own";
+constexpr Reason kLibrary =
+    "a library does the matrix product, which is too wide to gain by fusing";
+constexpr Reason kIndexed = "its rows are chosen at run time";
+constexpr Reason kLoopOperand = "it goes into or comes out of a loop";
+constexpr Reason kLongLoop = "a round of the loop needs several launches";
 constexpr Reason kAssembled = "an array that is written in parts has kernels of its own";
 constexpr Reason kPartials = "a reduction across tiles ends in a later kernel";
 constexpr Reason kTiles = "its reader needs elements from other tiles";

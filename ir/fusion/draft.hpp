@@ -16,16 +16,28 @@ struct Write {
 };
 
 struct DraftStage {
-  IntVector extents;  ///< The parallel axes come first.
+  IntVector extents;  ///< The parallel axes come first. If it is replicated, theirs are 1.
   std::vector<bool> reduced;
-  std::vector<Read> reads;
+  std::vector<Read> reads;  ///< A stage that steers has at most one, of what it looks at.
   ScalarProgram body;
   std::vector<Write> writes;
   bool is_finish = false;  ///< Whether it combines partials.
   int cost = 0;
 
+  Stage::Kind kind = Stage::Kind::Nest;
+  bool is_reversed = false;
+  bool is_replicated = false;
+  std::uint32_t depth = 0;  ///< How many loops it is inside. An Enter is outside its own.
+  std::int64_t rounds = 1;  ///< About how often they run it.
+
   [[nodiscard]] bool reduces() const;
-  [[nodiscard]] bool contracts() const { return writes[0].kind == Sink::Kind::Contract; }
+  [[nodiscard]] bool steers() const { return kind >= Stage::Kind::Enter; }
+  [[nodiscard]] bool contracts() const { return has_sink(Sink::Kind::Contract); }
+  [[nodiscard]] bool has_sink(Sink::Kind sink) const {
+    return !writes.empty() && writes[0].kind == sink;
+  }
+  /// About how many element operations it does in all.
+  [[nodiscard]] std::int64_t work() const;
 
   /// Calls `visit` on each function of the loop counters.
   template <class Visit>
@@ -41,6 +53,10 @@ struct DraftStage {
 struct Draft {
   IntVector parallel;  ///< The extents of the parallel axes. With none to share, one of extent 1.
   std::vector<DraftStage> stages;
+  bool is_stepped = false;  ///< Whether it has loops, or products among other stages.
+  /// If not 0, the lanes lie along the tiled axis in every stage, and scratch holds this many
+  /// elements along that axis for each feature.
+  std::int64_t pitch = 0;
 
   /// The points of a stage for one index of the parallel axes.
   [[nodiscard]] std::int64_t row_size(const DraftStage& stage) const {

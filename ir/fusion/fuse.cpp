@@ -1,5 +1,5 @@
-// One greedy pass over the pieces, in order. Each new piece takes in the clusters that it reads
-// from, or reads beside, where they can share a tiling.
+// One greedy pass over the pieces, in order. Each new piece, or loop of them, takes in the clusters
+// that it reads from, or reads beside, where they can share a tiling.
 //
 // Levels keep the result free of cycles without any search: every edge between clusters goes to a
 // higher level, so clusters can merge at a level if none of them has a reader at or below it.
@@ -7,85 +7,150 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 #include <tuple>
+#include <utility>
+
+#include "ir/fusion/loop_rows.hpp"
+#include "ir/fusion/merge.hpp"
+#include "ir/fusion/reductions.hpp"
 
 namespace hotfuse::ir {
 namespace {
 
 using ClusterId = std::uint32_t;
 
-struct Growing {
-  /// The parts of a Concat are all members of one, so that a reader has one thing to wait for.
-  /// They share no rows, and are parted again at the end.
-  Tiling tiling;
+struct Growing : Group {
   int level = 0;
   int first_reader = std::numeric_limits<int>::max();  ///< At most the level of any reader.
-  int cost = 0;
-  int stages = 1;  ///< An estimate.
 };
 
-/// A cluster that the new piece could join.
+/// A cluster that the new pieces could join.
 struct Candidate {
   ClusterId cluster = 0;
   bool is_producer = false;
   Reason refusal;
 };
 
-/// Why a piece shares a tile program with no other.
-Reason isolation(const Piece& piece) {
-  if (piece.role == Piece::Role::Part) return reason::kAssembled;
-  return piece.kind == Sink::Kind::Contract ? reason::kProduct : Reason{};
-}
+/// A buffer that a piece needs, and its last writer before that.
+struct Wait {
+  BufferId buffer;
+  std::uint32_t writer;
+};
 
-/// Whether every tile of a piece is one run of its points, apart from a few outer loops.
-bool has_compact_tiles(const Piece& piece, const Tiling& tiling, std::size_t member) {
-  std::int64_t least = piece.size();
-  for (const Row& row : tiling.rows) least = std::min(least, row.steps[member]);
-  return is_small(piece.size() / (least * tiling.row_count()));
+/// For each buffer, whether it goes into a matrix product, at once or through other pieces.
+std::vector<bool> find_product_inputs(const Pieces& all) {
+  std::vector<bool> feeds(all.buffers.size());
+  for (std::size_t i = all.pieces.size(); i-- > 0;) {
+    const Piece& piece = all.pieces[i];
+    if (piece.kind != Sink::Kind::Contract && !feeds[index(piece.target)]) continue;
+    for (const Read& read : piece.reads) {
+      if (read.is_load()) feeds[index(read.buffer)] = true;
+    }
+  }
+  return feeds;
 }
 
 class Fuser {
  public:
-  explicit Fuser(const Pieces& pieces)
-      : pieces_(pieces),
-        home_(pieces.pieces.size()),
-        refusals_(pieces.pieces.size()),
-        last_reader_(pieces.buffers.size()) {}
+  explicit Fuser(Pieces& pieces) : pieces_(pieces), feeds_product_(find_product_inputs(pieces)) {}
 
   Partition run() && {
-    for (std::uint32_t piece = 0; piece < pieces_.pieces.size(); ++piece) add(piece);
+    std::vector<Piece> pending = std::exchange(pieces_.pieces, {});
+    for (Buffer& buffer : pieces_.buffers) buffer.writers.clear();
+    for (std::size_t next = 0; next < pending.size();) {
+      const auto first = static_cast<std::uint32_t>(pieces_.pieces.size());
+      const std::uint32_t unit = pending[next].unit;
+      std::optional<Piece> finish = unit == 0 ? split_if_better(pending[next]) : std::nullopt;
+      do {
+        admit(std::move(pending[next++]), first);
+      } while (unit != 0 && next < pending.size() && pending[next].unit == unit);
+      add(first);
+      if (!finish) continue;
+      admit(std::move(*finish), first + 1);
+      add(first + 1);
+    }
     return finish();
   }
 
  private:
-  /// Calls `visit(buffer, writer)` for each buffer that `piece` must wait for.
-  template <class Visit>
-  void each_dependence(std::uint32_t piece, Visit visit) const {
+  /// What `piece` must wait for, among the pieces before `first`.
+  [[nodiscard]] std::vector<Wait> waits_of(const Piece& piece, std::size_t first) const {
+    std::vector<Wait> waits;
     const auto wait_for = [&](BufferId buffer) {
       const std::vector<std::uint32_t>& writers = pieces_[buffer].writers;
-      // The one writer that waits for its own buffer is an Update's patch, which follows its base.
-      if (!writers.empty()) visit(buffer, writers.back() == piece ? writers[0] : writers.back());
+      if (!writers.empty() && writers.back() < first) waits.push_back({buffer, writers.back()});
     };
-    for (const Read& read : pieces_.pieces[piece].reads) {
+    for (const Read& read : piece.reads) {
       if (read.is_load()) wait_for(read.buffer);
     }
-    for (const BufferId buffer : pieces_.pieces[piece].after) wait_for(buffer);
+    std::ranges::for_each(piece.after, wait_for);
+    return waits;
   }
 
-  /// Whether a read takes as many elements as the piece has points, so that sharing it saves a
-  /// pass.
-  [[nodiscard]] bool is_stream(const Piece& piece, const Read& read) const {
-    return read.is_load() && piece.size() > 1 && pieces_[read.buffer].size == piece.size();
+  void admit(Piece piece, std::uint32_t first) {
+    waits_.push_back(waits_of(piece, first));
+    append(pieces_, std::move(piece));
+    home_.emplace_back();
+    refusals_.emplace_back();
+    last_reader_.resize(pieces_.buffers.size());
   }
 
-  [[nodiscard]] std::vector<Candidate> find_candidates(std::uint32_t piece) const {
+  /// Whether a reduction is best summed group by group, in the tiles of a batch that it reduces.
+  /// Nothing if no batch is there to join.
+  std::optional<bool> crosses_batch(Piece& piece) {
+    const Growing* producer = nullptr;
+    for (const Wait& wait : waits_of(piece, pieces_.pieces.size())) {
+      const Growing& other = clusters_[home_[wait.writer]];
+      if (producer == nullptr || std::pair(other.level, other.is_batched) >
+                                     std::pair(producer->level, producer->is_batched)) {
+        producer = &other;
+      }
+    }
+    if (producer == nullptr || !producer->is_batched) return std::nullopt;
+    const auto number = static_cast<std::uint32_t>(pieces_.pieces.size());
+    const auto shared_along = [&](const std::vector<bool>& axes) {
+      pieces_.pieces.push_back(piece);
+      pieces_.pieces.back().parallel = axes;
+      Tiling both = shared_tiling(pieces_, natural_tiling(pieces_, number), producer->tiling);
+      pieces_.pieces.pop_back();
+      return both;
+    };
+    const Tiling along = shared_along(piece.parallel);
+    if (keeps_first_row(along, 1, producer->tiling)) return false;
+    const Tiling across = shared_along(piece.reduced);
+    const bool goes_on = feeds_product_[index(piece.target)];
+    if (!along.rows.empty() && (goes_on || along.row_count() >= across.row_count())) return false;
+    if (across.rows.empty() || pieces_[piece.target].size > budget::kPartialElements ||
+        (goes_on && fits_one_tile(*producer))) {
+      return std::nullopt;
+    }
+    return true;
+  }
+
+  /// Makes `piece` write partials if that is better, and then returns the piece that finishes them.
+  std::optional<Piece> split_if_better(Piece& piece) {
+    if (piece.gemm || (piece.kind != Sink::Kind::Reduce && piece.kind != Sink::Kind::Contract)) {
+      return std::nullopt;
+    }
+    std::optional<std::vector<bool>> axes = axes_to_split(piece);
+    if (const std::optional<bool> crosses = crosses_batch(piece)) {
+      axes = *crosses ? std::optional(piece.reduced) : std::nullopt;
+    }
+    if (!axes) return std::nullopt;
+    return split_reduction(pieces_, piece, std::move(*axes));
+  }
+
+  [[nodiscard]] std::vector<Candidate> find_candidates(const Tiling& added) const {
     std::vector<Candidate> found;
-    each_dependence(
-        piece, [&](BufferId, std::uint32_t writer) { found.push_back({home_[writer], true, {}}); });
-    for (const Read& read : pieces_.pieces[piece].reads) {
-      if (!is_stream(pieces_.pieces[piece], read)) continue;
-      if (const auto reader = last_reader_[index(read.buffer)]) {
-        found.push_back({home_[*reader], false, {}});
+    for (const std::uint32_t member : added.members) {
+      for (const Wait& wait : waits_[member]) found.push_back({home_[wait.writer], true, {}});
+      const Piece& piece = pieces_.pieces[member];
+      for (const Read& read : piece.reads) {
+        if (piece.unit != 0 || !is_stream(pieces_, piece, read)) continue;
+        if (const auto reader = last_reader_[index(read.buffer)]) {
+          found.push_back({home_[*reader], false, {}});
+        }
       }
     }
     std::ranges::sort(found, {}, [&](const Candidate& candidate) {
@@ -99,81 +164,6 @@ class Fuser {
     return found;
   }
 
-  /// The accesses that tie `piece` to a cluster, with a dependence first if there is one.
-  [[nodiscard]] std::vector<Link> links_to(const Piece& piece, const Tiling& tiling) const {
-    std::vector<Link> links;
-    for (std::size_t member = 0; member < tiling.members.size(); ++member) {
-      const Piece& other = pieces_.pieces[tiling.members[member]];
-      for (const Read& read : piece.reads) {
-        if (!read.is_load()) continue;
-        if (read.buffer == other.target) links.push_back({member, &other.write, &read.at, true});
-        if (!is_stream(piece, read)) continue;
-        for (const Read& theirs : other.reads) {
-          if (theirs.buffer == read.buffer && is_stream(other, theirs)) {
-            links.push_back({member, &theirs.at, &read.at, false});
-          }
-        }
-      }
-    }
-    const auto guide = std::ranges::find_if(links, &Link::is_dependence);
-    if (guide != links.end()) std::iter_swap(links.begin(), guide);
-    return links;
-  }
-
-  /// The most points that any member has for one index of the parallel axes.
-  [[nodiscard]] std::int64_t row_size(const Tiling& tiling) const {
-    std::int64_t largest = 1;
-    for (const std::uint32_t member : tiling.members) {
-      largest = std::max(largest, pieces_.pieces[member].size());
-    }
-    return largest / tiling.row_count();
-  }
-
-  /// Whether the merged tiling leaves enough tiles, and tiles that are cheap to walk.
-  [[nodiscard]] bool is_worthwhile(const Tiling& both, const Tiling& later, const Tiling& earlier,
-                                   std::span<const Link> links) const {
-    const Piece& piece = pieces_.pieces[later.members[0]];
-    const std::int64_t row = row_size(both);
-    const bool grew = row > std::max(row_size(later), row_size(earlier));
-    if (both.rows.empty()) {
-      // One tile does all. A scalar must not draw whole tensors into it: an update of many
-      // tensors would become one long program, where it could be a table over a short one.
-      const bool shares_a_tensor = std::ranges::any_of(links, [&](const Link& link) {
-        return std::ranges::count(link.ours->strides, 0) < std::ssize(link.ours->strides);
-      });
-      return !is_large(row) && (piece.size() == 1 || shares_a_tensor);
-    }
-    if (!grew || !is_large(row * both.row_count())) return true;
-    for (std::size_t member = 0; member < both.members.size(); ++member) {
-      if (!has_compact_tiles(pieces_.pieces[both.members[member]], both, member)) return false;
-    }
-    return !is_small(both.row_count()) || !is_large(row);
-  }
-
-  /// Takes `other` into `grown`, whose first member is the new piece, or says why not.
-  Reason absorb(Growing& grown, const Growing& other) const {
-    const Piece& piece = pieces_.pieces[grown.tiling.members[0]];
-    if (piece.role == Piece::Role::Finish) return reason::kPartials;
-    for (const Piece* each : {&piece, &pieces_.pieces[other.tiling.members[0]]}) {
-      if (const Reason why = isolation(*each); !why.empty()) return why;
-    }
-    const std::vector<Link> links = links_to(piece, other.tiling);
-    const bool in_step = std::ranges::all_of(
-        links, [&](const Link& link) { return !link.is_dependence || *link.ours == *link.theirs; });
-    const int stages = grown.stages + other.stages - (in_step ? 1 : 0);
-    if (grown.cost + other.cost > budget::kProgramCost || stages > budget::kProgramStages ||
-        grown.tiling.members.size() + other.tiling.members.size() > budget::kProgramPieces) {
-      return reason::kBudget;
-    }
-    Tiling both = intersect(pieces_, grown.tiling, other.tiling, links);
-    if (!is_worthwhile(both, grown.tiling, other.tiling, links)) return reason::kTiles;
-    grown.tiling = std::move(both);
-    grown.cost += other.cost;
-    grown.stages = stages;
-    grown.first_reader = std::min(grown.first_reader, other.first_reader);
-    return {};
-  }
-
   /// A total of many tensors' sums stays apart, or those would no longer be equal programs.
   [[nodiscard]] bool is_total(const Piece& piece, std::span<const Candidate> candidates) const {
     return piece.size() == 1 && std::ranges::count_if(candidates, [&](const Candidate& candidate) {
@@ -182,19 +172,22 @@ class Fuser {
                                 }) > 2;
   }
 
-  /// The cluster that `piece` would have at `level`; none if a producer there cannot be taken in.
-  std::optional<Growing> attempt(std::uint32_t piece, int level,
+  /// The cluster that the new pieces would have at `level`; none if a producer there cannot be
+  /// taken in.
+  std::optional<Growing> attempt(const Group& added, int level,
                                  std::vector<Candidate>& candidates) const {
-    const Piece& added = pieces_.pieces[piece];
-    // 0-d arithmetic costs an element nothing, but it still has to be compiled.
-    Growing grown{.tiling = natural_tiling(pieces_, piece),
-                  .level = level,
-                  .cost = std::max(added.cost, static_cast<int>(added.body.instructions.size()))};
-    const bool stays_apart = is_total(added, candidates);
+    Growing grown{added, level};
+    const Piece& piece = pieces_.pieces[added.tiling.members[0]];
+    const bool stays_apart = piece.unit == 0 && is_total(piece, candidates);
     for (Candidate& candidate : candidates) {
       const Growing& other = clusters_[candidate.cluster];
       if (other.level <= level && other.first_reader > level) {
-        candidate.refusal = stays_apart ? reason::kTiles : absorb(grown, other);
+        candidate.refusal = stays_apart
+                                ? reason::kTiles
+                                : absorb(pieces_, grown, added.tiling.members.size(), other);
+        if (candidate.refusal.empty()) {
+          grown.first_reader = std::min(grown.first_reader, other.first_reader);
+        }
       } else if (candidate.refusal.empty()) {
         const Reason why = isolation(pieces_.pieces[other.tiling.members[0]]);
         candidate.refusal = why.empty() ? reason::kOrder : why;
@@ -206,14 +199,26 @@ class Fuser {
     return grown;
   }
 
-  void add(std::uint32_t piece) {
-    std::vector<Candidate> candidates = find_candidates(piece);
+  /// The pieces from `first` on: one, or all those of a loop.
+  [[nodiscard]] Tiling new_tiling(std::uint32_t first) const {
+    if (pieces_.pieces[first].unit == 0) return natural_tiling(pieces_, first);
+    Tiling tiling{std::vector<std::uint32_t>(pieces_.pieces.size() - first), {}};
+    std::iota(tiling.members.begin(), tiling.members.end(), first);
+    if (auto row = find_loop_row(pieces_, std::span(pieces_.pieces).subspan(first))) {
+      tiling.rows.push_back(std::move(*row));
+    }
+    return tiling;
+  }
+
+  void add(std::uint32_t first) {
+    const Group added = make_group(pieces_, new_tiling(first));
+    std::vector<Candidate> candidates = find_candidates(added.tiling);
     int level = 0;
     for (const Candidate& candidate : candidates) {
       if (candidate.is_producer) level = std::max(level, clusters_[candidate.cluster].level);
     }
     std::optional<Growing> grown;
-    while (!grown) grown = attempt(piece, level++, candidates);
+    while (!grown) grown = attempt(added, level++, candidates);
 
     for (const Candidate& candidate : candidates) {
       Growing& other = clusters_[candidate.cluster];
@@ -223,10 +228,13 @@ class Fuser {
         other.first_reader = std::min(other.first_reader, grown->level);
       }
     }
-    note_refusals(piece, std::move(candidates));
-    settle(piece, std::move(*grown));
+    std::ranges::sort(candidates, {}, &Candidate::cluster);
+    for (const std::uint32_t member : added.tiling.members) note_refusals(member, candidates);
+    settle(first, std::move(*grown));
   }
 
+  /// The parts of a Concat are all members of one cluster, so that a reader has one thing to wait
+  /// for. They share no rows, and are parted again at the end.
   void settle(std::uint32_t piece, Growing grown) {
     const Piece& added = pieces_.pieces[piece];
     const std::uint32_t first = pieces_[added.target].writers[0];
@@ -243,21 +251,22 @@ class Fuser {
     clusters_.push_back(std::move(grown));
     if (!isolation(added).empty()) return;
     for (const Read& read : added.reads) {
-      if (is_stream(added, read)) last_reader_[index(read.buffer)] = piece;
+      if (is_stream(pieces_, added, read)) last_reader_[index(read.buffer)] = piece;
     }
   }
 
-  void note_refusals(std::uint32_t piece, std::vector<Candidate> candidates) {
-    std::ranges::sort(candidates, {}, &Candidate::cluster);
-    each_dependence(piece, [&](BufferId buffer, std::uint32_t writer) {
+  /// `candidates` are in the order of their clusters.
+  void note_refusals(std::uint32_t piece, std::span<const Candidate> candidates) {
+    for (const auto [buffer, writer] : waits_[piece]) {
       const Reason why =
           std::ranges::lower_bound(candidates, home_[writer], {}, &Candidate::cluster)->refusal;
-      if (why.empty()) return;
+      if (why.empty()) continue;
       // Where only the tiles object, the reason for not inlining it says more.
       const Reason stored = pieces_[buffer].reason;
-      const bool says_more = why == reason::kTiles && stored == reason::kReshape;
+      const bool says_more =
+          why == reason::kTiles && (stored == reason::kReshape || stored == reason::kIndexed);
       refusals_[piece].push_back({pieces_[buffer].node, says_more ? stored : why});
-    });
+    }
   }
 
   /// Moves each cluster to the last level that it can have. Updates of many tensors, which nothing
@@ -277,11 +286,11 @@ class Fuser {
       const ClusterId id = order[i];
       clusters_[id].level = latest[id];
       for (const std::uint32_t member : clusters_[id].tiling.members) {
-        each_dependence(member, [&](BufferId buffer, std::uint32_t writer) {
-          if (home_[writer] == id) return;
+        for (const auto [buffer, writer] : waits_[member]) {
+          if (home_[writer] == id) continue;
           partition.escapes[index(buffer)] = true;
           latest[home_[writer]] = std::min(latest[home_[writer]], latest[id] - 1);
-        });
+        }
       }
     }
     std::ranges::sort(order, {}, by_level);
@@ -307,15 +316,34 @@ class Fuser {
     return cluster;
   }
 
-  const Pieces& pieces_;
-  std::vector<Growing> clusters_;  ///< One that was taken in is left without members.
-  std::vector<ClusterId> home_;    ///< For each piece.
+  Pieces& pieces_;
+  std::vector<bool> feeds_product_;
+  std::vector<std::vector<Wait>> waits_;  ///< For each piece; none within a loop's own.
+  std::vector<Growing> clusters_;         ///< One that was taken in is left without members.
+  std::vector<ClusterId> home_;           ///< For each piece.
   std::vector<std::vector<Cut>> refusals_;
   std::vector<std::optional<std::uint32_t>> last_reader_;  ///< For each buffer.
 };
 
 }  // namespace
 
-Partition fuse(const Pieces& pieces) { return Fuser(pieces).run(); }
+Partition fuse(Pieces& pieces) { return Fuser(pieces).run(); }
+
+void add_returns(Pieces& pieces, Partition& partition, std::size_t carried) {
+  const int level = partition.clusters.empty() ? 0 : partition.clusters.back().level + 1;
+  for (BufferId& output : std::span(pieces.outputs).first(carried)) {
+    const Buffer next = pieces[output];
+    const BufferId from = std::exchange(output, static_cast<BufferId>(pieces.buffers.size()));
+    pieces.buffers.push_back({next.node, next.dtype, next.size});
+    partition.escapes.push_back(true);
+    if (next.size == 0) continue;
+    append(pieces,
+           copying_piece(pieces, from, output, next.size > 1 ? IntVector{next.size} : IntVector{}));
+    partition.clusters.push_back(
+        {natural_tiling(pieces, static_cast<std::uint32_t>(pieces.pieces.size() - 1)),
+         level,
+         {{next.node, reason::kLongLoop}}});
+  }
+}
 
 }  // namespace hotfuse::ir

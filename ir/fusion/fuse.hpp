@@ -17,7 +17,11 @@ struct Partition {
 };
 
 /// Groups pieces into clusters. Every piece is in exactly one, and every buffer that goes from one
-/// cluster to another carries the reason.
-Partition fuse(const Pieces& pieces);
+/// cluster to another carries the reason. A reduction that crosses tiles becomes two pieces.
+Partition fuse(Pieces& pieces);
+
+/// Adds a last level that copies each of the first `carried` outputs to a buffer that takes its
+/// place among the outputs. The memory plan puts that where the input with the same number is.
+void add_returns(Pieces& pieces, Partition& partition, std::size_t carried);
 
 }  // namespace hotfuse::ir

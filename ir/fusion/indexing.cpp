@@ -47,6 +47,8 @@ Interval bounds(const Linear& linear, Ints extents) {
     const std::int64_t reach = linear.strides[axis] * (extents[axis] - 1);
     (reach < 0 ? range.low : range.high) += reach;
   }
+  const std::int64_t reach = linear.row_stride * (linear.row_count - 1);
+  (reach < 0 ? range.low : range.high) += reach;
   return range;
 }
 

@@ -9,13 +9,19 @@
 
 namespace hotfuse::ir {
 
-/// base + the sum over the loop axes of counter * stride.
+/// base + the sum over the loop axes of counter * stride, + what is known only at run time.
 struct Linear {
   std::int64_t base = 0;
   IntVector strides;
+  /// A stride for the round of each Loop around it, from the outermost. The last is not 0.
+  IntVector rounds;
+  /// For a gather or a scatter: it takes one of `row_count` rows, `row_stride` apart.
+  std::int64_t row_stride = 0;
+  std::int64_t row_count = 0;
 
   bool operator==(const Linear&) const = default;
-  /// Adds `factor` times `other`.
+  [[nodiscard]] bool chooses() const { return row_count > 0; }
+  /// Adds `factor` times `other`, which has no run-time part.
   void add(const Linear& other, std::int64_t factor);
 };
 
@@ -24,6 +30,7 @@ struct Interval {
   std::int64_t high;  ///< Included.
 };
 
+/// Over all counters and rows, in round 0.
 Interval bounds(const Linear& linear, Ints extents);
 
 /// An element of an array, as an index along each axis of `shape`. The shape may be any reshape of

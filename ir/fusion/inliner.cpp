@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <deque>
 #include <unordered_map>
+#include <utility>
 
 #include "ir/typing.hpp"
 #include "support/error.hpp"
@@ -44,8 +45,8 @@ struct Frame {
 
 class Inliner {
  public:
-  Inliner(const Graph& graph, Ints extents, const FindLeaf& find_leaf)
-      : graph_(graph), extents_(extents), find_leaf_(find_leaf), contexts_{{.is_uniform = true}} {}
+  Inliner(const Graph& graph, Ints extents, const Leaves& leaves)
+      : graph_(graph), extents_(extents), leaves_(leaves), contexts_{{.is_uniform = true}} {}
 
   std::variant<Inlined, Split, Unstridable> run(std::span<const Start> starts) && {
     for (const Start& start : starts) {
@@ -119,15 +120,17 @@ class Inliner {
     const Node node = graph_[at.node];
     const Context& context = contexts_[at.context];
     Read wanted{.dtype = node.dtype, .is_uniform = context.is_uniform};
-    if (const std::optional<Leaf> leaf = find_leaf_(at.node)) {
-      wanted.kind = leaf->by_value ? Port::Kind::Passed : Port::Kind::Load;
+    if (const std::optional<Leaf> leaf = leaves_.find(at.node)) {
+      wanted.kind = leaf->kind;
       wanted.buffer = leaf->buffer;
-      wanted.guards = context.guards;
+      if (wanted.is_load()) wanted.guards = context.guards;
       if (leaf->strides.empty()) {
         wanted.at = flat_offset(context.position);
       } else if (const std::optional<Position> position = along(context, node.shape)) {
         wanted.at = offset_of(*position, leaf->strides, extents_.size());
       }
+      wanted.at.base += leaf->base;
+      wanted.at.rounds = leaf->rounds;
     } else if (node.op == Op::Constant) {
       wanted.kind = Port::Kind::Scalar;
       wanted.at.base = node.attributes[0];
@@ -154,6 +157,12 @@ class Inliner {
       context.reshape = at.node;
     } else if (std::optional<Position> position = along(context, node.shape)) {
       context.position = std::move(*position);
+      if (node.op == Op::Gather) {
+        const Ints shape = graph_[node.operands[1]].shape;
+        context.position.shape.assign(shape.begin(), shape.end());
+        context.position.indices.resize(shape.size());
+        return {{visit(node.operands[1], std::move(context))}};
+      }
       if (node.op == Op::Concat) return concat_branches(node, context);
       if (node.op == Op::Update) return update_branches(node, context);
       context.position =
@@ -206,6 +215,23 @@ class Inliner {
     return result;
   }
 
+  ValueId gather(const Node& node, const Context& context, ValueId row) {
+    const Ints shape = graph_[node.operands[0]].shape;
+    const std::size_t axis = graph_[node.operands[1]].shape.size() - 1;
+    Leaf leaf = leaves_.require(node.operands[0]);
+    if (leaf.strides.empty()) leaf.strides = dense_strides(shape);
+    const std::int64_t row_stride = std::exchange(leaf.strides[axis], 0);
+    Linear at = offset_of(along(context, node.shape).value(), leaf.strides, extents_.size());
+    at = {at.base + leaf.base, at.strides, leaf.rounds, row_stride, shape[axis]};
+    result_.cost += info(Op::Gather).cost;
+    return result_.body.gather(read({.dtype = node.dtype,
+                                     .buffer = leaf.buffer,
+                                     .at = std::move(at),
+                                     .guards = context.guards,
+                                     .is_uniform = context.is_uniform}),
+                               row);
+  }
+
   ValueId combine(Visit at, const std::vector<Branch>& operands) {
     const Node node = graph_[at.node];
     const auto value = [&](std::size_t i) { return values_.at(operands[i].visit.key()); };
@@ -215,6 +241,7 @@ class Inliner {
       result_.cost += contexts_[at.context].is_uniform ? 0 : info(node.op).cost;
       return result_.body.apply(node.op, std::span(values).first(operands.size()), node.dtype);
     }
+    if (node.op == Op::Gather) return gather(node, contexts_[at.context], value(0));
     // With no branch, the guards of an outer Concat or Update already exclude every point.
     if (operands.empty()) return result_.body.constant(node.dtype, 0);
     ValueId chosen = value(operands.size() - 1);
@@ -228,7 +255,7 @@ class Inliner {
 
   const Graph& graph_;
   Ints extents_;
-  const FindLeaf& find_leaf_;
+  const Leaves& leaves_;
   std::deque<Context> contexts_;
   std::deque<Frame> stack_;
   std::unordered_map<std::uint64_t, ValueId> values_;
@@ -241,8 +268,8 @@ class Inliner {
 
 std::variant<Inlined, Split, Unstridable> inline_nodes(const Graph& graph,
                                                        std::span<const Start> starts, Ints extents,
-                                                       const FindLeaf& find_leaf) {
-  return Inliner(graph, extents, find_leaf).run(starts);
+                                                       const Leaves& leaves) {
+  return Inliner(graph, extents, leaves).run(starts);
 }
 
 }  // namespace hotfuse::ir

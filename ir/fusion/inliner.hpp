@@ -7,14 +7,22 @@
 
 namespace hotfuse::ir {
 
-/// A node whose value is read from memory.
+/// A node whose value is read from memory, or is passed, or is the number of a round.
 struct Leaf {
-  BufferId buffer;
-  Ints strides;  ///< Along the node's axes; empty if it is dense.
-  bool by_value = false;
+  Port::Kind kind = Port::Kind::Load;
+  BufferId buffer{};
+  IntVector strides;  ///< Along the node's axes; empty if it is dense.
+  std::int64_t base = 0;
+  IntVector rounds;  ///< As in Linear.
 };
 
-using FindLeaf = std::function<std::optional<Leaf>(NodeId node)>;
+/// Where the inliner stops.
+struct Leaves {
+  /// Nothing for a node that is to be inlined.
+  std::function<std::optional<Leaf>(NodeId node)> find;
+  /// For a node that must be in memory.
+  std::function<Leaf(NodeId node)> require;
+};
 
 /// A value to compute at each point of the loop nest.
 struct Start {
@@ -36,6 +44,6 @@ struct Inlined {
 
 std::variant<Inlined, Split, Unstridable> inline_nodes(const Graph& graph,
                                                        std::span<const Start> starts, Ints extents,
-                                                       const FindLeaf& find_leaf);
+                                                       const Leaves& leaves);
 
 }  // namespace hotfuse::ir

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "ir/typing.hpp"
+#include "ir/loop.hpp"
 
 namespace hotfuse::ir {
 namespace {
@@ -25,8 +25,8 @@ struct Use {
   NodeId owner{};
   std::uint32_t path = 0;  ///< Names the nearest view on the chain, and so the chain.
   bool broadcast = false;
-  bool by_product = false;
-  int views = 0;  ///< The longest run of views above it.
+  Reason needs_memory;  ///< Why its user cannot compute it, though it can see through views.
+  int views = 0;        ///< The longest run of views above it.
 
   void join(const Use& other) {
     if (count == Count::None) {
@@ -37,7 +37,7 @@ struct Use {
       count = Count::Many;
     }
     broadcast |= other.broadcast;
-    by_product |= other.by_product;
+    if (needs_memory.empty()) needs_memory = other.needs_memory;
     views = std::max(views, other.views);
   }
 };
@@ -76,7 +76,7 @@ class Placer {
 
   [[nodiscard]] bool is_assembled(const Node& node) const {
     if (node.op == Op::Concat) return node.operands.size() > budget::kInlineConcatParts;
-    if (node.op != Op::Update) return false;
+    if (node.op != Op::Update) return node.op == Op::Scatter;
     for (std::size_t axis = 0; axis < node.shape.size(); ++axis) {
       if (range_of(node.attributes, axis).step != 1) return true;
     }
@@ -96,6 +96,8 @@ class Placer {
       placement.inlined = false;
     } else if (op_class == OpClass::Reduction || op_class == OpClass::Contraction) {
       make_root(id, reason::kTiles);
+    } else if (node.op == Op::Loop || node.op == Op::Result) {
+      make_root(id, reason::kLoopOperand);
     } else if (placement.assembled) {
       make_root(id, reason::kAssembled);
     } else {
@@ -143,13 +145,21 @@ class Placer {
     const Facts& facts = facts_[index(id)];
     if (is_view(node)) return use.views >= kLongestRunOfViews ? reason::kBudget : Reason{};
     if (node.shape.empty() || node.operands.empty()) return {};
-    if (use.by_product) return reason::kProductOperand;
+    if (!use.needs_memory.empty()) return use.needs_memory;
     if (use.broadcast &&
         (facts.follows_reduction || facts.cost > budget::kRecomputedBroadcastCost)) {
       return reason::kBroadcast;
     }
     if (use.count == Use::Count::Many) return facts.repeats ? Reason{} : reason::kShared;
     return spent_[index(use.owner)] >= budget::kPieceCost ? reason::kBudget : Reason{};
+  }
+
+  [[nodiscard]] Reason needs_memory(const Node& user, std::size_t operand) const {
+    if (user.op == Op::Matmul) return reason::kProductOperand;
+    if (user.op == Op::Gather && operand == 0) return reason::kIndexed;
+    if (user.op != Op::Loop) return {};
+    const bool is_carry = operand > 0 && operand <= Loop(graph_, user).form.carries;
+    return is_carry ? Reason{} : reason::kLoopOperand;
   }
 
   void decide(NodeId id) {
@@ -164,21 +174,26 @@ class Placer {
     if (use.count == Use::Count::None) return;
 
     use.views = is_view(node) ? use.views + 1 : 0;
-    use.by_product = node.op == Op::Matmul || (use.by_product && is_view(node));
     use.broadcast = node.op == Op::Broadcast || (use.broadcast && is_view(node));
     int& spent = spent_[index(use.owner)];
     if (!node.shape.empty()) spent += std::max(info(node.op).cost, 1);
-    for (const NodeId operand : node.operands) {
+    for (std::size_t i = 0; i < node.operands.size(); ++i) {
+      const NodeId operand = node.operands[i];
+      if (!is_view(node)) use.needs_memory = needs_memory(node, i);
+      if (info(node.op).op_class == OpClass::Indexing) {
+        use.broadcast = i == 1 && graph_[operand].shape.size() < node.shape.size();
+      }
       if (!is_elementwise(node.op)) use.path = ++paths_;
       if (!node.shape.empty() && facts_[index(operand)].stored && !is_view(node)) {
         spent += budget::kLoadCost;
       }
       uses_[index(operand)].join(use);
     }
-    if (placement.assembled) assemble(node);
+    if (placement.assembled || node.op == Op::Loop) assemble(node);
   }
 
-  /// Each part of an assembled array is a loop of its own, with a budget of its own.
+  /// Each part of an assembled array, and each carry of a Loop, is a loop of its own, with a budget
+  /// of its own.
   void assemble(const Node& node) {
     for (const NodeId part : node.operands) uses_[index(part)].owner = part;
     // A patch may read its base. If it is finished first, the base can still be overwritten.

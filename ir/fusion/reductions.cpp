@@ -22,13 +22,10 @@ void permute(Vector& items, const std::vector<std::size_t>& order) {
   for (std::size_t i = 0; i < order.size(); ++i) items[i] = old[order[i]];
 }
 
-/// Tiles cover the longer of a product's last two kept axes, and each tile has all of the other.
-void choose_product_axes(Piece& piece) {
-  const auto kept =
-      static_cast<std::size_t>(std::count(piece.reduced.begin(), piece.reduced.end(), false));
-  if (kept < 2) return;
-  const bool is_wide = size_class(piece.extents[kept - 1]) > size_class(piece.extents[kept - 2]);
-  piece.parallel[is_wide ? kept - 2 : kept - 1] = false;
+DType partial_dtype(const Piece& piece) {
+  const DType accumulator = piece.body[piece.body.results[0]].dtype;
+  const bool is_long_sum = piece.combiner == Op::Add && is_large(count_axes(piece, true));
+  return is_long_sum && is_float(accumulator) ? DType::Float64 : accumulator;
 }
 
 }  // namespace
@@ -48,42 +45,29 @@ void follow_memory_order(Piece& piece) {
   piece.each_linear([&](Linear& linear) { permute(linear.strides, order); });
 }
 
-bool choose_parallel_axes(Piece& piece) {
-  piece.parallel = piece.reduced;
-  piece.parallel.flip();
+std::optional<std::vector<bool>> axes_to_split(const Piece& piece) {
   const std::int64_t kept = count_axes(piece, false);
   const std::int64_t reduced = count_axes(piece, true);
   if (piece.kind == Sink::Kind::Contract) {
-    if (is_large(reduced) && !is_large(kept)) {
-      piece.parallel = piece.reduced;
-      return true;
-    }
-    choose_product_axes(piece);
-    return false;
+    return is_large(reduced) && !is_large(kept) ? std::optional(piece.reduced) : std::nullopt;
   }
 
   // Down columns, tiles of whole rows read memory in order, where tiles of columns would not.
   std::size_t leading = 0;
   while (leading < piece.reduced.size() && piece.reduced[leading]) ++leading;
   if (kept > 1 && !is_small(element_count(Ints(piece.extents).first(leading)))) {
-    for (std::size_t axis = 0; axis < piece.parallel.size(); ++axis) {
-      piece.parallel[axis] = axis < leading;
-    }
-    return true;
+    std::vector axes(leading, true);
+    axes.resize(piece.reduced.size());
+    return axes;
   }
-  if (!is_small(kept) || !is_large(reduced)) return false;
-  piece.parallel = piece.reduced;
-  return true;
+  return is_small(kept) && is_large(reduced) ? std::optional(piece.reduced) : std::nullopt;
 }
 
-DType partial_dtype(const Piece& piece) {
-  const DType accumulator = piece.body[piece.body.results[0]].dtype;
-  const bool is_long_sum = piece.combiner == Op::Add && is_large(count_axes(piece, true));
-  return is_long_sum && is_float(accumulator) ? DType::Float64 : accumulator;
-}
-
-Piece finishing_piece(const Piece& piece, BufferId partials, DType dtype) {
+Piece split_reduction(Pieces& pieces, Piece& piece, std::vector<bool> axes) {
   const std::int64_t kept = count_axes(piece, false);
+  const DType dtype = partial_dtype(piece);
+  const auto partials = static_cast<BufferId>(pieces.buffers.size());
+  pieces.buffers.push_back({piece.node, dtype, kept, reason::kPartials});
   Piece finish{.node = piece.node,
                .role = Piece::Role::Finish,
                .extents = {kAssumedGroups},
@@ -104,6 +88,9 @@ Piece finishing_piece(const Piece& piece, BufferId partials, DType dtype) {
   }
   ScalarBuilder body;
   finish.body = body.finish(std::array{body.input(dtype, 0)});
+  piece.role = Piece::Role::Partials;
+  piece.target = partials;
+  piece.parallel = std::move(axes);
   return finish;
 }
 
@@ -115,7 +102,7 @@ ProductShape product_shape(const Graph& graph, const Node& matmul) {
 
 bool suits_library(DType dtype, const ProductShape& shape) {
   // The longest extent is left out, so that a new batch size does not change the choice.
-  constexpr std::int64_t kLeastFace = std::int64_t{64} * 64;
+  constexpr std::int64_t kLeastFace = std::int64_t{160} * 160;
   std::array extents{shape.m, shape.n, shape.k};
   std::ranges::sort(extents);
   return (dtype == DType::Float32 || dtype == DType::Float64) && !is_small(extents[0]) &&

@@ -8,15 +8,13 @@ namespace hotfuse::ir {
 /// Orders a reduction's axes as its largest operand lies in memory.
 void follow_memory_order(Piece& piece);
 
-/// Sets the piece's parallel axes. Returns true if they are reduced ones, so that each group of
-/// tiles must write a partial result.
-bool choose_parallel_axes(Piece& piece);
+/// The reduced axes to cut into tiles, if a piece on its own is better run so than by its kept
+/// ones.
+std::optional<std::vector<bool>> axes_to_split(const Piece& piece);
 
-/// The dtype of those partial results.
-DType partial_dtype(const Piece& piece);
-
-/// The piece that combines the partials in `partials` into `piece`'s target.
-Piece finishing_piece(const Piece& piece, BufferId partials, DType dtype);
+/// Makes those the parallel axes of `piece`, so that each group of tiles writes a partial result.
+/// Returns the piece that combines them.
+Piece split_reduction(Pieces& pieces, Piece& piece, std::vector<bool> axes);
 
 /// The extents of a product.
 struct ProductShape {

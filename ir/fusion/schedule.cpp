@@ -1,7 +1,10 @@
 #include "ir/fusion/schedule.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
+
+#include "ir/fusion/layout.hpp"
 
 namespace hotfuse::ir {
 namespace {
@@ -30,26 +33,28 @@ constexpr int kCheapBody = 16;
 constexpr std::int64_t kBlockRow = 512;
 constexpr std::size_t kRunBytes = 16;
 
-std::size_t choose_lane_axis(const DraftStage& stage, std::size_t tiled) {
-  const auto is_scattered = [](std::int64_t stride) { return stride != 0 && stride != 1; };
-  std::size_t best = tiled;
-  int least = std::numeric_limits<int>::max();
-  for (std::size_t axis = tiled; axis < stage.extents.size(); ++axis) {
-    // The code that adds partials must not depend on how many there are.
-    if (stage.is_finish ? stage.reduced[axis] : stage.extents[axis] == 1) continue;
-    int penalty = stage.contracts() && stage.reduced[axis] ? 2 : 0;
-    for (const Read& read : stage.reads) {
-      if (read.is_load() && is_scattered(read.at.strides[axis])) penalty += 4;
+/// A stepped program's tiles are halved until there are this many, if each still has this much
+/// work.
+constexpr std::int64_t kWantedTiles = 8;
+constexpr std::int64_t kLeastSteppedWork = std::int64_t{1} << 18;
+constexpr std::int64_t kSteppedPartialElements = std::int64_t{1} << 19;
+
+/// A product of at most this many terms needs no blocks to be as accurate as a library's.
+constexpr std::int64_t kUnblockedTerms = 1024;
+
+/// Whether the row that a scatter chooses depends on an axis.
+bool row_depends_on(const DraftStage& stage, std::size_t axis) {
+  std::vector<bool> depends;
+  for (const Instruction& instruction : stage.body.instructions) {
+    bool holds =
+        std::ranges::any_of(instruction.used(), [&](ValueId id) { return depends[index(id)]; });
+    if (instruction.op == Op::Input) {
+      const Read& read = stage.reads[instruction.immediate];
+      holds = read.at.strides[axis] != 0 || !read.guards.empty();
     }
-    for (const Write& write : stage.writes) {
-      if (is_scattered(write.at.strides[axis])) penalty += write.kind == Sink::Kind::Store ? 4 : 1;
-    }
-    if (penalty <= least) {
-      best = axis;
-      least = penalty;
-    }
+    depends.push_back(holds);
   }
-  return best;
+  return depends[index(stage.body.results[1])];
 }
 
 /// The widest element that the stage streams through.
@@ -76,46 +81,91 @@ std::optional<std::uint32_t> other_axis(const DraftStage& draft, std::size_t til
   return std::nullopt;
 }
 
-void schedule_for_cpu(const DraftStage& draft, std::size_t tiled, std::size_t widest,
-                      const Machine& machine, Stage& stage) {
-  // Narrower elements are mostly computed on in 32 bits.
-  stage.lanes = static_cast<std::uint32_t>(static_cast<std::size_t>(machine.vector_bytes) /
-                                           std::max<std::size_t>(widest, 4));
+/// A product's block of accumulators, where the jammed axis is one of features: as many as the
+/// registers hold, in steps of about one size.
+void jam_features(const DraftStage& draft, const Machine& machine, Stage& stage) {
+  constexpr std::int64_t kLongestFitted = 128;
+  const bool along_lanes = draft.reduced[stage.lane_axis];
+  const std::int64_t extent = draft.extents[stage.jam_axis];
+  const std::int64_t accumulators = machine.vector_registers * 3 / 4;
+  const std::int64_t most =
+      along_lanes ? std::min<std::int64_t>(stage.lanes, accumulators)
+                  : std::min<std::int64_t>(accumulators / std::max(stage.unroll, 1U), 12);
+  stage.jam = static_cast<std::uint32_t>(
+      extent > kLongestFitted ? most : ceil_div(extent, ceil_div(extent, most)));
+  // A step that began early would add to some partials twice, unless its lanes are masked.
+  stage.jam_fits = along_lanes || !draft.writes[0].is_partial || extent % stage.jam == 0;
+}
+
+void schedule_for_cpu(const Draft& whole, const DraftStage& draft, const Machine& machine,
+                      Stage& stage) {
+  const std::size_t tiled = whole.parallel.size() - 1;
+  if (draft.has_sink(Sink::Kind::Scatter)) {
+    if (row_depends_on(draft, stage.lane_axis)) stage.lanes = 1;
+    return;
+  }
+  const std::optional<std::uint32_t> axis = other_axis(draft, tiled, stage, false);
   // Independent accumulators hide the latency of a reduction. A long body hides it by itself.
   if (draft.contracts()) {
-    stage.unroll *= 2;
-  } else if (draft.reduces()) {
+    stage.unroll *= !axis ? 4 : (draft.reduced[stage.lane_axis] ? 1 : 2);
+  } else if (draft.reduces() && !whole.is_stepped) {
     stage.unroll *= draft.cost <= kCheapBody ? 4 : (draft.cost <= 4 * kCheapBody ? 2 : 1);
   } else {
     stage.unroll *= draft.cost <= kCheapBody ? 2 : 1;
   }
-  const std::optional<std::uint32_t> axis = other_axis(draft, tiled, stage, false);
+  if (whole.pitch > 0) stage.unroll = std::min(stage.unroll, std::max(kRowStep / stage.lanes, 1U));
+  if (draft.contracts() && !axis && stage.lane_axis != tiled && whole.is_stepped) {
+    // A vector times a matrix: one step, if the registers allow it.
+    const auto vectors = static_cast<std::uint64_t>(draft.extents[stage.lane_axis] / stage.lanes);
+    stage.unroll =
+        std::min(stage.unroll,
+                 static_cast<std::uint32_t>(std::bit_floor(std::min<std::uint64_t>(vectors, 4))));
+  }
   if (!axis || !draft.contracts()) return;
-  const bool is_short = *axis != tiled && is_small(draft.extents[*axis]);
-  const bool has_room = machine.vector_registers >= 32 || stage.unroll == 0;
   stage.jam_axis = *axis;
-  stage.jam = has_room && !is_short && !draft.reduced[stage.lane_axis] ? 8 : 4;
+  if (*axis != tiled && whole.is_stepped) return jam_features(draft, machine, stage);
+  const bool is_short = *axis != tiled && is_small(draft.extents[*axis]);
+  const bool has_room =
+      machine.vector_registers >= 32 || stage.unroll == 0 || draft.reduced[stage.lane_axis];
+  stage.jam = has_room && !is_short ? 8 : 4;
+  if (draft.reduced[stage.lane_axis]) stage.jam = std::min(stage.jam, stage.lanes);
 }
 
-void schedule_for_gpu(const DraftStage& draft, std::size_t tiled, std::size_t widest,
+/// For a copy between a tensor and scratch: the inner axis along which the tensor is dense, if it
+/// is long enough for whole squares to beat an access for each lane.
+std::optional<std::uint32_t> transposed_axis(const DraftStage& draft, std::uint32_t lanes) {
+  const Read& read = draft.reads[0];
+  const Linear& tensor = read.at.strides[0] == 1 ? draft.writes[0].at : read.at;
+  const std::size_t last = draft.extents.size() - 1;
+  const bool pays = last > 0 && tensor.strides[last] == 1 && 3 * draft.extents[last] >= lanes &&
+                    itemsize(read.dtype) >= 4;
+  return pays ? std::optional(last) : std::nullopt;
+}
+
+void schedule_for_gpu(const Draft& whole, const DraftStage& draft, std::size_t widest,
                       const Machine& machine, Stage& stage) {
+  const std::size_t tiled = whole.parallel.size() - 1;
+  const bool scatters = draft.has_sink(Sink::Kind::Scatter);
   const std::optional<std::uint32_t> kept = other_axis(draft, tiled, stage, false);
   const bool is_long_row =
       stage.lane_axis != tiled && !draft.contracts() && draft.extents[stage.lane_axis] >= kBlockRow;
-  if (!is_long_row) stage.team_axis = kept ? kept : other_axis(draft, tiled, stage, true);
+  if (!is_long_row)
+    stage.team_axis = kept || scatters ? kept : other_axis(draft, tiled, stage, true);
   stage.lanes = kBlockThreads;
   if (stage.team_axis) {
     stage.lanes = static_cast<std::uint32_t>(stage.unroll == 0 ? kLargestSmall : machine.wave);
   }
-  if (kept && draft.contracts()) {
+  // A stepped program's tiles are too small to leave a thread several rows.
+  if (kept && draft.contracts() && !whole.is_stepped) {
     stage.jam_axis = *kept;
     stage.jam = 4;
   }
   // A lane takes a run only if every access of the step can: else neighbours would be far apart.
-  bool has_runs = !draft.contracts() && !draft.is_finish;
+  bool has_runs = !draft.contracts() && !draft.is_finish && !scatters && !whole.is_stepped;
   for (const Read& read : draft.reads) {
     const std::int64_t stride = read.at.strides[stage.lane_axis];
-    has_runs &= read.guards.empty() && (!read.is_load() || stride == 0 || stride == 1);
+    has_runs &= read.guards.empty() && !read.at.chooses() &&
+                (!read.is_load() || stride == 0 || stride == 1);
   }
   for (const Write& write : draft.writes) {
     if (write.kind != Sink::Kind::Store) continue;
@@ -126,9 +176,10 @@ void schedule_for_gpu(const DraftStage& draft, std::size_t tiled, std::size_t wi
 }
 
 /// Without blocks, the rounding errors of a long sum pile up in its accumulator.
-Blocks choose_blocks(const DraftStage& stage, std::size_t tiled) {
+Blocks choose_blocks(const Draft& whole, const DraftStage& stage) {
+  const std::size_t tiled = whole.parallel.size() - 1;
   const bool has_sums = std::ranges::any_of(stage.writes, [](const Write& write) {
-    return write.kind != Sink::Kind::Store && write.combiner == Op::Add;
+    return write.kind != Sink::Kind::Store && !write.at.chooses() && write.combiner == Op::Add;
   });
   if (stage.is_finish || !has_sums) return Blocks::None;
   std::int64_t terms = 1;
@@ -136,6 +187,8 @@ Blocks choose_blocks(const DraftStage& stage, std::size_t tiled) {
     if (stage.reduced[axis]) terms *= stage.extents[axis];
   }
   if (is_large(terms) && !stage.contracts()) return Blocks::Wide;
+  // A stepped program's tiles have few rows.
+  if (whole.is_stepped && terms <= kUnblockedTerms) return Blocks::None;
   return is_small(terms) && !stage.reduced[tiled] ? Blocks::None : Blocks::Narrow;
 }
 
@@ -154,18 +207,9 @@ std::int64_t step_along_tiles(const Stage& stage, std::size_t tiled) {
   return teams * (stage.jam_axis == tiled ? stage.jam : 1);
 }
 
-}  // namespace
-
-Tiles choose_tiles(const Pieces& pieces, const Draft& draft, const Machine& machine) {
+std::int64_t tile_size(const Pieces& pieces, const Draft& draft, std::int64_t row,
+                       std::int64_t partial, const Machine& machine) {
   const std::size_t tiled = draft.parallel.size() - 1;
-  std::int64_t row = 1;
-  std::int64_t partial = 0;
-  for (const DraftStage& stage : draft.stages) {
-    row = std::max(row, draft.row_size(stage));
-    for (const Write& write : stage.writes) {
-      if (write.is_partial) partial = std::max(partial, pieces[write.buffer].size);
-    }
-  }
   // A tile is whole steps of the stages that do the most. All these are powers of two.
   std::int64_t multiple = 1;
   if (partial > 1) multiple = machine.is_gpu() ? kGpuPartialRows : kPartialRows;
@@ -173,40 +217,129 @@ Tiles choose_tiles(const Pieces& pieces, const Draft& draft, const Machine& mach
     if (draft.row_size(stage) < row) continue;
     Stage chosen;
     coalesce_inner_axes(stage, tiled + 1);
-    choose_lanes(pieces, stage, tiled + 1, machine, chosen);
+    choose_lanes(pieces, draft, stage, machine, chosen);
     multiple = std::max(multiple, step_along_tiles(chosen, tiled));
   }
-
-  Tiles tiles{.size =
-                  round_up(std::max<std::int64_t>(tile_points(draft, machine) / row, 1), multiple)};
+  const std::int64_t size =
+      round_up(std::max<std::int64_t>(tile_points(draft, machine) / row, 1), multiple);
   // Then a tile of a 1-d array begins on a cache line.
-  if (tiles.size > kLargestSmall) tiles.size = round_up(tiles.size, kLargestSmall);
+  return size > kLargestSmall ? round_up(size, kLargestSmall) : size;
+}
+
+/// The rows in a tile of a program with steps. Those of its stages are small beside the cache, so
+/// it is the number of tiles that counts.
+std::int64_t stepped_tile_size(const Draft& draft, bool has_partials, const Machine& machine) {
+  const std::int64_t widest = widest_row(draft);
+  if (machine.is_gpu()) {
+    return std::clamp<std::int64_t>(static_cast<std::int64_t>(std::bit_floor(
+                                        static_cast<std::uint64_t>(2 * kBlockThreads / widest))),
+                                    kLargestSmall, kBlockThreads);
+  }
+  const std::int64_t step = draft.pitch > 0 ? kRowStep : 8;
+  std::int64_t size = draft.pitch > 0
+                          ? draft.pitch - kPitchPadding
+                          : round_up(std::max<std::int64_t>(kStagedTilePoints / widest, 64), step);
+  double work = 0;
+  for (const DraftStage& stage : draft.stages) work += static_cast<double>(stage.work());
+  const std::int64_t rows = draft.parallel.back();
+  const std::int64_t outer = element_count(draft.parallel) / rows;
+  std::int64_t count = ceil_div(rows, size);
+  // Each tile with partials has their cost, however few its rows.
+  while (count * outer < (has_partials ? 2 : kWantedTiles) &&
+         work / static_cast<double>(2 * count * outer) >= kLeastSteppedWork) {
+    count *= 2;
+  }
+  return round_up(ceil_div(rows, count), step);
+}
+
+}  // namespace
+
+std::size_t natural_lane_axis(const DraftStage& stage, std::size_t tiled) {
+  const auto is_scattered = [](std::int64_t stride) { return stride != 0 && stride != 1; };
+  std::size_t best = tiled;
+  int least = std::numeric_limits<int>::max();
+  for (std::size_t axis = tiled; axis < stage.extents.size(); ++axis) {
+    // The code that adds partials must not depend on how many there are.
+    if (stage.is_finish ? stage.reduced[axis] : stage.extents[axis] == 1) continue;
+    // The rows of a scatter are written one after another.
+    if (stage.has_sink(Sink::Kind::Scatter) && stage.reduced[axis]) continue;
+    int penalty = stage.contracts() && stage.reduced[axis] ? 2 : 0;
+    for (const Read& read : stage.reads) {
+      if (read.is_load() && is_scattered(read.at.strides[axis])) penalty += 4;
+    }
+    for (const Write& write : stage.writes) {
+      if (is_scattered(write.at.strides[axis]))
+        penalty += write.kind == Sink::Kind::Store || write.at.chooses() ? 4 : 1;
+    }
+    if (penalty <= least) {
+      best = axis;
+      least = penalty;
+    }
+  }
+  return best;
+}
+
+std::uint32_t cpu_lanes(const Pieces& pieces, const DraftStage& stage, const Machine& machine) {
+  // Narrower elements are mostly computed on in 32 bits.
+  return static_cast<std::uint32_t>(static_cast<std::size_t>(machine.vector_bytes) /
+                                    std::max<std::size_t>(widest_element(pieces, stage), 4));
+}
+
+Tiles choose_tiles(const Pieces& pieces, const Draft& draft, const Machine& machine) {
+  const std::size_t tiled = draft.parallel.size() - 1;
+  std::int64_t row = 1;
+  std::int64_t partial = 0;
+  for (const DraftStage& stage : draft.stages) {
+    if (!stage.steers() && !stage.is_replicated) row = std::max(row, draft.row_size(stage));
+    for (const Write& write : stage.writes) {
+      if (write.is_partial) partial += pieces[write.buffer].size;
+    }
+  }
+  Tiles tiles{.size = draft.is_stepped ? stepped_tile_size(draft, partial > 0, machine)
+                                       : tile_size(pieces, draft, row, partial, machine)};
   tiles.count = element_count(Ints(draft.parallel).first(tiled)) *
                 ceil_div(draft.parallel[tiled], tiles.size);
   std::int64_t most_groups = kMostGroups;
   if (partial > 0) {
-    // The partials are written and read again, so they must be few beside the input.
-    const std::int64_t points = row * element_count(draft.parallel);
-    most_groups = std::clamp<std::int64_t>(points / (partial * 32), 1,
+    // The partials are written and read again, so they must be few beside the work.
+    const std::int64_t affordable =
+        draft.is_stepped
+            ? std::max(kSteppedPartialElements / partial, kWantedTiles) * (machine.is_gpu() ? 8 : 1)
+            : row * element_count(draft.parallel) / (partial * 32);
+    most_groups = std::clamp<std::int64_t>(affordable, 1,
                                            machine.is_gpu() ? kMostGpuPartials : kAssumedGroups);
   }
   tiles.per_group = ceil_div(tiles.count, most_groups);
   return tiles;
 }
 
-void choose_lanes(const Pieces& pieces, const DraftStage& draft, std::size_t parallel_axes,
+void choose_lanes(const Pieces& pieces, const Draft& whole, const DraftStage& draft,
                   const Machine& machine, Stage& stage) {
-  const std::size_t tiled = parallel_axes - 1;
-  const std::size_t axis = choose_lane_axis(draft, tiled);
+  const std::size_t tiled = whole.parallel.size() - 1;
+  const std::size_t axis =
+      whole.pitch > 0 && !draft.is_replicated ? tiled : natural_lane_axis(draft, tiled);
   stage.lane_axis = static_cast<std::uint32_t>(axis);
   // The tiled axis is never looked at, so that tensors of all sizes share a kernel.
   const bool is_short = axis != tiled && is_small(draft.extents[axis]);
-  const bool is_scalar = std::ranges::all_of(draft.reads, &Read::is_uniform) && !draft.reduces() &&
-                         draft.extents[axis] == 1;
+  const bool is_scalar = draft.extents[axis] == 1 && !draft.reduces() &&
+                         (whole.is_stepped || std::ranges::all_of(draft.reads, &Read::is_uniform));
   stage.unroll = is_short || is_scalar ? 0 : 1;
-  const auto schedule = machine.is_gpu() ? schedule_for_gpu : schedule_for_cpu;
-  schedule(draft, tiled, widest_element(pieces, draft), machine, stage);
-  stage.blocks = choose_blocks(draft, tiled);
+  stage.blocks = choose_blocks(whole, draft);
+  if (machine.is_gpu()) {
+    schedule_for_gpu(whole, draft, widest_element(pieces, draft), machine, stage);
+    return;
+  }
+  stage.lanes = is_scalar && whole.is_stepped ? 1 : cpu_lanes(pieces, draft, machine);
+  if (draft.kind == Stage::Kind::Transpose) {
+    if (const std::optional<std::uint32_t> dense = transposed_axis(draft, stage.lanes)) {
+      stage.kind = draft.kind;
+      (draft.reads[0].at.strides[0] == 1 ? stage.jam_axis : stage.lane_axis) = *dense;
+      stage.jam = stage.lanes;
+      stage.unroll = 0;
+    }
+    return;
+  }
+  schedule_for_cpu(whole, draft, machine, stage);
 }
 
 }  // namespace hotfuse::ir

@@ -17,7 +17,13 @@ struct Tiles {
 Tiles choose_tiles(const Pieces& pieces, const Draft& draft, const Machine& machine);
 
 /// Sets the lanes, the unrolling and the blocking of `stage`.
-void choose_lanes(const Pieces& pieces, const DraftStage& draft, std::size_t parallel_axes,
+void choose_lanes(const Pieces& pieces, const Draft& whole, const DraftStage& draft,
                   const Machine& machine, Stage& stage);
+
+/// The axis that suits a stage's lanes when its buffers are laid out as tensors are.
+std::size_t natural_lane_axis(const DraftStage& stage, std::size_t tiled);
+
+/// The lanes of a CPU's vector in a stage.
+std::uint32_t cpu_lanes(const Pieces& pieces, const DraftStage& stage, const Machine& machine);
 
 }  // namespace hotfuse::ir

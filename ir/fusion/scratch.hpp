@@ -12,6 +12,9 @@ struct ScratchPlan {
   std::int64_t bytes = 0;
 };
 
+/// Whether a tile of a CPU's stepped program has room for its part of a buffer.
+bool fits_scratch(const Buffer& buffer, const Draft& draft, std::int64_t tile_size);
+
 /// Rewrites the accesses of the buffers that it moves. One that would not fit stays
 /// in memory, which is as correct, since one tile both writes and reads each element.
 ScratchPlan plan_scratch(const Pieces& pieces, const std::vector<bool>& escapes, Draft& draft,

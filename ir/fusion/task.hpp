@@ -17,14 +17,18 @@ struct Reference {
 struct Overwrite {
   BufferId written{};
   BufferId read{};
+
+  bool operator==(const Overwrite&) const = default;
 };
 
 struct Task {
   int level = 0;
+  /// If it has steps, it has a stage for each, and the record is still without their numbers.
   TileProgram program;
   IntVector record;
   std::vector<Reference> references;
-  std::optional<GemmLaunch> gemm;  ///< In place of a program; of reads[0] and reads[1].
+  std::optional<GemmLaunch> gemm;            ///< In place of a program; of reads[0] and reads[1].
+  std::shared_ptr<const NestedPlan> nested;  ///< In place of a program.
 
   std::vector<BufferId> reads;   ///< From other tasks or inputs, each once unless for a library.
   std::vector<BufferId> writes;  ///< To memory.

@@ -7,27 +7,6 @@
 namespace hotfuse::ir {
 namespace {
 
-std::int64_t stride_along(const Piece& piece, const Linear& access, std::int64_t step) {
-  const RowPlace place = locate(piece, step);
-  return access.strides[place.loop] * place.factor;
-}
-
-/// Whether the index along a row of the buffer, which has this stride and extent there, is the
-/// reader's own index along the row, whatever its other loops do.
-bool stays_in_row(const Piece& reader, const Linear& read, std::int64_t step, std::int64_t stride,
-                  std::int64_t extent) {
-  const std::int64_t period = stride * extent;
-  const RowPlace place = locate(reader, step);
-  Linear rest{read.base - (floor_div(read.base, period) * period), read.strides};
-  IntVector extents = reader.extents;
-  extents[place.loop] = place.factor;
-  for (std::int64_t& other : rest.strides) {
-    if (other % period == 0) other = 0;
-  }
-  const Interval range = bounds(rest, extents);
-  return range.low >= 0 && range.high < stride;
-}
-
 /// The part that two rows have in common in a buffer where they have these strides.
 std::optional<Row> overlap(const Row& ours, std::int64_t our_stride, const Row& theirs,
                            std::int64_t their_stride) {
@@ -49,7 +28,8 @@ std::optional<Row> overlap(const Row& ours, std::int64_t our_stride, const Row& 
 /// Whether two rows take some of the same points of a member.
 bool collide(const Row& a, const Row& b) {
   for (std::size_t member = 0; member < a.steps.size(); ++member) {
-    const bool apart = a.steps[member] % (b.steps[member] * b.extent) == 0 ||
+    const bool apart = a.steps[member] == 0 ||
+                       a.steps[member] % (b.steps[member] * b.extent) == 0 ||
                        b.steps[member] % (a.steps[member] * a.extent) == 0;
     if (!apart) return true;
   }
@@ -72,6 +52,30 @@ RowPlace locate(const Piece& piece, std::int64_t step) {
   fail_internal("a row lies within a loop of each piece");
 }
 
+std::int64_t stride_along(const Piece& piece, const Linear& access, std::int64_t step) {
+  if (step == 0) return 0;
+  const RowPlace place = locate(piece, step);
+  return access.strides[place.loop] * place.factor;
+}
+
+bool stays_in_row(const Piece& piece, const Linear& access, std::span<const Bound> guards,
+                  std::int64_t step, std::int64_t stride, std::int64_t extent) {
+  const std::int64_t period = stride * extent;
+  const RowPlace place = locate(piece, step);
+  IntVector extents = piece.extents;
+  Linear rest =
+      within_guards(access, guards, std::min(stride, access.strides[place.loop]), extents);
+  rest.base -= floor_div(rest.base, period) * period;
+  extents[place.loop] = place.factor;
+  for (std::int64_t& other : rest.strides) {
+    if (other % period == 0) other = 0;
+  }
+  if (rest.row_stride % period == 0) rest.row_stride = 0;
+  const Interval range = bounds(rest, extents);
+  return range.low >= 0 && range.high < stride &&
+         std::ranges::all_of(rest.rounds, [&](std::int64_t other) { return other % period == 0; });
+}
+
 Tiling natural_tiling(const Pieces& pieces, std::uint32_t piece) {
   const Piece& only = pieces.pieces[piece];
   const IntVector steps = dense_strides(only.extents);
@@ -86,27 +90,50 @@ Tiling intersect(const Pieces& pieces, const Tiling& later, const Tiling& earlie
                  std::span<const Link> links) {
   Tiling both{later.members, {}};
   both.members.insert(both.members.end(), earlier.members.begin(), earlier.members.end());
-  const Piece& reader = pieces.pieces[later.members[0]];
+  const auto reader = [&](const Link& link) -> const Piece& {
+    return pieces.pieces[later.members[link.our_member]];
+  };
   const auto their_stride = [&](const Link& link, std::int64_t step) {
-    return stride_along(pieces.pieces[earlier.members[link.member]], *link.theirs, step);
+    return stride_along(pieces.pieces[earlier.members[link.their_member]], *link.theirs, step);
   };
   const auto is_respected = [&](const Link& link, const Row& row) {
-    if (!link.is_dependence) return true;
-    const std::int64_t stride = their_stride(link, row.steps[later.members.size() + link.member]);
-    return stride > 0 && stride == stride_along(reader, *link.ours, row.steps[0]) &&
-           stays_in_row(reader, *link.ours, row.steps[0], stride, row.extent);
+    if (!link.is_dependence || earlier.replicates(link.their_member)) return true;
+    const std::int64_t step = row.steps[link.our_member];
+    const std::int64_t stride =
+        their_stride(link, row.steps[later.members.size() + link.their_member]);
+    return stride > 0 && stride == stride_along(reader(link), *link.ours, step) &&
+           stays_in_row(reader(link), *link.ours, {}, step, stride, row.extent);
   };
-  const Link& guide = links.front();
+  const auto guide = std::ranges::find_if(links, [&](const Link& link) {
+    return !later.replicates(link.our_member) && !earlier.replicates(link.their_member);
+  });
+  const auto pair_up = [&](const Row& ours, const Row& theirs) {
+    // With no rows in the memory between them, any two of one extent will do.
+    if (guide == links.end()) {
+      return ours.extent == theirs.extent ? overlap(ours, 1, theirs, 1) : std::nullopt;
+    }
+    return overlap(ours, stride_along(reader(*guide), *guide->ours, ours.steps[guide->our_member]),
+                   theirs, their_stride(*guide, theirs.steps[guide->their_member]));
+  };
   for (const Row& ours : later.rows) {
     for (const Row& theirs : earlier.rows) {
-      std::optional<Row> row = overlap(ours, stride_along(reader, *guide.ours, ours.steps[0]),
-                                       theirs, their_stride(guide, theirs.steps[guide.member]));
+      std::optional<Row> row = pair_up(ours, theirs);
       if (row &&
           std::ranges::all_of(links, [&](const Link& link) { return is_respected(link, *row); }) &&
           std::ranges::none_of(both.rows, [&](const Row& other) { return collide(*row, other); })) {
         both.rows.push_back(std::move(*row));
       }
     }
+  }
+  return both;
+}
+
+Tiling replicate(const Tiling& later, const Tiling& earlier, bool keeps_later) {
+  Tiling both{later.members, keeps_later ? later.rows : earlier.rows};
+  both.members.insert(both.members.end(), earlier.members.begin(), earlier.members.end());
+  for (Row& row : both.rows) {
+    row.steps.insert(keeps_later ? row.steps.end() : row.steps.begin(),
+                     both.members.size() - row.steps.size(), 0);
   }
   return both;
 }

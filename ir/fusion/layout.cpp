@@ -1,0 +1,249 @@
+#include "ir/fusion/layout.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <numeric>
+#include <set>
+#include <utility>
+
+#include "ir/fusion/schedule.hpp"
+#include "ir/fusion/scratch.hpp"
+
+namespace hotfuse::ir {
+namespace {
+
+bool is_scattered(std::int64_t stride) { return stride != 0 && stride != 1; }
+
+/// The elements that an access takes for one index of the parallel axes.
+std::int64_t row_elements(const DraftStage& stage, const Linear& at, std::size_t parallel_axes) {
+  std::int64_t count = 1;
+  for (std::size_t axis = parallel_axes; axis < stage.extents.size(); ++axis) {
+    if (at.strides[axis] != 0) count *= stage.extents[axis];
+  }
+  return count;
+}
+
+/// Vector instructions for one row, in each layout.
+class Estimate {
+ public:
+  Estimate(const Pieces& pieces, const std::vector<bool>& escapes, const Draft& draft,
+           const Machine& machine) {
+    std::set<BufferId> seen;
+    for (DraftStage stage : draft.stages) {
+      if (stage.steers() || stage.is_replicated) continue;
+      coalesce_inner_axes(stage, 1);
+      add_stage(stage, draft.row_size(stage), cpu_lanes(pieces, stage, machine));
+      const auto add_copy = [&](BufferId buffer, const Linear& at) {
+        if (seen.insert(buffer).second && is_scattered(at.strides[0])) {
+          across_rows += kCopyCost * static_cast<double>(row_elements(stage, at, 1) *
+                                                         (at.rounds.empty() ? 1 : stage.rounds));
+        }
+      };
+      for (const Read& read : stage.reads) {
+        if (read.is_load()) add_copy(read.buffer, read.at);
+      }
+      for (const Write& write : stage.writes) {
+        if (escapes[index(write.buffer)]) add_copy(write.buffer, write.at);
+        seen.insert(write.buffer);
+      }
+    }
+  }
+
+  double along_features = 0;
+  double across_rows = 0;
+
+ private:
+  static constexpr double kCopyCost = 0.6;
+  /// Of adding up the lanes of a vector: by itself, and beside those of a product's block.
+  static constexpr double kLaneSum = 12;
+  static constexpr double kSharedLaneSum = 3;
+  static constexpr double kRowsInTile = 128;
+
+  void add_stage(const DraftStage& stage, std::int64_t row, double lanes) {
+    const double points = static_cast<double>(row) * static_cast<double>(stage.rounds);
+    const double cost = stage.contracts() ? 1 : stage.cost;
+    const double lane_sum = stage.contracts() ? kSharedLaneSum : kLaneSum;
+    across_rows += points * ((cost / lanes) + (stage.reduced[0] ? lane_sum / kRowsInTile : 0));
+
+    const std::size_t axis = natural_lane_axis(stage, 0);
+    const double extent = axis == 0 ? kRowsInTile : static_cast<double>(stage.extents[axis]);
+    const double vectors = std::ceil(extent / lanes);
+    along_features += points * ((cost * vectors) + (stage.reduced[axis] ? lane_sum : 0)) / extent;
+    for (const Read& read : stage.reads) {
+      if (read.is_load() && is_scattered(read.at.strides[axis])) along_features += points;
+    }
+  }
+};
+
+/// The most rows in a tile. A round of a loop with products is long enough with few, and its tape
+/// then stays in the cache.
+std::int64_t tile_capacity(const Draft& draft) {
+  const bool has_loop = std::ranges::any_of(draft.stages, &DraftStage::steers);
+  if (has_loop && std::ranges::any_of(draft.stages, &DraftStage::contracts)) return 64;
+  return has_loop || widest_row(draft) > 32 ? 128 : 256;
+}
+
+/// Puts a copy between each stage and the tensors whose rows are apart.
+class Stager {
+ public:
+  Stager(Pieces& pieces, std::vector<bool>& escapes, Draft& draft)
+      : pieces_(pieces), escapes_(escapes), draft_(draft) {}
+
+  void run() {
+    for (const DraftStage& stage : draft_.stages) {
+      for (const Write& write : stage.writes) ++writes_[write.buffer];
+    }
+    for (DraftStage& stage : std::exchange(draft_.stages, {})) {
+      if (stage.depth == 0) outside_ = draft_.stages.size();
+      const bool has_rows = !stage.steers() && !stage.is_replicated;
+      std::vector<DraftStage> after;
+      for (Read& read : stage.reads) {
+        if (has_rows && read.is_load() && read.guards.empty() &&
+            is_apart(stage, read.buffer, read.at)) {
+          bring_in(stage, read);
+        }
+      }
+      for (Write& write : stage.writes) {
+        if (has_rows && is_apart(stage, write.buffer, write.at))
+          after.push_back(send_out(stage, write));
+      }
+      draft_.stages.push_back(std::move(stage));
+      std::ranges::move(after, std::back_inserter(draft_.stages));
+    }
+  }
+
+ private:
+  /// A tile's part of a tensor, over its own axes, and a dense buffer that holds it.
+  struct Copy {
+    BufferId tensor{};
+    IntVector extents;
+    Linear at;
+    BufferId held{};
+  };
+
+  [[nodiscard]] bool is_apart(const DraftStage& stage, BufferId buffer, const Linear& at) const {
+    const Buffer copy{.dtype = pieces_[buffer].dtype,
+                      .size = row_elements(stage, at, 1) * draft_.parallel[0]};
+    return (!writes_.contains(buffer) || escapes_[index(buffer)]) && is_scattered(at.strides[0]) &&
+           !at.chooses() && fits_scratch(copy, draft_, 0);
+  }
+
+  /// Also makes `at` the same access to the copy.
+  static Copy describe(const DraftStage& stage, BufferId tensor, Linear& at) {
+    std::vector<std::size_t> axes(stage.extents.size());
+    std::iota(axes.begin(), axes.end(), 0);
+    std::erase_if(axes, [&](std::size_t axis) { return at.strides[axis] == 0; });
+    std::ranges::sort(axes, {}, [&](std::size_t axis) {
+      return std::tuple(axis != 0, -std::abs(at.strides[axis]), axis);
+    });
+    Copy copy{tensor, {}, {at.base, {}, at.rounds}};
+    for (const std::size_t axis : axes) {
+      copy.extents.push_back(stage.extents[axis]);
+      copy.at.strides.push_back(at.strides[axis]);
+    }
+    const IntVector dense = dense_strides(copy.extents);
+    at = {0, IntVector(stage.extents.size())};
+    for (std::size_t i = 0; i < axes.size(); ++i) at.strides[axes[i]] = dense[i];
+    return copy;
+  }
+
+  DraftStage copying_stage(Copy& copy, std::uint32_t depth, std::int64_t rounds, bool is_inward) {
+    const DType dtype = pieces_[copy.tensor].dtype;
+    copy.held = static_cast<BufferId>(pieces_.buffers.size());
+    pieces_.buffers.push_back(
+        {pieces_[copy.tensor].node, dtype, element_count(copy.extents), {}, {}, depth});
+    escapes_.resize(pieces_.buffers.size());
+    const Linear dense{0, dense_strides(copy.extents)};
+    ScalarBuilder body;
+    return {.extents = copy.extents,
+            .reduced = std::vector(copy.extents.size(), false),
+            .reads = {{.dtype = dtype,
+                       .buffer = is_inward ? copy.tensor : copy.held,
+                       .at = is_inward ? copy.at : dense}},
+            .body = body.finish(std::array{body.input(dtype, 0)}),
+            .writes = {{.buffer = is_inward ? copy.held : copy.tensor,
+                        .at = is_inward ? dense : copy.at}},
+            .cost = budget::kLoadCost,
+            .kind = Stage::Kind::Transpose,
+            .depth = depth,
+            .rounds = rounds};
+  }
+
+  /// A tensor that never changes is copied once, outside all loops.
+  void bring_in(const DraftStage& stage, Read& read) {
+    Copy copy = describe(stage, read.buffer, read.at);
+    const auto same = std::ranges::find_if(copies_, [&](const Copy& other) {
+      return other.tensor == copy.tensor && other.extents == copy.extents && other.at == copy.at;
+    });
+    if (same != copies_.end()) {
+      copy = *same;
+    } else if (!writes_.contains(copy.tensor) && copy.at.rounds.empty()) {
+      const auto place = draft_.stages.begin() + static_cast<std::ptrdiff_t>(outside_++);
+      draft_.stages.insert(place, copying_stage(copy, 0, 1, true));
+      copies_.push_back(copy);
+    } else {
+      draft_.stages.push_back(copying_stage(copy, stage.depth, stage.rounds, true));
+    }
+    read.buffer = copy.held;
+  }
+
+  DraftStage send_out(const DraftStage& stage, Write& write) {
+    Copy copy = describe(stage, write.buffer, write.at);
+    DraftStage result = copying_stage(copy, stage.depth, stage.rounds, false);
+    if (stage.depth == 0 && writes_[copy.tensor] == 1) copies_.push_back(copy);
+    write.buffer = copy.held;
+    return result;
+  }
+
+  Pieces& pieces_;
+  std::vector<bool>& escapes_;
+  Draft& draft_;
+  std::map<BufferId, int> writes_;
+  std::vector<Copy> copies_;  ///< Those that stay true to the end.
+  std::size_t outside_ =
+      0;  ///< Where the stage being done begins, or the outermost loop around it.
+};
+
+}  // namespace
+
+void choose_layout(Pieces& pieces, std::vector<bool>& escapes, Draft& draft,
+                   const Machine& machine) {
+  const bool has_product = std::ranges::any_of(draft.stages, &DraftStage::contracts);
+  if (draft.parallel.size() > 1 || is_small(draft.parallel[0]) ||
+      !(draft.is_stepped || has_product)) {
+    return;
+  }
+  const Estimate estimate(pieces, escapes, draft, machine);
+  if (estimate.along_features <= estimate.across_rows) return;
+  draft.pitch = tile_capacity(draft) + kPitchPadding;
+  for (const DraftStage& stage : draft.stages) {
+    for (const Write& write : stage.writes) {
+      const bool has_rows = write.at.strides[0] != 0;
+      if (has_rows && !fits_scratch(pieces[write.buffer], draft, 0))
+        escapes[index(write.buffer)] = true;
+    }
+  }
+  draft.is_stepped = true;
+  Stager(pieces, escapes, draft).run();
+}
+
+std::int64_t widest_row(const Draft& draft) {
+  std::int64_t widest = 1;
+  const std::size_t axes = draft.parallel.size();
+  for (const DraftStage& stage : draft.stages) {
+    if (stage.steers() || stage.is_replicated) continue;
+    // A sum over the rows may be over the rounds of a loop too, whose number must not count.
+    for (const Read& read : stage.reads) {
+      if (read.is_load() && read.at.strides[axes - 1] != 0 && !stage.reduced[axes - 1]) {
+        widest = std::max(widest, row_elements(stage, read.at, axes));
+      }
+    }
+    for (const Write& write : stage.writes) {
+      if (!write.is_partial) widest = std::max(widest, row_elements(stage, write.at, axes));
+    }
+  }
+  return widest;
+}
+
+}  // namespace hotfuse::ir
