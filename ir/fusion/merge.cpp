@@ -16,7 +16,6 @@ bool has_compact_tiles(const Piece& piece, const Tiling& tiling, std::size_t mem
 std::vector<Link> find_links(const Pieces& pieces, const Tiling& later, std::size_t added,
                              const Tiling& earlier) {
   std::vector<Link> links;
-  std::vector<Link> beside;
   for (std::size_t ours = 0; ours < added; ++ours) {
     const Piece& piece = pieces.pieces[later.members[ours]];
     for (const Read& read : piece.reads) {
@@ -31,17 +30,17 @@ std::vector<Link> find_links(const Pieces& pieces, const Tiling& later, std::siz
   }
   const Piece& piece = pieces.pieces[later.members[0]];
   for (const Read& read : piece.reads) {
-    if (!links.empty() || !is_stream(pieces, piece, read)) continue;
+    if (piece.unit != 0 || !is_stream(pieces, piece, read)) continue;
     for (std::size_t member = 0; member < earlier.members.size(); ++member) {
       const Piece& other = pieces.pieces[earlier.members[member]];
       for (const Read& theirs : other.reads) {
         if (theirs.buffer == read.buffer && is_stream(pieces, other, theirs)) {
-          beside.push_back({member, &theirs.at, 0, &read.at, false});
+          links.push_back({member, &theirs.at, 0, &read.at, false});
         }
       }
     }
   }
-  return links.empty() ? beside : links;
+  return links;
 }
 
 class Merger {
@@ -87,8 +86,9 @@ class Merger {
     if (later_.is_batched && is_cheap(earlier_) && !keeps_first_row(both, 0, later_.tiling)) {
       return true;
     }
-    const bool reads_no_row = std::ranges::all_of(
-        links_, [&](const Link& link) { return earlier_.tiling.replicates(link.their_member); });
+    const bool reads_no_row = std::ranges::all_of(links_, [&](const Link& link) {
+      return !link.is_dependence || earlier_.tiling.replicates(link.their_member);
+    });
     if (earlier_.is_batched && is_cheap(later_) && both.rows.empty() && reads_no_row) return false;
     return std::nullopt;
   }

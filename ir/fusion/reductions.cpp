@@ -42,6 +42,7 @@ void follow_memory_order(Piece& piece) {
   });
   permute(piece.extents, order);
   permute(piece.reduced, order);
+  permute(piece.parallel, order);
   piece.each_linear([&](Linear& linear) { permute(linear.strides, order); });
 }
 

@@ -37,7 +37,7 @@ class Verifier : public testing::Test {
     partition = fuse(pieces);
     tasks = make_tasks(pieces, partition, {});
     Plan plan;
-    addresses = plan_memory(pieces, sketch.layouts, tasks, plan);
+    addresses = plan_memory(pieces, sketch.layouts, 0, tasks, plan);
   }
 
   Piece& last_piece() { return pieces.pieces.back(); }
