@@ -33,6 +33,10 @@ Digest key_of(const Trace& trace, std::span<Array* const> results) {
     for (const ir::NodeId operand : node.operands)
       key.push_back(static_cast<std::int64_t>(operand));
     key.insert(key.end(), node.attributes.begin(), node.attributes.end());
+    if (node.op != ir::Op::Loop) continue;
+    const Digest body = graph.subgraph_digest(node.attributes[0]);
+    key.insert(key.end(),
+               {static_cast<std::int64_t>(body.high), static_cast<std::int64_t>(body.low)});
   }
   for (const Array& source : trace.sources) frontend::append_key(key, *Record::of(source));
   for (const Array* result : results) {

@@ -1,5 +1,7 @@
 #include "frontend/recording.hpp"
 
+#include "ir/copy.hpp"
+
 namespace hotfuse::frontend {
 namespace {
 
@@ -13,24 +15,6 @@ std::vector<bool> needed_by(const ir::Graph& graph, ir::Nodes results) {
     }
   }
   return needed;
-}
-
-ir::NodeId copy_node(const ir::Graph& from, const ir::Node& node, ir::Nodes operands,
-                     ir::Graph& to) {
-  switch (node.op) {
-    case ir::Op::Constant:
-      return to.add_constant(node.dtype, static_cast<Bits>(node.attributes[0]));
-    case ir::Op::Watch:
-      return to.add_watch(operands[0]);
-    case ir::Op::Custom: {
-      const auto arguments = static_cast<std::size_t>(node.attributes[1]);
-      const ir::NodeVector marked =
-          to.add_custom(from.rule(node), operands.first(arguments), operands.subspan(arguments));
-      return to[marked[0]].operands[0];
-    }
-    default:
-      return to.add(node.op, operands, node.attributes, node.dtype);
-  }
 }
 
 }  // namespace
@@ -57,7 +41,8 @@ ir::NodeVector Recording::replay(ir::Nodes declared, ir::Nodes results) const {
   for (std::size_t i = 0; i < graph_.size(); ++i) {
     const ir::Node node = graph_[static_cast<ir::NodeId>(i)];
     if (!needed[i] || node.op == ir::Op::Input) continue;
-    copies[i] = copy_node(graph_, node, copies_of(node.operands), trace.graph);
+    copies[i] =
+        ir::copy_node(graph_, static_cast<ir::NodeId>(i), copies_of(node.operands), trace.graph);
   }
   return copies_of(results);
 }

@@ -1,12 +1,17 @@
 // Both modes make one pass over the nodes between the variables and the results. Nested calls come
-// only from custom rules, so their depth is that of the user's own functions.
+// only from custom rules and loops, so their depth is that of the user's own functions.
 #include "ir/autodiff.hpp"
 
 #include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 
+#include "ir/batching.hpp"
+#include "ir/copy.hpp"
 #include "ir/derivatives.hpp"
+#include "ir/loops/derivatives.hpp"
+#include "ir/loops/flow.hpp"
+#include "ir/summation.hpp"
 #include "support/error.hpp"
 
 namespace hotfuse::ir {
@@ -16,9 +21,7 @@ Nodes arguments_of(const Node& custom) {
   return custom.operands.first(static_cast<std::size_t>(custom.attributes[1]));
 }
 
-Nodes results_of(const Node& custom) {
-  return custom.operands.subspan(arguments_of(custom).size());
-}
+Nodes values_of(const Node& custom) { return custom.operands.subspan(arguments_of(custom).size()); }
 
 void require_types(const Graph& graph, std::string_view who, std::string_view what, Nodes given,
                    Nodes primals) {
@@ -35,21 +38,6 @@ void require_types(const Graph& graph, std::string_view who, std::string_view wh
     }
   }
 }
-
-/// Gives new nodes the location of the node that they are the derivative of.
-class LocationScope {
- public:
-  explicit LocationScope(Graph& graph) : graph_(graph), outer_(graph.location()) {}
-  LocationScope(const LocationScope&) = delete;
-  LocationScope& operator=(const LocationScope&) = delete;
-  ~LocationScope() { graph_.set_location(outer_); }
-
-  void follow(NodeId id) { graph_.set_location(graph_.location(id)); }
-
- private:
-  Graph& graph_;
-  Location outer_;
-};
 
 /// The nodes on a differentiable path from a variable to a result, each with its derivative so far.
 class Paths {
@@ -73,6 +61,12 @@ class Paths {
     return entry != nullptr && entry->varies;
   }
 
+  Flags vary(Nodes ids) {
+    Flags flags;
+    for (const NodeId id : ids) flags.push_back(varies(id));
+    return flags;
+  }
+
   std::optional<Expr> get(NodeId id) {
     const Entry* entry = find(id);
     if (entry == nullptr || !entry->derivative) return std::nullopt;
@@ -87,6 +81,16 @@ class Paths {
 
   void add(Nodes ids, Nodes shares) {
     for (std::size_t i = 0; i < ids.size(); ++i) add(ids[i], Expr(graph_, shares[i]));
+  }
+
+  void add(Nodes ids, const Derivatives& shares) {
+    for (std::size_t i = 0; i < ids.size(); ++i) add(ids[i], shares[i]);
+  }
+
+  Derivatives get(Nodes ids) {
+    Derivatives derivatives;
+    for (const NodeId id : ids) derivatives.push_back(get(id));
+    return derivatives;
   }
 
   NodeVector get_or_zeros(Nodes ids) {
@@ -112,12 +116,21 @@ class Paths {
   }
 
   void mark_varying() {
+    std::unordered_map<NodeId, Flags> loop_results;
     for (std::size_t at = 0; at < entries_.size(); ++at) {
-      const Node node = graph_[static_cast<NodeId>(first_ + at)];
-      if (entries_[at].variable || (!is_float(node.dtype) && node.op != Op::Custom)) continue;
+      const auto id = static_cast<NodeId>(first_ + at);
+      const Node node = graph_[id];
+      if (entries_[at].variable || !passes(node, Flow::Derivatives) ||
+          std::ranges::none_of(node.operands, [&](NodeId operand) { return varies(operand); })) {
+        continue;
+      }
+      if (node.op == Op::Loop) {
+        loop_results[id] =
+            results_reached(Loop(graph_, node), vary(node.operands), Flow::Derivatives);
+      }
       entries_[at].varies =
-          std::ranges::any_of(node.operands, [&](NodeId id) { return varies(id); }) &&
-          is_differentiable(node.op);
+          !is_loop_result(graph_, node) ||
+          loop_results[node.operands[0]][static_cast<std::size_t>(node.attributes[0])];
     }
   }
 
@@ -143,7 +156,7 @@ class Paths {
   void refuse_captured_variables(const Node& custom) {
     const Nodes arguments = arguments_of(custom);
     std::unordered_set<NodeId> seen(arguments.begin(), arguments.end());
-    NodeVector pending(results_of(custom).begin(), results_of(custom).end());
+    NodeVector pending(values_of(custom).begin(), values_of(custom).end());
     while (!pending.empty()) {
       const NodeId id = pending.back();
       pending.pop_back();
@@ -165,20 +178,35 @@ class Paths {
   NodeVector nodes_;
 };
 
-NodeVector custom_tangents(Graph& graph, const Node& custom, Nodes tangents) {
-  const CustomRule& rule = graph.rule(custom);
+/// `rule` inside the vmaps in `lanes`.
+NodeVector custom_tangents(Graph& graph, const CustomRule& rule, std::span<const Lanes> lanes,
+                           Nodes arguments, Nodes tangents) {
   if (!rule.jvp) {
     fail(ErrorKind::Type, "{}: forward mode needs a custom_jvp rule, and this is a custom_vjp rule",
          rule.name);
   }
-  NodeVector pushed = rule.jvp(arguments_of(custom), tangents);
-  require_types(graph, rule.name, "tangent", pushed, results_of(custom));
-  return pushed;
+  if (lanes.empty()) return rule.jvp(arguments, tangents);
+  Batcher batcher(graph, lanes.back().count);
+  const NodeVector own_arguments = batcher.enter(arguments, lanes.back().is_laned);
+  const NodeVector own_tangents = batcher.enter(tangents, lanes.back().is_laned);
+  return batcher.stacked(
+      custom_tangents(graph, rule, lanes.first(lanes.size() - 1), own_arguments, own_tangents));
 }
 
-NodeVector custom_cotangents(Graph& graph, const Node& custom, Nodes cotangents, Paths& paths) {
-  const CustomRule& rule = graph.rule(custom);
-  const Nodes arguments = arguments_of(custom);
+NodeVector custom_cotangents(Graph& graph, const CustomRule& rule, std::span<const Lanes> lanes,
+                             Nodes arguments, Nodes cotangents, const Flags& wanted) {
+  if (!lanes.empty()) {
+    const Flags& is_laned = lanes.back().is_laned;
+    Batcher batcher(graph, lanes.back().count);
+    const NodeVector own_arguments = batcher.enter(arguments, is_laned);
+    const NodeVector own_cotangents = batcher.enter(cotangents, Flags(cotangents.size(), true));
+    NodeVector pulled = custom_cotangents(graph, rule, lanes.first(lanes.size() - 1), own_arguments,
+                                          own_cotangents, wanted);
+    for (std::size_t i = 0; i < pulled.size(); ++i) {
+      pulled[i] = wanted[i] ? leave_as_cotangent(batcher, pulled[i], is_laned[i]) : arguments[i];
+    }
+    return pulled;
+  }
   if (rule.vjp) {
     NodeVector pulled = rule.vjp(arguments, cotangents);
     require_types(graph, rule.name, "cotangent", pulled, arguments);
@@ -187,12 +215,14 @@ NodeVector custom_cotangents(Graph& graph, const Node& custom, Nodes cotangents,
   // The forward rule is linear in its tangents, so its own reverse derivative is its transpose.
   NodeVector tangents;
   NodeVector variables;
-  for (const NodeId argument : arguments) {
-    const NodeId zeros = Expr(graph, argument).filled(0).id();
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const NodeId zeros = Expr(graph, arguments[i]).filled(0).id();
     variables.push_back(graph.add_watch(zeros));
-    tangents.push_back(paths.varies(argument) ? variables.back() : zeros);
+    tangents.push_back(wanted[i] ? variables.back() : zeros);
   }
-  return vjp(graph, variables, custom_tangents(graph, custom, tangents), cotangents);
+  const NodeVector pushed = rule.jvp(arguments, tangents);
+  require_types(graph, rule.name, "tangent", pushed, cotangents);
+  return vjp(graph, variables, pushed, cotangents);
 }
 
 }  // namespace
@@ -202,20 +232,21 @@ NodeVector jvp(Graph& graph, Nodes variables, Nodes tangents, Nodes results) {
   Paths paths(graph, variables, results);
   paths.add(variables, tangents);
   LocationScope location(graph);
-  std::unordered_map<NodeId, NodeVector> pushed;
-  std::vector<std::optional<Expr>> incoming;
   for (const NodeId id : paths.nodes()) {
     const Node node = graph[id];
-    location.follow(id);
+    location.follow(graph, id);
     if (node.op == Op::Custom) {
-      pushed[id] = custom_tangents(graph, node, paths.get_or_zeros(arguments_of(node)));
-    } else if (node.op == Op::Result) {
-      const auto which = static_cast<std::size_t>(node.attributes[0]);
-      paths.add(id, Expr(graph, pushed.at(node.operands[0])[which]));
-    } else {
-      incoming.clear();
-      for (const NodeId operand : node.operands) incoming.push_back(paths.get(operand));
-      paths.add(id, push_tangent({graph, id}, incoming));
+      const CustomRule& rule = graph.rule(node);
+      const NodeVector pushed = custom_tangents(graph, rule, rule.lanes, arguments_of(node),
+                                                paths.get_or_zeros(arguments_of(node)));
+      require_types(graph, rule.name, "tangent", pushed, values_of(node));
+      paths.add(results_of(graph, id, pushed.size()), pushed);
+    } else if (node.op == Op::Loop) {
+      const Loop loop(graph, node);
+      paths.add(results_of(graph, id, loop.result_count()),
+                push_through_loop(graph, loop, paths.get(node.operands)));
+    } else if (node.op != Op::Result) {
+      paths.add(id, push_tangent({graph, id}, paths.get(node.operands)));
     }
   }
   return paths.get_or_zeros(results);
@@ -226,25 +257,22 @@ NodeVector vjp(Graph& graph, Nodes variables, Nodes results, Nodes cotangents) {
   Paths paths(graph, variables, results);
   paths.add(results, cotangents);
   LocationScope location(graph);
-  std::vector<bool> wanted;
   for (auto id = paths.nodes().rbegin(); id != paths.nodes().rend(); ++id) {
     const Node node = graph[*id];
-    location.follow(*id);
+    location.follow(graph, *id);
     if (node.op == Op::Custom) {
-      NodeVector marked;
-      for (std::int64_t i = 0; i < std::ssize(results_of(node)); ++i) {
-        marked.push_back(graph.add(Op::Result, std::array{*id}, std::array{i}));
-      }
-      paths.add(arguments_of(node),
-                custom_cotangents(graph, node, paths.get_or_zeros(marked), paths));
-      continue;
+      const CustomRule& rule = graph.rule(node);
+      const Nodes arguments = arguments_of(node);
+      const NodeVector given = paths.get_or_zeros(results_of(graph, *id, values_of(node).size()));
+      paths.add(arguments, custom_cotangents(graph, rule, rule.lanes, arguments, given,
+                                             paths.vary(arguments)));
+    } else if (node.op == Op::Loop) {
+      const Loop loop(graph, node);
+      const Derivatives given = paths.get(results_of(graph, *id, loop.result_count()));
+      paths.add(node.operands, pull_through_loop(graph, loop, given, paths.vary(node.operands)));
+    } else if (const auto cotangent = paths.get(*id); cotangent && node.op != Op::Result) {
+      paths.add(node.operands, pull_cotangent({graph, *id}, *cotangent, paths.vary(node.operands)));
     }
-    const std::optional<Expr> cotangent = paths.get(*id);
-    if (!cotangent || node.op == Op::Result) continue;
-    wanted.clear();
-    for (const NodeId operand : node.operands) wanted.push_back(paths.varies(operand));
-    const auto shares = pull_cotangent({graph, *id}, *cotangent, wanted);
-    for (std::size_t i = 0; i < shares.size(); ++i) paths.add(node.operands[i], shares[i]);
   }
   return paths.get_or_zeros(variables);
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <numbers>
-#include <numeric>
 
 #include "ir/typing.hpp"
 #include "support/error.hpp"
@@ -152,13 +151,6 @@ Expr times_weights(Expr result, Expr t) {
   return select(is_chosen, t, t.filled(0)) * (1 / ties).apply(Op::Broadcast, x.shape());
 }
 
-Expr matrix_transpose(Expr x) {
-  IntVector axes(x.shape().size());
-  std::iota(axes.begin(), axes.end(), 0);
-  std::swap(axes[axes.size() - 1], axes[axes.size() - 2]);
-  return x.apply(Op::Transpose, axes);
-}
-
 Expr undo_view(const Node& view, Expr operand, Expr t) {
   if (view.op == Op::Slice) return operand.filled(0).apply(Op::Update, t, view.attributes);
   const Ints shape = operand.shape();
@@ -181,6 +173,40 @@ Expr undo_view(const Node& view, Expr operand, Expr t) {
   return t.apply(Op::Reshape, shape);
 }
 
+Expr scatter(Expr array, Expr indices, Expr rows, std::int64_t mode) {
+  Graph& graph = array.graph();
+  return {graph, graph.add(Op::Scatter, std::array{array.id(), indices.id(), rows.id()},
+                           std::array{mode})};
+}
+
+/// For each row that `scattered` sets, whether no later one is set at its index.
+Expr stays(Expr scattered) {
+  Graph& graph = scattered.graph();
+  const Expr indices = scattered.operand(1);
+  const std::size_t rank = indices.shape().size();
+  const Expr places = Expr(graph, graph.add(Op::Iota, {}, indices.shape().last(1)))
+                          .apply(Op::Broadcast, indices.shape());
+  const Expr none = Expr(graph, graph.add_constant(DType::Int64, 0))
+                        .apply(Op::Broadcast, scattered.shape().first(rank));
+  const Expr last = scatter(none, indices, places, kScatterSet).apply(Op::Gather, indices);
+  IntVector shape(indices.shape().begin(), indices.shape().end());
+  shape.resize(scattered.shape().size(), 1);
+  return equal(last, places)
+      .apply(Op::Reshape, shape)
+      .apply(Op::Broadcast, scattered.operand(2).shape());
+}
+
+Expr undo_indexing(Expr result, std::size_t i, Expr t) {
+  const Expr indices = result.operand(1);
+  if (result.node().op == Op::Gather) {
+    return scatter(result.operand(0).filled(0), indices, t, kScatterAdd);
+  }
+  if (result.node().attributes[0] == kScatterAdd) return i == 0 ? t : t.apply(Op::Gather, indices);
+  const Expr zeros = result.operand(2).filled(0);
+  return i == 0 ? scatter(t, indices, zeros, kScatterSet)
+                : select(stays(result), t.apply(Op::Gather, indices), zeros);
+}
+
 std::optional<Expr> pull_one(Expr result, std::size_t i, Expr t) {
   const Node node = result.node();
   const Expr operand = result.operand(i);
@@ -199,6 +225,8 @@ std::optional<Expr> pull_one(Expr result, std::size_t i, Expr t) {
     case OpClass::Contraction:
       return i == 0 ? t.apply(Op::Matmul, matrix_transpose(result.operand(1)))
                     : matrix_transpose(result.operand(0)).apply(Op::Matmul, t);
+    case OpClass::Indexing:
+      return undo_indexing(result, i, t);
     default:
       return t;
   }
@@ -230,13 +258,14 @@ bool is_differentiable(Op op) {
 
 std::optional<Expr> push_tangent(Expr result, std::span<const std::optional<Expr>> tangents) {
   const Node node = result.node();
-  // These only choose among their operands, so they choose among the tangents in the same way.
-  if (info(node.op).op_class == OpClass::Assembly || node.op == Op::Select) {
+  // These only place their float operands, so they place the tangents in the same way.
+  const OpClass op_class = info(node.op).op_class;
+  if (op_class == OpClass::Assembly || op_class == OpClass::Indexing || node.op == Op::Select) {
     NodeVector operands;
     for (std::size_t i = 0; i < tangents.size(); ++i) {
       const Expr operand = result.operand(i);
-      const bool is_condition = node.op == Op::Select && i == 0;
-      operands.push_back((is_condition ? operand : tangents[i].value_or(operand.filled(0))).id());
+      const bool chooses = !is_float(operand.node().dtype);
+      operands.push_back((chooses ? operand : tangents[i].value_or(operand.filled(0))).id());
     }
     return Expr(result.graph(), result.graph().add(node.op, operands, node.attributes));
   }
@@ -250,10 +279,9 @@ std::optional<Expr> push_tangent(Expr result, std::span<const std::optional<Expr
   return total;
 }
 
-std::vector<std::optional<Expr>> pull_cotangent(Expr result, Expr cotangent,
-                                                const std::vector<bool>& wanted) {
+Derivatives pull_cotangent(Expr result, Expr cotangent, const Flags& wanted) {
   const Node node = result.node();
-  std::vector<std::optional<Expr>> shares(wanted.size());
+  Derivatives shares(wanted.size());
   std::int64_t start = 0;
   for (std::size_t i = 0; i < wanted.size(); ++i) {
     if (node.op == Op::Concat) {

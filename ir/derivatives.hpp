@@ -7,6 +7,9 @@
 
 namespace hotfuse::ir {
 
+/// A tangent or a cotangent for each of some nodes. A missing one is zero.
+using Derivatives = std::vector<std::optional<Expr>>;
+
 /// Whether a change in a float operand of `op` can change its result smoothly.
 bool is_differentiable(Op op);
 
@@ -14,7 +17,6 @@ bool is_differentiable(Op op);
 std::optional<Expr> push_tangent(Expr result, std::span<const std::optional<Expr>> tangents);
 
 /// For each operand of `result` that is `wanted`, its share of the result's cotangent.
-std::vector<std::optional<Expr>> pull_cotangent(Expr result, Expr cotangent,
-                                                const std::vector<bool>& wanted);
+Derivatives pull_cotangent(Expr result, Expr cotangent, const Flags& wanted);
 
 }  // namespace hotfuse::ir

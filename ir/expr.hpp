@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <numeric>
 
 #include "ir/graph.hpp"
 
@@ -35,6 +36,19 @@ class Expr {
     return shape().empty() ? constant : constant.apply(Op::Broadcast, shape());
   }
 
+  /// With axis `from` moved to be axis `to`.
+  [[nodiscard]] Expr moved(std::size_t from, std::size_t to) const {
+    if (from == to) return *this;
+    IntVector axes(shape().size());
+    std::iota(axes.begin(), axes.end(), 0);
+    axes.erase(axes.begin() + static_cast<std::ptrdiff_t>(from));
+    axes.insert(axes.begin() + static_cast<std::ptrdiff_t>(to), static_cast<std::int64_t>(from));
+    return apply(Op::Transpose, axes);
+  }
+
+  friend Expr matrix_transpose(Expr a) {
+    return a.moved(a.shape().size() - 1, a.shape().size() - 2);
+  }
   friend Expr operator-(Expr a) { return a.apply(Op::Neg); }
   friend Expr operator+(Expr a, Expr b) { return a.apply(Op::Add, b); }
   friend Expr operator-(Expr a, Expr b) { return a.apply(Op::Sub, b); }

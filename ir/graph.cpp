@@ -24,6 +24,11 @@ bool equal(const Node& a, const Node& b) {
          same(a.attributes, b.attributes);
 }
 
+bool computes(Op op) {
+  const OpClass op_class = info(op).op_class;
+  return op_class != OpClass::Source && op_class != OpClass::View && op != Op::Result;
+}
+
 }  // namespace
 
 template <class T>
@@ -54,7 +59,8 @@ NodeId Graph::intern(const Node& node) {
   for (; table_[slot] != 0; slot = (slot + 1) & mask) {
     const std::uint64_t candidate = (table_[slot] & kIndexMask) - 1;
     if ((table_[slot] & ~kIndexMask) == tag && equal(nodes_[candidate], node)) {
-      return static_cast<NodeId>(candidate);
+      if (candidate >= floor_ || !computes(node.op)) return static_cast<NodeId>(candidate);
+      break;  // The new node takes its place in the table.
     }
   }
   if (nodes_.size() >= kMaxNodes) {
@@ -80,6 +86,12 @@ NodeId Graph::add_constant(DType dtype, Bits bits) {
   return intern({Op::Constant, dtype, {}, {}, value});
 }
 
+NodeId Graph::add_parameter(DType dtype, Ints shape) {
+  IntVector attributes{std::ssize(nodes_)};
+  attributes.insert(attributes.end(), shape.begin(), shape.end());
+  return add(Op::Parameter, {}, attributes, dtype);
+}
+
 NodeId Graph::add(Op op, Nodes operands, Ints attributes, std::optional<DType> dtype) {
   const Typing type = infer_type(*this, op, operands, attributes, dtype);
   return intern({op, type.dtype, type.shape, operands, attributes});
@@ -103,8 +115,37 @@ NodeVector Graph::add_custom(CustomRule rule, Nodes arguments, Nodes results) {
   return marked;
 }
 
+Digest Graph::digest() const {
+  IntVector words;
+  const auto append = [&](const auto& items) {
+    words.push_back(std::ssize(items));
+    for (const auto item : items) words.push_back(static_cast<std::int64_t>(item));
+  };
+  append(outputs_);
+  for (const Node& node : nodes_) {
+    words.push_back((static_cast<int>(node.op) * kDTypeCount) + static_cast<int>(node.dtype));
+    append(node.shape);
+    append(node.operands);
+    append(node.attributes);
+    if (node.op != Op::Loop) continue;
+    const Digest body = subgraph_digest(node.attributes[0]);
+    append(std::array{body.high, body.low});
+  }
+  return hotfuse::digest({reinterpret_cast<const char*>(words.data()), words.size() * 8});
+}
+
+bool Graph::has_rules() const {
+  return !rules_.empty() ||
+         std::ranges::any_of(subgraphs_, [](const Subgraph& s) { return s.graph->has_rules(); });
+}
+
 std::int64_t Graph::add_subgraph(std::shared_ptr<const Graph> body) {
-  subgraphs_.push_back(std::move(body));
+  const Digest key = body->digest();
+  if (!body->has_rules()) {
+    const auto [known, is_new] = subgraph_numbers_.emplace(key, std::ssize(subgraphs_));
+    if (!is_new) return known->second;
+  }
+  subgraphs_.push_back({std::move(body), key});
   return std::ssize(subgraphs_) - 1;
 }
 
@@ -113,7 +154,15 @@ const CustomRule& Graph::rule(const Node& custom) const {
 }
 
 const Graph& Graph::subgraph(std::int64_t number) const {
-  return *subgraphs_.at(static_cast<std::size_t>(number));
+  return *subgraphs_.at(static_cast<std::size_t>(number)).graph;
+}
+
+std::shared_ptr<const Graph> Graph::shared_subgraph(std::int64_t number) const {
+  return subgraphs_.at(static_cast<std::size_t>(number)).graph;
+}
+
+Digest Graph::subgraph_digest(std::int64_t number) const {
+  return subgraphs_.at(static_cast<std::size_t>(number)).digest;
 }
 
 std::uint32_t Graph::add_file(std::string_view path) {

@@ -4,15 +4,18 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <memory_resource>
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "ir/op.hpp"
 #include "ir/shape.hpp"
+#include "support/hash.hpp"
 
 namespace hotfuse::ir {
 
@@ -21,6 +24,7 @@ constexpr std::size_t index(NodeId id) { return static_cast<std::size_t>(id); }
 
 using Nodes = std::span<const NodeId>;
 using NodeVector = std::vector<NodeId>;
+using Flags = std::vector<bool>;
 
 constexpr std::size_t kMaxNodes = 10'000'000;
 
@@ -42,6 +46,13 @@ struct Location {
   std::uint32_t line = 0;
 };
 
+/// Marks a node that stands for `count` separate applications of itself. Each result, and each
+/// operand that `is_laned`, has a further first axis, of lanes. The other operands serve all lanes.
+struct Lanes {
+  std::int64_t count = 0;
+  Flags is_laned;
+};
+
 /// A derivative that the user supplies, in one mode or the other. A callback appends to the graph
 /// that holds the rule. It is called only when a derivative is taken, so it may use the function
 /// that it belongs to. What it is given and what it returns have the types of the primal values.
@@ -51,12 +62,35 @@ struct CustomRule {
   std::function<NodeVector(Nodes arguments, Nodes tangents)> jvp;
   /// From the arguments and the results' cotangents to the arguments' cotangents.
   std::function<NodeVector(Nodes arguments, Nodes cotangents)> vjp;
+  /// The vmaps around the function, the outermost last. The callbacks know nothing of them.
+  std::vector<Lanes> lanes;
 };
 
 class Graph {
  public:
+  /// While one lives, a computation is never found among the nodes that came before it. So what is
+  /// traced for a body that may not run is told from what runs in any case by its position alone.
+  class Scope {
+   public:
+    explicit Scope(Graph& graph)
+        : graph_(graph), outer_floor_(std::exchange(graph.floor_, graph.size())) {
+      ++graph_.scope_depth_;
+    }
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope() {
+      graph_.floor_ = outer_floor_;
+      --graph_.scope_depth_;
+    }
+
+   private:
+    Graph& graph_;
+    std::size_t outer_floor_;
+  };
+
   NodeId add_input(DType dtype, Ints shape);
   NodeId add_constant(DType dtype, Bits bits);
+  NodeId add_parameter(DType dtype, Ints shape);
 
   /// Types the node, and returns the equal one if there is one. Throws the user's error if the
   /// operands do not fit. `dtype` is for the ops that state theirs.
@@ -71,6 +105,7 @@ class Graph {
   void add_output(NodeId node) { outputs_.push_back(node); }
 
   /// Makes `body` available to the nodes of this graph, which name it by the number returned.
+  /// Equal bodies without custom rules get one number.
   std::int64_t add_subgraph(std::shared_ptr<const Graph> body);
 
   /// A copy, since a reference would not survive the next `add`.
@@ -80,6 +115,10 @@ class Graph {
   [[nodiscard]] Nodes outputs() const { return outputs_; }
   [[nodiscard]] const CustomRule& rule(const Node& custom) const;
   [[nodiscard]] const Graph& subgraph(std::int64_t number) const;
+  [[nodiscard]] std::shared_ptr<const Graph> shared_subgraph(std::int64_t number) const;
+  /// Of all that the values of its outputs depend on.
+  [[nodiscard]] Digest subgraph_digest(std::int64_t number) const;
+  [[nodiscard]] std::size_t scope_depth() const { return scope_depth_; }
 
   /// New nodes get this location. Locations take no part in deduplication or in cache keys.
   void set_location(Location location) { location_ = location; }
@@ -89,6 +128,13 @@ class Graph {
   [[nodiscard]] const std::vector<std::string>& files() const { return files_; }
 
  private:
+  struct Subgraph {
+    std::shared_ptr<const Graph> graph;
+    Digest digest;
+  };
+
+  [[nodiscard]] Digest digest() const;
+  [[nodiscard]] bool has_rules() const;
   NodeId intern(const Node& node);
   void grow_table();
   template <class T>
@@ -103,7 +149,10 @@ class Graph {
   NodeVector inputs_;
   NodeVector outputs_;
   std::vector<std::unique_ptr<CustomRule>> rules_;
-  std::vector<std::shared_ptr<const Graph>> subgraphs_;
+  std::vector<Subgraph> subgraphs_;
+  std::map<Digest, std::int64_t> subgraph_numbers_;
+  std::size_t floor_ = 0;  ///< Where the innermost Scope began.
+  std::size_t scope_depth_ = 0;
   std::vector<std::string> files_;
   Location location_;
 };

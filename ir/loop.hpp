@@ -10,7 +10,11 @@
 // first axis, and a round reads and writes the row with its number. The result's rows for rounds
 // that did not run hold anything, so whoever makes the loop must not let them be seen.
 //
-// A body captures nothing: all that it uses is among its inputs.
+// A body captures nothing: all that it uses is among its inputs. The Results of a loop come
+// directly after it.
+//
+// Until it is simplified, a loop under a vmap keeps the body that it has for one lane, and is
+// marked with `Lanes`. So a derivative never sees a lane in a round that it takes no part in.
 //
 // In a simplified graph, `trips` and the condition may each have one axis, of lanes. The loop then
 // runs for the most trips of any lane, and until the condition holds in none. Every carry and every
@@ -27,7 +31,7 @@ namespace hotfuse::ir {
 /// The length of a loop with no bound, which has no stacks.
 constexpr std::int64_t kUnbounded = std::numeric_limits<std::int64_t>::max();
 
-/// A Loop node, with names for its parts. Its attributes begin with the fields below.
+/// A Loop node, with names for its parts. Its attributes are its body, its form and its lanes.
 class Loop {
  public:
   struct Form {
@@ -37,10 +41,13 @@ class Loop {
     bool is_reversed = false;
     /// Whether the first carry is a bool that ends the loop, before any round where it is false.
     bool is_conditional = false;
+
+    bool operator==(const Form&) const = default;
   };
 
   Loop(const Graph& graph, const Node& node);
 
+  [[nodiscard]] Nodes operands() const { return operands_; }
   [[nodiscard]] NodeId trips() const { return operands_[0]; }
   [[nodiscard]] Nodes carries() const { return operands_.subspan(1, form.carries); }
   [[nodiscard]] Nodes stacks() const { return operands_.subspan(1 + form.carries, form.stacks); }
@@ -52,13 +59,24 @@ class Loop {
 
   const Graph& body;
   Form form;
+  std::optional<Lanes> lanes;
 
  private:
+  friend NodeVector add_loop(Graph&, const Loop&, Nodes, const std::optional<Lanes>&);
+
+  std::shared_ptr<const Graph> shared_body_;
   Nodes operands_;
 };
 
 /// Adds a loop, and returns its results.
 NodeVector add_loop(Graph& graph, const Loop::Form& form, std::shared_ptr<const Graph> body,
-                    Nodes operands);
+                    Nodes operands, const std::optional<Lanes>& lanes = {});
+
+/// Adds a loop with the form and the body of `like`.
+NodeVector add_loop(Graph& graph, const Loop& like, Nodes operands,
+                    const std::optional<Lanes>& lanes);
+
+/// The `count` results of a Loop or a Custom node.
+NodeVector results_of(Graph& graph, NodeId node, std::size_t count);
 
 }  // namespace hotfuse::ir

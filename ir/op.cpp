@@ -88,6 +88,7 @@ constexpr std::array<OpInfo, kOpCount> kTable{{
     {Op::Gather, "take", OpClass::Indexing, 2, kAnyDType, 8, true},
     other(Op::Scatter, "scatter", OpClass::Indexing, 3),
     other(Op::Loop, "loop", OpClass::Control, kVariadic),
+    other(Op::Parameter, "parameter", OpClass::Marker, 0),
     other(Op::StopGradient, "stop_gradient", OpClass::Marker, 1),
     other(Op::Watch, "watch", OpClass::Marker, 1),
     other(Op::Custom, "custom", OpClass::Marker, kVariadic),

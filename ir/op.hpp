@@ -94,7 +94,10 @@ enum class Op : std::uint8_t {
 
   Loop,  ///< Several results. See ir/loop.hpp.
 
-  // Markers for derivatives. The simplifier removes them.
+  // Markers for the transforms. The simplifier removes them.
+  /// What a loop body or a mapped function is traced on. No output may depend on one.
+  /// attributes: a unique number, the shape.
+  Parameter,
   StopGradient,
   Watch,   ///< Its operand, as a variable to differentiate by. attributes: a unique number.
   Custom,  ///< operands: arguments, then results. attributes: the rule, the argument count.

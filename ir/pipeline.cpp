@@ -54,6 +54,7 @@ bool wants_library(const Graph& graph) {
   for (std::size_t i = 0; i < graph.size(); ++i) {
     const Node node = graph[static_cast<NodeId>(i)];
     if (node.op == Op::Matmul && suits_library(node.dtype, product_shape(graph, node))) return true;
+    if (node.op == Op::Loop && wants_library(graph.subgraph(node.attributes[0]))) return true;
   }
   return false;
 }

@@ -1,324 +1,209 @@
-// Every rule here keeps every bit, NaN payloads apart: x + 0 stays, because of -0, and so does
-// x * 0. A rule may call another only to build a simpler node, so nesting is a few calls deep.
+// A graph is simplified by building it again through the rules. So is a loop: its body is built
+// again as a draft, where the rules see the loop's constants for what they are.
 #include "ir/simplify.hpp"
 
 #include <algorithm>
 #include <array>
 
-#include "ir/math/evaluate.hpp"
-#include "ir/typing.hpp"
+#include "ir/copy.hpp"
+#include "ir/loops/draft.hpp"
+#include "ir/loops/flow.hpp"
+#include "ir/loops/lanes.hpp"
+#include "ir/loops/merging.hpp"
+#include "ir/rules.hpp"
+#include "support/error.hpp"
 
 namespace hotfuse::ir {
 namespace {
 
-/// The node that a marker stands for.
-std::optional<NodeId> marked_value(const Graph& graph, const Node& node) {
-  if (node.op == Op::StopGradient || node.op == Op::Watch) return node.operands[0];
-  if (node.op != Op::Result) return std::nullopt;
-  const Node custom = graph[node.operands[0]];
-  return custom.operands[static_cast<std::size_t>(custom.attributes[1] + node.attributes[0])];
-}
+/// What one pass finds in a loop, such as a carry that never changes, can serve the next.
+constexpr int kMostLoopPasses = 4;
 
-/// Copies what the outputs need, without markers. `make` builds a node from its new operands.
-template <class Make>
-Graph rebuild(const Graph& graph, Make make) {
-  std::vector<bool> live(graph.size());
-  for (const NodeId id : graph.outputs()) live[index(id)] = true;
-  for (std::size_t i = graph.size(); i-- > 0;) {
-    if (!live[i]) continue;
-    const Node node = graph[static_cast<NodeId>(i)];
-    if (const auto value = marked_value(graph, node)) {
-      live[index(*value)] = true;
-    } else {
-      for (const NodeId operand : node.operands) live[index(operand)] = true;
-    }
-  }
-
-  Graph result;
-  for (const std::string& file : graph.files()) result.add_file(file);
-  NodeVector renamed(graph.size());
-  for (const NodeId id : graph.inputs()) {
-    result.set_location(graph.location(id));
-    renamed[index(id)] = result.add_input(graph[id].dtype, graph[id].shape);
-  }
-  NodeVector operands;
-  for (std::size_t i = 0; i < graph.size(); ++i) {
-    Node node = graph[static_cast<NodeId>(i)];
-    if (!live[i] || node.op == Op::Input) continue;
-    result.set_location(graph.location(static_cast<NodeId>(i)));
-    if (const auto value = marked_value(graph, node)) {
-      renamed[i] = renamed[index(*value)];
-    } else if (node.op == Op::Constant) {
-      renamed[i] = result.add_constant(node.dtype, static_cast<Bits>(node.attributes[0]));
-    } else {
-      operands.clear();
-      for (const NodeId operand : node.operands) operands.push_back(renamed[index(operand)]);
-      node.operands = operands;
-      renamed[i] = make(result, node);
-    }
-  }
-  for (const NodeId id : graph.outputs()) result.add_output(renamed[index(id)]);
-  return result;
-}
-
-class Rules {
+/// Adds simplified copies of graphs to one graph. Whatever is not needed has no meaningful id.
+class Rewriter {
  public:
-  explicit Rules(Graph& graph) : graph_(graph) {}
+  Rewriter(Graph& to, Flow flow) : to_(to), flow_(flow) {}
 
-  NodeId apply(const Node& node) {
-    if (node.size() == 0) return fill(node.dtype, 0, node.shape);
-    switch (info(node.op).op_class) {
-      case OpClass::Elementwise:
-        return elementwise(node.op, node.operands, node.dtype);
-      case OpClass::View:
-        return view(node);
-      case OpClass::Assembly:
-        return node.op == Op::Concat ? concat(node) : update(node);
-      case OpClass::Reduction:
-        return reduction(node);
-      case OpClass::Contraction:
-        return matmul(node);
-      default:
-        return graph_.add(node.op, node.operands, node.attributes);
+  NodeVector copy(const Graph& from, Nodes inputs, const Flags& wanted) {
+    const Flags needed = nodes_needed(from, wanted, flow_);
+    LocationScope location(to_);
+    NodeVector copies(from.size());
+    for (std::size_t i = 0; i < from.size(); ++i) {
+      const auto id = static_cast<NodeId>(i);
+      Node node = from[id];
+      if (!needed[i] || is_loop_result(from, node)) continue;
+      location.follow(from, id);
+      const NodeVector operands = look_up(copies, node.operands);
+      if (const auto value = marked_value(from, node)) {
+        copies[i] = copies[index(*value)];
+      } else if (node.op == Op::Input) {
+        copies[i] = inputs[static_cast<std::size_t>(node.attributes[0])];
+      } else if (node.op == Op::Constant) {
+        copies[i] = copy_node(from, id, {}, to_);
+      } else if (node.op == Op::Loop) {
+        std::ranges::copy(loop(from, Loop(from, node), operands, result_flags(from, id, needed)),
+                          copies.begin() + static_cast<std::ptrdiff_t>(i + 1));
+      } else if (node.op == Op::Parameter) {
+        fail(ErrorKind::State,
+             "a {} escaped from the loop body or vmap that it was traced in; return it from there, "
+             "or, if a custom rule captured it, make it an argument of the rule's function",
+             format_type(node.dtype, node.shape));
+      } else {
+        node.operands = operands;
+        copies[i] = add_simplified(to_, node);
+      }
     }
+    return look_up(copies, from.outputs());
   }
 
  private:
-  NodeId unary(Op op, NodeId x, Ints attributes) {
-    return graph_.add(op, std::array{x}, attributes);
+  NodeId view(Op op, NodeId x, Ints shape) {
+    return add_simplified(to_, {op, to_[x].dtype, shape, std::array{x}, shape});
   }
 
-  NodeId fill(DType dtype, Bits bits, Ints shape) {
-    return broadcast(graph_.add_constant(dtype, bits), shape);
+  NodeId zeros(const Typing& type) {
+    return view(Op::Broadcast, to_.add_constant(type.dtype, 0), type.shape);
   }
 
-  /// `id` before it was broadcast.
-  [[nodiscard]] NodeId source(NodeId id) const {
-    return graph_[id].op == Op::Broadcast ? graph_[id].operands[0] : id;
+  /// A round's row of `whole`. It needs no stack if it is the same in every round.
+  NodeId row_of(LoopDraft& draft, NodeId whole) {
+    const Node node = to_[whole];
+    const Ints shape = node.shape.subspan(1);
+    if (node.op == Op::Iota) return draft.round;
+    if (node.shape[0] == 1 || node.size() == 0) return view(Op::Reshape, whole, shape);
+    if (node.op != Op::Broadcast) return draft.add_stack(whole);
+    const NodeId source = node.operands[0];
+    const Ints own = to_[source].shape;
+    if (own.size() < node.shape.size()) return view(Op::Broadcast, source, shape);
+    if (own[0] == 1) return view(Op::Broadcast, view(Op::Reshape, source, own.subspan(1)), shape);
+    return view(Op::Broadcast, draft.add_stack(source), shape);
   }
 
-  [[nodiscard]] std::optional<Bits> constant(NodeId id) const {
-    const Node node = graph_[source(id)];
-    if (node.op != Op::Constant) return std::nullopt;
-    return static_cast<Bits>(node.attributes[0]);
-  }
-
-  [[nodiscard]] bool is(NodeId id, double value) const {
-    const std::optional<Bits> bits = constant(id);
-    return bits && *bits == bits_from_double(graph_[id].dtype, value);
-  }
-
-  [[nodiscard]] std::optional<NodeId> negated(NodeId id) const {
-    if (graph_[id].op != Op::Neg) return std::nullopt;
-    return graph_[id].operands[0];
-  }
-
-  NodeId negate(NodeId id) {
-    const std::optional<NodeId> inner = negated(id);
-    return inner ? *inner : unary(Op::Neg, id, {});
-  }
-
-  NodeId broadcast(NodeId x, Ints shape) {
-    x = source(x);
-    const Node operand = graph_[x];
-    if (same(operand.shape, shape)) return x;
-    const bool only_adds_axes = !operand.shape.empty() && operand.size() == element_count(shape);
-    return only_adds_axes ? reshape(x, shape) : unary(Op::Broadcast, x, shape);
-  }
-
-  NodeId reshape(NodeId x, Ints shape) {
-    if (graph_[x].op == Op::Reshape) x = graph_[x].operands[0];
-    if (same(graph_[x].shape, shape)) return x;
-    return unary(graph_[x].shape.empty() ? Op::Broadcast : Op::Reshape, x, shape);
-  }
-
-  NodeId view(const Node& node) {
-    const NodeId x = node.operands[0];
-    if (node.op == Op::Broadcast || graph_[source(x)].shape.empty())
-      return broadcast(x, node.shape);
-    if (node.op == Op::Reshape) return reshape(x, node.shape);
-    return node.op == Op::Transpose ? transpose(node) : slice(node);
-  }
-
-  NodeId transpose(const Node& node) {
-    NodeId x = node.operands[0];
-    IntVector axes(node.attributes.begin(), node.attributes.end());
-    if (const Node inner = graph_[x]; inner.op == Op::Transpose) {
-      for (std::int64_t& axis : axes) axis = inner.attributes[static_cast<std::size_t>(axis)];
-      x = inner.operands[0];
+  NodeVector loop(const Graph& from, const Loop& loop, Nodes operands, const Flags& wanted) {
+    const std::size_t carries = loop.form.carries;
+    Needs needs = loop_needs(loop, wanted, flow_);
+    NodeVector results(loop.result_count());
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      const Typing type = loop.result_type(i);
+      results[i] = zeros(type);
+      needs.results[i] = needs.results[i] && element_count(type.shape) > 0;
     }
-    IntVector moving = axes;
-    std::erase_if(moving, [&](std::int64_t axis) {
-      return graph_[x].shape[static_cast<std::size_t>(axis)] == 1;
-    });
-    return std::ranges::is_sorted(moving) ? reshape(x, node.shape) : unary(Op::Transpose, x, axes);
-  }
-
-  NodeId slice(const Node& node) {
-    const Node inner = graph_[node.operands[0]];
-    const NodeId x = inner.op == Op::Slice ? inner.operands[0] : node.operands[0];
-    IntVector ranges;
-    for (std::size_t axis = 0; axis < node.shape.size(); ++axis) {
-      const Range range = range_of(node.attributes, axis);
-      const Range base = inner.op == Op::Slice ? range_of(inner.attributes, axis) : Range{0, 1, 0};
-      ranges.insert(ranges.end(), {base.start + (range.start * base.step),
-                                   range.count == 1 ? 1 : range.step * base.step, range.count});
+    if (std::ranges::count(needs.results, true) == 0) return results;
+    if (loop.lanes) return copy(lower_lanes(from, loop), operands, wanted);
+    if (loop.form.length == 0 || known_trips(to_, operands[0]).value_or(1) <= 0) {
+      for (std::size_t i = 0; i < carries; ++i) {
+        if (needs.results[i]) results[i] = operands[1 + i];
+      }
+      return results;
     }
-    return covers(ranges, graph_[x].shape) ? x : unary(Op::Slice, x, ranges);
-  }
 
-  /// Whether the ranges take all of `shape`, in order.
-  static bool covers(Ints ranges, Ints shape) {
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      const Range range = range_of(ranges, axis);
-      if (range.count != shape[axis] || range.start != 0) return false;
+    const Graph::Scope scope(to_);
+    LoopDraft draft(to_, loop.form, operands[0]);
+    const bool has_one_round = loop.form.length == 1;
+    const bool is_plain = has_one_round && draft.is_certain();
+    NodeVector inputs(operands.begin(), operands.end());
+    inputs[0] = has_one_round ? to_.add_constant(DType::Int64, 0) : draft.round;
+    for (std::size_t i = 1; i <= carries + loop.form.stacks; ++i) {
+      if (i > carries) {
+        if (needs.operands[i]) inputs[i] = row_of(draft, operands[i]);
+      } else if (!needs.results[i - 1]) {
+        inputs[i] = results[i - 1];
+      } else if (!is_plain) {
+        inputs[i] = draft.add_carry(operands[i]);
+      }
     }
-    return true;
-  }
+    const NodeVector outputs = copy(loop.body, inputs, needs.results);
 
-  NodeId concat(const Node& node) {
-    NodeVector parts(node.operands.begin(), node.operands.end());
-    std::erase_if(parts, [&](NodeId id) { return graph_[id].size() == 0; });
-    return parts.size() == 1 ? parts[0] : graph_.add(Op::Concat, parts, node.attributes);
-  }
-
-  NodeId update(const Node& node) {
-    if (graph_[node.operands[1]].size() == 0) return node.operands[0];
-    if (covers(node.attributes, node.shape)) return node.operands[1];
-    IntVector ranges(node.attributes.begin(), node.attributes.end());
-    for (std::size_t axis = 0; axis < node.shape.size(); ++axis) {
-      if (range_of(ranges, axis).count == 1) ranges[(3 * axis) + 1] = 1;
+    for (std::size_t i = 0, next = 0; i < outputs.size(); ++i) {
+      if (!needs.results[i]) continue;
+      if (is_plain) {
+        results[i] = view(Op::Reshape, outputs[i], to_[results[i]].shape);
+      } else if (i < carries) {
+        draft.carries[next++].next = outputs[i];
+      } else {
+        draft.rows.push_back(outputs[i]);
+      }
     }
-    return graph_.add(Op::Update, node.operands, ranges);
-  }
-
-  /// A sum of one term: it starts from 0, so -0 becomes 0.
-  NodeId sum_of_one(NodeId x) {
-    const Node node = graph_[x];
-    return elementwise(Op::Add, std::array{x, fill(node.dtype, 0, node.shape)}, node.dtype);
-  }
-
-  NodeId reduction(const Node& node) {
-    const NodeId x = node.operands[0];
-    const Node operand = graph_[x];
-    if (operand.size() == 0) {
-      return fill(node.dtype, identity(combiner(node.op), node.dtype), node.shape);
+    if (is_plain) return results;
+    const Hoisting most = draft.is_certain() ? Hoisting::All : Hoisting::AllButLoops;
+    const NodeVector closed = draft.close(has_one_round ? Hoisting::Nothing : most);
+    for (std::size_t i = 0, next = 0; i < results.size(); ++i) {
+      if (needs.results[i]) results[i] = closed[next++];
     }
-    IntVector axes(node.attributes.begin(), node.attributes.end());
-    std::erase_if(axes, [&](std::int64_t axis) {
-      return operand.shape[static_cast<std::size_t>(axis)] == 1;
-    });
-    if (!axes.empty()) return unary(node.op, x, axes);
-    return node.op == Op::ReduceSum ? sum_of_one(x) : x;
+    return results;
   }
 
-  NodeId matmul(const Node& node) {
-    const std::int64_t terms = graph_[node.operands[0]].shape.back();
-    if (terms == 0) return fill(node.dtype, 0, node.shape);
-    if (terms > 1) return graph_.add(Op::Matmul, node.operands);
-    const std::array factors{broadcast(node.operands[0], node.shape),
-                             broadcast(node.operands[1], node.shape)};
-    return sum_of_one(elementwise(Op::Mul, factors, node.dtype));
-  }
-
-  /// Applies `op` at the smallest shape that holds its operands, and broadcasts the result.
-  NodeId elementwise(Op op, Nodes operands, DType dtype) {
-    if (!std::ranges::all_of(operands, [&](NodeId id) { return source(id) != id; })) {
-      return pointwise(op, operands, dtype);
-    }
-    IntVector joint;
-    for (const NodeId operand : operands) {
-      const Ints shape = graph_[source(operand)].shape;
-      if (shape.size() > joint.size()) joint.insert(joint.begin(), shape.size() - joint.size(), 1);
-      const auto tail = std::span(joint).last(shape.size());
-      for (std::size_t i = 0; i < shape.size(); ++i) tail[i] = std::max(tail[i], shape[i]);
-    }
-    NodeVector smaller;
-    for (const NodeId operand : operands) smaller.push_back(broadcast(operand, joint));
-    return broadcast(pointwise(op, smaller, dtype), graph_[operands[0]].shape);
-  }
-
-  NodeId pointwise(Op op, Nodes operands, DType dtype) {
-    if (const auto folded = fold_constants(op, operands, dtype)) return *folded;
-    if (const auto simpler = identities(op, operands, dtype)) return *simpler;
-    return graph_.add(op, operands, {}, dtype);
-  }
-
-  std::optional<NodeId> fold_constants(Op op, Nodes operands, DType dtype) {
-    std::array<Bits, 3> values{};
-    for (std::size_t i = 0; i < operands.size(); ++i) {
-      const std::optional<Bits> bits = constant(operands[i]);
-      if (!bits || !info(op).exact) return std::nullopt;
-      values.at(i) = *bits;
-    }
-    const Node last = graph_[operands.back()];
-    const Bits bits = fold(op, last.dtype, std::span(values).first(operands.size()), dtype);
-    return fill(dtype, bits, last.shape);
-  }
-
-  std::optional<NodeId> identities(Op op, Nodes operands, DType dtype) {
-    const NodeId a = operands.front();
-    const NodeId b = operands.back();
-    switch (op) {
-      case Op::Cast:
-      case Op::Bitcast:
-        return graph_[a].dtype == dtype ? std::optional(a) : std::nullopt;
-      case Op::Neg:
-        return negated(a);
-      case Op::Abs:
-        if (const auto inner = negated(a); inner && is_float(dtype)) return unary(op, *inner, {});
-        return graph_[a].op == Op::Abs ? std::optional(a) : std::nullopt;
-      case Op::Add:
-      case Op::Sub:
-        return sum(op, a, b);
-      case Op::Mul:
-      case Op::Div:
-        return product(op, a, b);
-      case Op::Select:
-        if (const auto holds = constant(a)) return *holds != 0 ? operands[1] : b;
-        return operands[1] == b ? std::optional(b) : std::nullopt;
-      default:
-        return std::nullopt;
-    }
-  }
-
-  std::optional<NodeId> sum(Op op, NodeId a, NodeId b) {
-    if (is(b, op == Op::Add ? -0.0 : 0.0)) return a;
-    if (op == Op::Add && is(a, -0.0)) return b;
-    if (const auto inner = negated(b)) {
-      return graph_.add(op == Op::Add ? Op::Sub : Op::Add, std::array{a, *inner});
-    }
-    if (const auto inner = negated(a); inner && op == Op::Add) {
-      return graph_.add(Op::Sub, std::array{b, *inner});
-    }
-    return std::nullopt;
-  }
-
-  /// Signs move out of products, where sums and other signs absorb them.
-  std::optional<NodeId> product(Op op, NodeId a, NodeId b) {
-    const bool has_minus_one = !is_unsigned(graph_[a].dtype);
-    if (is(b, 1)) return a;
-    if (op == Op::Mul && is(a, 1)) return b;
-    if (has_minus_one && is(b, -1)) return negate(a);
-    if (has_minus_one && op == Op::Mul && is(a, -1)) return negate(b);
-    const std::optional<NodeId> plain_a = negated(a);
-    const std::optional<NodeId> plain_b = negated(b);
-    if (!plain_a && !plain_b) return std::nullopt;
-    const NodeId plain = graph_.add(op, std::array{plain_a.value_or(a), plain_b.value_or(b)});
-    return plain_a && plain_b ? plain : negate(plain);
-  }
-
-  Graph& graph_;
+  Graph& to_;
+  Flow flow_;
 };
+
+/// An empty graph with the inputs of `graph`.
+Graph with_inputs_of(const Graph& graph) {
+  Graph result;
+  for (const std::string& file : graph.files()) result.add_file(file);
+  for (const NodeId id : graph.inputs()) {
+    result.set_location(graph.location(id));
+    result.add_input(graph[id].dtype, graph[id].shape);
+  }
+  return result;
+}
+
+Graph without_dead_nodes(const Graph& graph) {
+  const Flags needed = nodes_needed(graph, Flags(graph.outputs().size(), true), Flow::WholeLoops);
+  Graph result = with_inputs_of(graph);
+  NodeVector copies(graph.size());
+  for (std::size_t i = 0; i < graph.size(); ++i) {
+    const auto id = static_cast<NodeId>(i);
+    const Node node = graph[id];
+    if (node.op == Op::Input) {
+      copies[i] = result.inputs()[static_cast<std::size_t>(node.attributes[0])];
+    } else if (needed[i]) {
+      copies[i] = copy_node(graph, id, look_up(copies, node.operands), result);
+    }
+  }
+  for (const NodeId id : graph.outputs()) result.add_output(copies[index(id)]);
+  return result;
+}
+
+Graph rewrite(const Graph& graph, Flow flow) {
+  Graph result = with_inputs_of(graph);
+  const NodeVector inputs(result.inputs().begin(), result.inputs().end());
+  const Flags all(graph.outputs().size(), true);
+  for (const NodeId id : Rewriter(result, flow).copy(graph, inputs, all)) result.add_output(id);
+  return without_dead_nodes(result);
+}
+
+std::size_t nodes_in_loops(const Graph& graph) {
+  std::size_t count = 0;
+  for (std::size_t i = 0; i < graph.size(); ++i) {
+    const Node node = graph[static_cast<NodeId>(i)];
+    if (node.op != Op::Loop) continue;
+    const Graph& body = graph.subgraph(node.attributes[0]);
+    count += body.size() + body.outputs().size() + nodes_in_loops(body);
+  }
+  return count;
+}
+
+bool has_loop(const Graph& graph) {
+  for (std::size_t i = 0; i < graph.size(); ++i) {
+    if (graph[static_cast<NodeId>(i)].op == Op::Loop) return true;
+  }
+  return false;
+}
 
 }  // namespace
 
 Graph simplify(const Graph& graph) {
-  const Graph rewritten =
-      rebuild(graph, [](Graph& result, const Node& node) { return Rules(result).apply(node); });
-  return rebuild(rewritten, [](Graph& result, const Node& node) {
-    return result.add(node.op, node.operands, node.attributes, node.dtype);
-  });
+  // Loops are merged while they are whole, since each may need carries that the other does not.
+  Graph result = rewrite(graph, Flow::WholeLoops);
+  if (!has_loop(graph)) return result;
+  result = merge_loops(result);
+  for (int pass = 0; pass < kMostLoopPasses; ++pass) {
+    const std::size_t before = nodes_in_loops(result);
+    result = rewrite(result, Flow::Values);
+    if (nodes_in_loops(result) == before) break;
+  }
+  return result;
 }
 
 }  // namespace hotfuse::ir

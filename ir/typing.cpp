@@ -182,6 +182,10 @@ Typing infer_type(const Graph& graph, Op op, Nodes operands, Ints attributes,
     check_shape("arange", attributes);
     return {DType::Int64, copy(attributes)};
   }
+  if (op == Op::Parameter) {
+    check_shape("parameter", attributes.subspan(1));
+    return {dtype.value_or(DType::Bool), copy(attributes.subspan(1))};
+  }
   ensure(row.op_class != OpClass::Source && (op < Op::Fma || op > Op::Rare),
          "Graph::add takes neither sources nor scalar-only ops");
   const Node first = graph[operands.front()];

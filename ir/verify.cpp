@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "ir/loop.hpp"
 #include "ir/typing.hpp"
 #include "support/error.hpp"
 
@@ -58,6 +59,51 @@ void verify_stage(const Stage& stage, std::size_t parallel_axes) {
            "a reduction has partials if and only if it crosses tiles");
   }
   ensure(results > 0 && results == stage.body.results.size(), "each result has a sink");
+}
+
+void verify_loop(const Graph& graph, const Loop& loop) {
+  const Graph& body = loop.body;
+  const auto [length, carries, stacks, is_reversed, is_conditional] = loop.form;
+  verify(body);
+  ensure(body.inputs().size() == loop.operands().size() && carries <= loop.result_count(),
+         "a body has an input for each operand and an output for each carry");
+  for (std::size_t i = 0; i < loop.operands().size(); ++i) {
+    const Node operand = graph[loop.operands()[i]];
+    const Node input = body[body.inputs()[i]];
+    IntVector shape(input.shape.begin(), input.shape.end());
+    if (i > carries && i <= carries + stacks) shape.insert(shape.begin(), length);
+    if (loop.lanes && loop.lanes->is_laned[i]) shape.insert(shape.begin(), loop.lanes->count);
+    ensure(operand.dtype == input.dtype &&
+               (same(operand.shape, shape) || (i == 0 && operand.shape.size() == 1)),
+           "a loop's operands fit its body");
+    if (i == 0 || i > carries) continue;
+    const Node next = body[body.outputs()[i - 1]];
+    ensure(next.dtype == input.dtype && same(next.shape, input.shape), "a carry keeps its type");
+  }
+  const Node trips = graph[loop.trips()];
+  ensure(trips.dtype == DType::Int64, "trips are int64");
+  ensure(!is_conditional || (carries > 0 && graph[loop.carries()[0]].dtype == DType::Bool),
+         "a loop's condition is its first carry");
+  if (loop.lanes) return;
+  const Ints lanes =
+      is_conditional && trips.shape.empty() ? graph[loop.carries()[0]].shape : trips.shape;
+  for (const NodeId id : body.outputs()) {
+    ensure(body[id].shape.size() >= lanes.size() && same(body[id].shape.first(lanes.size()), lanes),
+           "where lanes end at different rounds, they are the first axis of every output");
+  }
+}
+
+void verify_simplified_loop(const Graph& graph, std::size_t at) {
+  const Loop loop(graph, graph[static_cast<NodeId>(at)]);
+  ensure(!loop.lanes && loop.form.length > 0, "a simplified loop has rounds and no mark of lanes");
+  verify_simplified(loop.body);
+  for (std::size_t i = 0; i < loop.result_count(); ++i) {
+    ensure(at + 1 + i < graph.size(), "a loop's results follow it");
+    const Node result = graph[static_cast<NodeId>(at + 1 + i)];
+    ensure(result.op == Op::Result && index(result.operands[0]) == at &&
+               std::cmp_equal(result.attributes[0], i) && result.size() > 0,
+           "a loop's results follow it, and are not empty");
+  }
 }
 
 /// Which buffer each part of memory holds, as the levels are run.
@@ -135,6 +181,7 @@ void verify(const Graph& graph) {
     if (node.op == Op::Input || node.op == Op::Constant) continue;
     const Typing type = infer_type(graph, node.op, node.operands, node.attributes, node.dtype);
     ensure(type.dtype == node.dtype && same(type.shape, node.shape), "a node has its op's type");
+    if (node.op == Op::Loop) verify_loop(graph, Loop(graph, node));
   }
   for (const NodeId id : graph.outputs()) ensure(index(id) < graph.size(), "an output is a node");
 }
@@ -145,6 +192,11 @@ void verify_simplified(const Graph& graph) {
   for (const NodeId id : graph.outputs()) used[index(id)] = true;
   for (std::size_t i = graph.size(); i-- > 0;) {
     const Node node = graph[static_cast<NodeId>(i)];
+    if (node.op == Op::Result && graph[node.operands[0]].op == Op::Loop) {
+      if (used[i]) used[index(node.operands[0])] = true;
+      continue;
+    }
+    if (node.op == Op::Loop) verify_simplified_loop(graph, i);
     ensure(used[i] || node.op == Op::Input, "a simplified graph has no dead node");
     ensure(info(node.op).op_class != OpClass::Marker, "a simplified graph has no marker");
     for (const NodeId operand : node.operands) {

@@ -5,6 +5,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "ir/loop.hpp"
+
 namespace hotfuse::reference {
 namespace {
 
@@ -273,6 +275,97 @@ Values multiply(const Node& node, std::size_t k, const Values& a, const Values& 
   return result;
 }
 
+Values index_rows(const Graph& graph, const Node& node, std::span<const Values> earlier) {
+  const Ints shape = graph[node.operands[0]].shape;
+  const Ints picks = graph[node.operands[1]].shape;
+  const Values& array = earlier[index(node.operands[0])];
+  const Values& indices = earlier[index(node.operands[1])];
+  const auto n = static_cast<std::size_t>(shape[picks.size() - 1]);
+  const auto width = static_cast<std::size_t>(ir::element_count(shape.subspan(picks.size())));
+  Values result = node.op == Op::Gather ? Values(indices.size() * width) : array;
+  for (std::size_t pick = 0; pick < indices.size(); ++pick) {
+    if (indices[pick] >= n) continue;
+    const std::size_t row = (pick / static_cast<std::size_t>(picks.back()) * n) + indices[pick];
+    for (std::size_t i = 0; i < width; ++i) {
+      if (node.op == Op::Gather) {
+        result[(pick * width) + i] = array[(row * width) + i];
+        continue;
+      }
+      const Bits given = earlier[index(node.operands[2])][(pick * width) + i];
+      Bits& held = result[(row * width) + i];
+      held = node.attributes[0] == ir::kScatterSet
+                 ? given
+                 : element(Op::Add, node.dtype, node.dtype, held, given);
+    }
+  }
+  return result;
+}
+
+/// Part `which` of `count` equal parts.
+Values part_of(const Values& all, std::int64_t which, std::int64_t count) {
+  const std::int64_t size = std::ssize(all) / count;
+  return {all.begin() + (which * size), all.begin() + ((which + 1) * size)};
+}
+
+/// The results of a loop, or of one lane of it. Rows that did not run are NaN, or else large.
+std::vector<Values> run_rounds(const ir::Loop& loop, const std::vector<Values>& operands) {
+  const auto [length, carries, stacks, is_reversed, is_conditional] = loop.form;
+  std::int64_t trips = 0;
+  for (const Bits bits : operands[0]) trips = std::max(trips, static_cast<std::int64_t>(bits));
+  trips = std::min(trips, length);
+  std::vector<Values> results;
+  for (std::size_t i = 0; i < loop.result_count(); ++i) {
+    const Node output = loop.body[loop.body.outputs()[i]];
+    const Bits junk = is_float(output.dtype) ? bits_from_double(output.dtype, std::nan(""))
+                                             : bits_from_int(output.dtype, 123456789);
+    results.push_back(i < carries ? operands[1 + i]
+                                  : Values(static_cast<std::size_t>(length * output.size()), junk));
+  }
+  std::vector<Values> inputs = operands;
+  for (std::int64_t done = 0; done < trips; ++done) {
+    if (is_conditional && std::ranges::count(results[0], 1) == 0) break;
+    const std::int64_t round = is_reversed ? trips - 1 - done : done;
+    inputs[0] = {static_cast<Bits>(round)};
+    for (std::size_t i = 1; i <= carries + stacks; ++i) {
+      inputs[i] = i <= carries ? results[i - 1] : part_of(operands[i], round, length);
+    }
+    const std::vector<Values> outputs = run(loop.body, inputs);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      const std::int64_t at = i < carries ? 0 : round * std::ssize(outputs[i]);
+      std::ranges::copy(outputs[i], results[i].begin() + at);
+    }
+  }
+  return results;
+}
+
+/// All the results, one after another.
+Values run_loop(const ir::Loop& loop, std::span<const Values> earlier) {
+  std::vector<Values> results(loop.result_count());
+  const std::int64_t lanes = loop.lanes ? loop.lanes->count : 1;
+  for (std::int64_t lane = 0; lane < lanes; ++lane) {
+    std::vector<Values> operands;
+    for (const ir::NodeId id : loop.operands()) {
+      const bool is_laned = loop.lanes && loop.lanes->is_laned[operands.size()];
+      operands.push_back(is_laned ? part_of(earlier[index(id)], lane, lanes) : earlier[index(id)]);
+    }
+    const std::vector<Values> own = run_rounds(loop, operands);
+    for (std::size_t i = 0; i < own.size(); ++i) {
+      results[i].insert(results[i].end(), own[i].begin(), own[i].end());
+    }
+  }
+  Values all;
+  for (const Values& result : results) all.insert(all.end(), result.begin(), result.end());
+  return all;
+}
+
+Values loop_result(const ir::Loop& loop, const Node& result, const Values& all) {
+  auto first = all.begin();
+  for (std::size_t i = 0; std::cmp_less(i, result.attributes[0]); ++i) {
+    first += ir::element_count(loop.result_type(i).shape);
+  }
+  return {first, first + result.size()};
+}
+
 }  // namespace
 
 void each_offset(Ints shape, Ints strides, std::int64_t base,
@@ -292,6 +385,7 @@ Values compute(const Graph& graph, ir::NodeId id, std::span<const Values> earlie
   const Node node = graph[id];
   Values result(static_cast<std::size_t>(node.size()));
   if (node.op == Op::Constant) return {static_cast<Bits>(node.attributes[0])};
+  if (node.op == Op::Parameter) return result;
   if (node.op == Op::Iota) {
     for (std::size_t i = 0; i < result.size(); ++i) result[i] = i;
     return result;
@@ -317,20 +411,33 @@ Values compute(const Graph& graph, ir::NodeId id, std::span<const Values> earlie
       return reduce(node, first.shape, a);
     case ir::OpClass::Contraction:
       return multiply(node, static_cast<std::size_t>(first.shape.back()), a, b);
+    case ir::OpClass::Indexing:
+      return index_rows(graph, node, earlier);
+    case ir::OpClass::Control:
+      return run_loop(ir::Loop(graph, node), earlier);
     default:
       if (node.op != Op::Result) return a;
+      if (first.op == Op::Loop) return loop_result(ir::Loop(graph, first), node, a);
       return earlier[index(
           first.operands[static_cast<std::size_t>(first.attributes[1] + node.attributes[0])])];
   }
 }
 
 std::vector<Values> run(const Graph& graph, std::span<const Values> inputs) {
-  std::vector<Values> values;
+  // What is left of a draft is dead, and may hold a loop that never ends.
+  std::vector<bool> live(graph.size());
+  for (const ir::NodeId id : graph.outputs()) live[index(id)] = true;
+  for (std::size_t i = graph.size(); i-- > 0;) {
+    if (!live[i]) continue;
+    for (const ir::NodeId id : graph[static_cast<ir::NodeId>(i)].operands) live[index(id)] = true;
+  }
+  std::vector<Values> values(graph.size());
   for (std::size_t i = 0; i < graph.size(); ++i) {
     const auto id = static_cast<ir::NodeId>(i);
-    values.push_back(graph[id].op == Op::Input
-                         ? inputs[static_cast<std::size_t>(graph[id].attributes[0])]
-                         : compute(graph, id, values));
+    if (!live[i]) continue;
+    values[i] = graph[id].op == Op::Input
+                    ? inputs[static_cast<std::size_t>(graph[id].attributes[0])]
+                    : compute(graph, id, values);
   }
   std::vector<Values> outputs;
   for (const ir::NodeId id : graph.outputs()) outputs.push_back(values[index(id)]);
