@@ -1,13 +1,16 @@
 // scan, while_loop and cond, on flat lists of leaves. Each drafts its loop in the current trace.
 #include "hotfuse/control.hpp"
 
+#include "frontend/control.hpp"
 #include "frontend/promotion.hpp"
 #include "frontend/tracer.hpp"
 #include "hotfuse/elementwise.hpp"
+#include "hotfuse/ops.hpp"
 #include "ir/loops/draft.hpp"
 #include "support/error.hpp"
 
-namespace hotfuse::detail {
+namespace hotfuse {
+namespace detail {
 namespace {
 
 using frontend::Trace;
@@ -67,8 +70,8 @@ bool settle(std::string_view operation, Arrays& carries, Arrays& outputs) {
 
 /// `body` takes the carries and then a row of each stack, and returns the carries and then rows.
 Arrays trace_loop(std::string_view operation, const ir::Loop::Form& form, const FlatFunction& body,
-                  Arrays carries, Leaves stacks,
-                  const std::function<Array(Leaves)>& condition = {}) {
+                  Arrays carries, Leaves stacks, const std::function<Array(Leaves)>& condition = {},
+                  std::optional<ir::NodeId> trips = {}) {
   require_room(operation);
   Trace& trace = Trace::current();
   const auto holds = [&](Leaves values) {
@@ -80,7 +83,7 @@ Arrays trace_loop(std::string_view operation, const ir::Loop::Form& form, const 
     const std::optional<ir::NodeId> begins =
         condition ? std::optional(holds(carries)) : std::nullopt;
     const ir::Graph::Scope scope(trace.graph);
-    ir::LoopDraft draft(trace.graph, form, int64_constant(form.length));
+    ir::LoopDraft draft(trace.graph, form, trips.value_or(int64_constant(form.length)));
     if (begins) draft.add_carry(*begins);
     const std::size_t own = draft.carries.size();
     Arrays inputs;
@@ -107,20 +110,22 @@ Arrays trace_loop(std::string_view operation, const ir::Loop::Form& form, const 
   }
 }
 
-std::int64_t scan_length(Leaves xs, std::optional<std::int64_t> length) {
+std::int64_t scan_length(std::string_view operation, Leaves xs,
+                         std::optional<std::int64_t> length) {
   for (const Array& x : xs) {
-    if (frontend::usable("scan", x).rank == 0) {
-      fail(ErrorKind::Value, "scan: xs holds {}, which has no axis to go along",
-           frontend::describe(x));
+    if (frontend::usable(operation, x).rank == 0) {
+      fail(ErrorKind::Value, "{}: {} has no axis to go along", operation, frontend::describe(x));
     }
     if (length && *length != x.shape(0)) {
-      fail(ErrorKind::Value, "scan: xs holds {}, but the length is {}", frontend::describe(x),
-           *length);
+      fail(ErrorKind::Value, "{}: the first axis of {} does not have the length {}", operation,
+           frontend::describe(x), *length);
     }
     length = x.shape(0);
   }
-  if (!length) fail(ErrorKind::Value, "scan: xs holds no array, so a length must be given");
-  if (*length < 0) fail(ErrorKind::Value, "scan: the length {} is negative", *length);
+  if (!length)
+    fail(ErrorKind::Value, "{}: there is no array to go along, so a length must be given",
+         operation);
+  if (*length < 0) fail(ErrorKind::Value, "{}: the length {} is negative", operation, *length);
   return *length;
 }
 
@@ -152,7 +157,7 @@ struct Branch {
 
 Arrays flat_scan(const FlatFunction& body, Leaves init, Leaves xs,
                  std::optional<std::int64_t> length, bool reverse) {
-  const ir::Loop::Form form{.length = scan_length(xs, length), .is_reversed = reverse};
+  const ir::Loop::Form form{.length = scan_length("scan", xs, length), .is_reversed = reverse};
   Fusion fusion(false);
   Arrays results = trace_loop("scan", form, body, {init.begin(), init.end()}, xs);
   fusion.finish(results);
@@ -202,4 +207,45 @@ Arrays flat_cond(const Array& predicate, const std::function<Arrays()>& if_true,
   return results;
 }
 
-}  // namespace hotfuse::detail
+}  // namespace detail
+
+detail::Arrays frontend::loop(const ir::Loop::Form& form, const std::optional<Array>& trips,
+                              const detail::FlatFunction& body, detail::Leaves carries,
+                              detail::Leaves stacks) {
+  using detail::Arrays;
+  using detail::Leaves;
+  constexpr std::string_view kName = "graph.loop";
+  detail::scan_length(kName, stacks, form.length);
+  if (form.is_conditional && (carries.empty() || form.is_reversed)) {
+    fail(ErrorKind::Value, "{}: a conditional loop has a carry, and runs forwards", kName);
+  }
+  return fused([&] {
+    const Array most =
+        asarray(trips ? clip(max(astype(*trips, int64)), 0, form.length) : form.length);
+    // A first carry counts the rounds.
+    const auto counted = [&](Leaves leaves) {
+      Arrays inputs(leaves.begin(), leaves.end());
+      if (form.is_reversed) inputs[0] = most - 1 - leaves[0];
+      Arrays outputs = body(inputs);
+      outputs.insert(outputs.begin(), leaves[0] + 1);
+      return outputs;
+    };
+    std::function<Array(Leaves)> condition;
+    if (form.is_conditional) condition = [](Leaves leaves) { return any(leaves[1]); };
+    Arrays firsts{asarray(0)};
+    firsts.insert(firsts.end(), carries.begin(), carries.end());
+    Arrays results = detail::trace_loop(
+        kName, form, counted, firsts, stacks, condition,
+        trips ? std::optional(Trace::current().node(kName, most)) : std::nullopt);
+    for (std::size_t i = firsts.size(); (trips || condition) && i < results.size(); ++i) {
+      Shape along = results[i].shape();
+      for (std::size_t axis = 1; axis < along.size(); ++axis) along[axis] = 1;
+      results[i] = where(reshape(arange(form.length) < results[0], along), results[i],
+                         zeros_like(results[i]));
+    }
+    results.erase(results.begin());
+    return results;
+  });
+}
+
+}  // namespace hotfuse

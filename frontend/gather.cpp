@@ -72,9 +72,6 @@ Array scatter(std::string_view operation, ir::ScatterMode mode, const Array& x,
       fail(ErrorKind::Value, "{}: {} does not broadcast to the slices {} of {}", operation,
            describe(values), ir::format_shape(picking.shape), describe(x));
     }
-    if (mode == ir::kScatterAdd && x.dtype() == bool_) {
-      fail(ErrorKind::Type, "{}: not defined for {}", operation, describe(x));
-    }
     const Array all =
         broadcast_to(frontend::convert(operation, values, {x.dtype()}), picking.shape);
     const Array rows = moved(reshape(all, picking.flat_shape), picking.axis, 0);

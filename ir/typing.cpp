@@ -139,7 +139,7 @@ IntVector matmul_shape(const Node& a, const Node& b) {
   return shape;
 }
 
-Typing indexing(const Graph& graph, Op op, Nodes operands) {
+Typing indexing(const Graph& graph, Op op, Nodes operands, Ints attributes) {
   const Node array = graph[operands[0]];
   const Node indices = graph[operands[1]];
   const std::size_t rank = indices.shape.size();
@@ -153,6 +153,9 @@ Typing indexing(const Graph& graph, Op op, Nodes operands) {
   if (op == Op::Gather) return {array.dtype, rows};
   const Node given = graph[operands[2]];
   require_same_dtype(op, array, given);
+  if (attributes[0] == kScatterAdd && !accepts(Op::Add, array.dtype)) {
+    fail(ErrorKind::Type, "scatter_add: not defined for {}", describe(array));
+  }
   require(same(given.shape, rows), op, given, "shape", rows);
   return {array.dtype, copy(array.shape)};
 }
@@ -210,7 +213,7 @@ Typing infer_type(const Graph& graph, Op op, Nodes operands, Ints attributes,
     case OpClass::Contraction:
       return {first.dtype, matmul_shape(first, last)};
     case OpClass::Indexing:
-      return indexing(graph, op, operands);
+      return indexing(graph, op, operands, attributes);
     default:
       return marker(graph, op, operands, attributes);
   }

@@ -10,6 +10,7 @@ Builtins make_table() {
   add_array_builtins(table);
   add_list_builtins(table);
   add_derivative_builtins(table);
+  add_control_builtins(table);
   add_nn_builtins(table);
   add_optim_builtins(table);
   add_init_builtins(table);

@@ -25,6 +25,7 @@ class Builtins {
 void add_array_builtins(Builtins& table);
 void add_list_builtins(Builtins& table);
 void add_derivative_builtins(Builtins& table);
+void add_control_builtins(Builtins& table);
 void add_nn_builtins(Builtins& table);
 void add_optim_builtins(Builtins& table);
 void add_init_builtins(Builtins& table);

@@ -217,6 +217,33 @@ void add_layout(Builtins& table) {
   });
 }
 
+void add_indexing(Builtins& table) {
+  table.add("take", "x, indices, axis=", [](Call& c) {
+    return take(c.array("x"), c.array("indices"), c.optional_integer("axis"));
+  });
+  table.add("take_along_axis", "x, indices, axis=", [](Call& c) {
+    return take_along_axis(c.array("x"), c.array("indices"),
+                           c.optional_integer("axis").value_or(-1));
+  });
+  for (const auto& [name, put] :
+       {std::pair{"scatter_add", &scatter_add}, {"scatter_set", &scatter_set}}) {
+    table.add(name, "x, indices, values, axis=", [put = put](Call& c) {
+      return put(c.array("x"), c.array("indices"), c.array("values"),
+                 c.optional_integer("axis").value_or(0));
+    });
+  }
+  table.add("graph.gather", "x, indices", [](Call& c) {
+    return frontend::primitive(ir::Op::Gather, std::array{c.array("x"), c.array("indices")});
+  });
+  table.add("graph.scatter", "x, indices, rows, mode=", [](Call& c) {
+    const std::int64_t mode =
+        c.choice("mode", {"add", "set"}) == 0 ? ir::kScatterAdd : ir::kScatterSet;
+    return frontend::primitive(ir::Op::Scatter,
+                               std::array{c.array("x"), c.array("indices"), c.array("rows")},
+                               std::array{mode});
+  });
+}
+
 }  // namespace
 
 void add_array_builtins(Builtins& table) {
@@ -225,6 +252,7 @@ void add_array_builtins(Builtins& table) {
   add_elementwise(table);
   add_reductions(table);
   add_layout(table);
+  add_indexing(table);
 }
 
 }  // namespace hotfuse::text

@@ -1,7 +1,5 @@
 // The transforms. Each turns a program's function on trees into one on flat lists of arrays, as the
 // templates of autodiff.hpp do for C++, and hands that to the same code.
-#include <algorithm>
-
 #include "frontend/text/builtins.hpp"
 #include "frontend/text/interpreter.hpp"
 #include "hotfuse/autodiff.hpp"
@@ -37,16 +35,12 @@ struct Gradient {
   bool with_value = false;
 
   Value operator()(Call& call) const {
-    const Value chosen = choose(call);
+    const Value chosen = call.choose(argnums);
     call.interpreter().charge(chosen.size());
     Value result;
     const auto partial = [&](Leaves leaves) {
-      Arguments arguments = call.rest();
-      const Value variables = with_leaves(chosen, leaves);
-      for (std::size_t i = 0; i < argnums.size(); ++i) {
-        arguments.positional[static_cast<std::size_t>(argnums[i])] = (*variables.as_list())[i];
-      }
-      result = call.interpreter().call(function, std::move(arguments));
+      result =
+          call.interpreter().call(function, call.rest_with(argnums, with_leaves(chosen, leaves)));
       check(call, result);
       return leaves_of(result);
     };
@@ -56,22 +50,6 @@ struct Gradient {
     if (with_value) return Value::list({with_leaves(result, both.values), gradient});
     if (!has_aux) return gradient;
     return Value::list({gradient, with_leaves(result.as_list()->back(), both.values)});
-  }
-
-  [[nodiscard]] Value choose(const Call& call) const {
-    const Values& given = call.rest().positional;
-    Values chosen;
-    for (const std::int64_t argnum : argnums) {
-      if (argnum < 0 || argnum >= std::ssize(given)) {
-        fail(ErrorKind::Value, "{}: argument {} is to be differentiated, but {} came by position",
-             call.name(), argnum, given.size());
-      }
-      if (std::ranges::count(argnums, argnum) > 1) {
-        fail(ErrorKind::Value, "{}: 'argnums' lists {} twice", call.name(), argnum);
-      }
-      chosen.push_back(given[static_cast<std::size_t>(argnum)]);
-    }
-    return Value::list(std::move(chosen));
   }
 
   void check(const Call& call, const Value& result) const {

@@ -67,6 +67,29 @@ const Values& Call::positional_rest() const {
   return rest_.positional;
 }
 
+Value Call::choose(const Shape& argnums) const {
+  Values chosen;
+  for (const std::int64_t argnum : argnums) {
+    if (argnum < 0 || argnum >= std::ssize(rest_.positional)) {
+      fail(ErrorKind::Value, "{}: argument {} is to be differentiated, but {} came by position",
+           name(), argnum, rest_.positional.size());
+    }
+    if (std::ranges::count(argnums, argnum) > 1) {
+      fail(ErrorKind::Value, "{}: 'argnums' lists {} twice", name(), argnum);
+    }
+    chosen.push_back(rest_.positional[static_cast<std::size_t>(argnum)]);
+  }
+  return Value::list(std::move(chosen));
+}
+
+Arguments Call::rest_with(const Shape& argnums, const Value& chosen) const {
+  Arguments arguments = rest_;
+  for (std::size_t i = 0; i < argnums.size(); ++i) {
+    arguments.positional[static_cast<std::size_t>(argnums[i])] = (*chosen.as_list())[i];
+  }
+  return arguments;
+}
+
 const Value& Call::value(std::string_view key) const {
   static const Value* const kNone = new Value();
   const auto found = std::ranges::find(function_.parameters, key, &Parameter::name);

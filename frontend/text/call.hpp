@@ -31,6 +31,9 @@ class Call {
   [[nodiscard]] const Arguments& rest() const { return rest_; }
   /// The same, for a function that takes no further keywords.
   [[nodiscard]] const Values& positional_rest() const;
+  /// The list of those that are to be differentiated, and all of them with that list put back.
+  [[nodiscard]] Value choose(const Shape& argnums) const;
+  [[nodiscard]] Arguments rest_with(const Shape& argnums, const Value& chosen) const;
 
   [[nodiscard]] bool has(std::string_view key) const { return !value(key).is_none(); }
   [[nodiscard]] const Value& value(std::string_view key) const;

@@ -119,7 +119,7 @@ void Interpreter::assign(const SyntaxNode& target, const Value& value, const Sco
   } else if (target.kind == Kind::Index) {
     const SyntaxNode& name = syntax_->child(target, 0);
     const Value object = look_up(name, scope);
-    const std::vector<Index> indices = evaluate_indices(target, scope);
+    const Subscript indices = evaluate_indices(target, scope);
     charge(object.size());
     scope->names[name.text] = with_subscript(object, indices, value);
   } else {
@@ -283,9 +283,9 @@ Value Interpreter::evaluate_access(const SyntaxNode& node, const ScopePtr& scope
     if (const Compound* record = object.as_record()) charge(record->keys.size() / 32);
     return attribute(object, node.text);
   }
-  const std::vector<Index> indices = evaluate_indices(node, scope);
+  const Subscript indices = evaluate_indices(node, scope);
   Value part = subscript(object, indices);
-  if (indices.front().kind == Index::Kind::Range) charge(part.size());
+  if (!indices.rows && indices.basic.front().kind == Index::Kind::Range) charge(part.size());
   return part;
 }
 
@@ -297,7 +297,7 @@ Value Interpreter::evaluate_list(const SyntaxNode& expression, const ScopePtr& s
        items.describe());
 }
 
-std::vector<Index> Interpreter::evaluate_indices(const SyntaxNode& node, const ScopePtr& scope) {
+Subscript Interpreter::evaluate_indices(const SyntaxNode& node, const ScopePtr& scope) {
   std::vector<Index> indices;
   for (const SyntaxId id : syntax_->children(node).subspan(1)) {
     const SyntaxNode& index = (*syntax_)[id];
@@ -305,27 +305,30 @@ std::vector<Index> Interpreter::evaluate_indices(const SyntaxNode& node, const S
       indices.emplace_back(ellipsis);
     } else if (index.kind == Kind::Slice) {
       const auto part = [&](std::size_t i) {
-        return evaluate_position(syntax_->child(index, i), scope);
+        return as_position(syntax_->child(index, i), evaluate_child(index, i, scope));
       };
       indices.emplace_back(Slice{part(0), part(1), part(2).value_or(1)});
-    } else if (const std::optional<std::int64_t> position = evaluate_position(index, scope)) {
+    } else if (const Value value = evaluate(index, scope);
+               value.as<Array>() != nullptr && node.child_count == 2) {
+      move_to(node.offset);
+      return {{}, *value.as<Array>()};
+    } else if (const std::optional<std::int64_t> position = as_position(index, value)) {
       indices.emplace_back(*position);
     } else {
       indices.emplace_back(newaxis);
     }
   }
   move_to(node.offset);
-  return indices;
+  return {std::move(indices), {}};
 }
 
-std::optional<std::int64_t> Interpreter::evaluate_position(const SyntaxNode& node,
-                                                           const ScopePtr& scope) {
-  const Value value = evaluate(node, scope);
+std::optional<std::int64_t> Interpreter::as_position(const SyntaxNode& node, const Value& value) {
   if (value.is_none()) return std::nullopt;
   if (value.as<std::int64_t>() != nullptr) return value.integer();
   here_ = node.offset;
-  fail(ErrorKind::Type, "an index must be a plain integer, a slice, None or '...', not {}",
-       value.describe());
+  fail(ErrorKind::Type, "an index must be a plain integer, a slice, None or '...', not {}{}",
+       value.describe(),
+       value.as<Array>() != nullptr ? "; an array must be the only index, or else use take" : "");
 }
 
 Value Interpreter::make_closure(const SyntaxNode& node, const ScopePtr& scope) {

@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "frontend/text/call.hpp"
+#include "frontend/text/operators.hpp"
 #include "frontend/text/syntax.hpp"
 
 namespace hotfuse::text {
@@ -62,8 +63,8 @@ class Interpreter : public std::enable_shared_from_this<Interpreter> {
   Value evaluate_call(const SyntaxNode& node, const ScopePtr& scope);
   Value evaluate_access(const SyntaxNode& node, const ScopePtr& scope);
   Value evaluate_list(const SyntaxNode& expression, const ScopePtr& scope);
-  std::vector<Index> evaluate_indices(const SyntaxNode& node, const ScopePtr& scope);
-  std::optional<std::int64_t> evaluate_position(const SyntaxNode& node, const ScopePtr& scope);
+  Subscript evaluate_indices(const SyntaxNode& node, const ScopePtr& scope);
+  std::optional<std::int64_t> as_position(const SyntaxNode& node, const Value& value);
   Value make_closure(const SyntaxNode& node, const ScopePtr& scope);
 
   std::shared_ptr<const Syntax> syntax_;

@@ -163,16 +163,16 @@ std::optional<Value> on_others(std::string_view mark, const Value& left, const V
   return std::nullopt;
 }
 
-const Index& list_index(const Value& object, const std::vector<Index>& indices) {
+const Index& list_index(const Value& object, const Subscript& indices) {
   if (object.as_list() == nullptr) {
     fail(ErrorKind::Type, "only an array or a list has an index, and this is {}",
          object.describe());
   }
-  const Index::Kind kind = indices.front().kind;
-  if (indices.size() != 1 || (kind != Index::Kind::Position && kind != Index::Kind::Range)) {
+  const Index::Kind kind = indices.basic.size() == 1 ? indices.basic[0].kind : newaxis;
+  if (kind != Index::Kind::Position && kind != Index::Kind::Range) {
     fail(ErrorKind::Index, "a list takes one integer or one slice as its index");
   }
-  return indices.front();
+  return indices.basic[0];
 }
 
 std::size_t position_in(const Values& items, std::int64_t position) {
@@ -275,17 +275,20 @@ Value attribute(const Value& object, std::string_view key) {
   fail(ErrorKind::Type, "there is no '{}' in {}{}", key, object.describe(), suggest(key, known));
 }
 
-Value subscript(const Value& object, const std::vector<Index>& indices) {
-  if (const auto* array = object.as<Array>()) return (*array)[indices];
+Value subscript(const Value& object, const Subscript& indices) {
+  if (const auto* array = object.as<Array>()) {
+    return indices.rows ? (*array)[*indices.rows] : (*array)[indices.basic];
+  }
   const Index& index = list_index(object, indices);
   const Values& items = *object.as_list();
   if (index.kind == Index::Kind::Range) return slice_of(items, index.range);
   return items[position_in(items, index.position)];
 }
 
-Value with_subscript(const Value& object, const std::vector<Index>& indices, const Value& item) {
+Value with_subscript(const Value& object, const Subscript& indices, const Value& item) {
   if (const auto* array = object.as<Array>()) {
-    return slice_update(*array, indices, to_array("slice_update", item));
+    if (indices.rows) return scatter_set(*array, *indices.rows, to_array("scatter_set", item));
+    return slice_update(*array, indices.basic, to_array("slice_update", item));
   }
   const Index& index = list_index(object, indices);
   if (index.kind == Index::Kind::Range) {

@@ -6,6 +6,12 @@
 
 namespace hotfuse::text {
 
+/// What stands between brackets: basic indices, or one array.
+struct Subscript {
+  std::vector<Index> basic;
+  std::optional<Array> rows;
+};
+
 Value apply_unary(std::string_view mark, const Value& operand);
 Value apply_binary(std::string_view mark, const Value& left, const Value& right);
 
@@ -13,9 +19,9 @@ Value apply_binary(std::string_view mark, const Value& left, const Value& right)
 bool truth(const Value& value);
 
 Value attribute(const Value& object, std::string_view key);
-Value subscript(const Value& object, const std::vector<Index>& indices);
+Value subscript(const Value& object, const Subscript& indices);
 
 /// What `object` would be after `object[indices] = item`.
-Value with_subscript(const Value& object, const std::vector<Index>& indices, const Value& item);
+Value with_subscript(const Value& object, const Subscript& indices, const Value& item);
 
 }  // namespace hotfuse::text

@@ -8,6 +8,7 @@
 #include "frontend/text/elements.hpp"
 #include "frontend/text/lexer.hpp"
 #include "frontend/text/syntax.hpp"
+#include "ir/loops/draft.hpp"
 #include "support/error.hpp"
 
 namespace hotfuse::text {
@@ -96,8 +97,8 @@ std::string format_slices(ir::Ints attributes) {
 }
 
 bool names_a_node(std::string_view name) {
-  return name.size() > 1 && name[0] == 't' &&
-         name.find_first_not_of("0123456789", 1) == std::string_view::npos;
+  return name.size() > 1 && name[0] == 't' && name.back() != '_' &&
+         name.find_first_not_of("0123456789_", 1) == std::string_view::npos;
 }
 
 }  // namespace
@@ -117,6 +118,18 @@ GraphPrinter::GraphPrinter(const ir::Graph& graph, const PrintOptions& options)
   }
 }
 
+GraphPrinter::GraphPrinter(const GraphPrinter& outer, ir::NodeId id)
+    : graph_(outer.graph_.subgraph(outer.graph_[id].attributes[0])),
+      options_{.annotate = outer.options_.annotate},
+      prefix_(outer.name(id) + "_"),
+      indent_(outer.indent_ + "    ") {
+  const ir::Loop loop(outer.graph_, outer.graph_[id]);
+  for (const ir::NodeId input : graph_.inputs().first(1 + loop.form.carries + loop.form.stacks)) {
+    input_names_.push_back(prefix_ + std::to_string(ir::index(input)));
+  }
+  for (const ir::NodeId constant : loop.constants()) input_names_.push_back(outer.name(constant));
+}
+
 std::string GraphPrinter::claim(std::string name) {
   std::ranges::replace(name, '.', '_');
   while (find_builtin(name) != nullptr || is_reserved(name) || names_a_node(name) ||
@@ -131,13 +144,33 @@ std::string GraphPrinter::name(ir::NodeId id) const {
   if (node.op == Op::Input) return input_names_[static_cast<std::size_t>(node.attributes[0])];
   if (node.op == Op::Constant)
     return format_constant(node.dtype, static_cast<Bits>(node.attributes[0]));
-  return fmt::format("t{}", ir::index(id));
+  return prefix_ + std::to_string(ir::index(id));
 }
 
-std::string GraphPrinter::operands(const ir::Node& node) const {
+std::string GraphPrinter::names(ir::Nodes ids) const {
   std::string text;
-  for (const ir::NodeId operand : node.operands) text += (text.empty() ? "" : ", ") + name(operand);
+  for (const ir::NodeId id : ids) text += (text.empty() ? "" : ", ") + name(id);
   return text;
+}
+
+std::string GraphPrinter::loop_body(ir::NodeId id) const {
+  const GraphPrinter body(*this, id);
+  const ir::Loop::Form form = ir::Loop(graph_, graph_[id]).form;
+  return fmt::format("{0}def {1}({2}):\n{3}{4}return [{5}]\n{0}end\n", indent_, name(id),
+                     body.names(body.graph_.inputs().first(1 + form.carries + form.stacks)),
+                     body.statements(), body.indent_, body.names(body.graph_.outputs()));
+}
+
+std::string GraphPrinter::loop_call(ir::NodeId id) const {
+  const ir::Loop loop(graph_, graph_[id]);
+  std::string text = fmt::format("graph.loop({}, [{}], [{}]", name(id), names(loop.carries()),
+                                 names(loop.stacks()));
+  if (loop.form.length != ir::kUnbounded) text += fmt::format(", length={}", loop.form.length);
+  if (ir::known_trips(graph_, loop.trips()) != loop.form.length) {
+    text += ", trips=" + name(loop.trips());
+  }
+  if (loop.form.is_reversed) text += ", reverse=True";
+  return text + (loop.form.is_conditional ? ", conditional=True)" : ")");
 }
 
 std::string GraphPrinter::definition(ir::NodeId id) const {
@@ -148,18 +181,27 @@ std::string GraphPrinter::definition(ir::NodeId id) const {
       return fmt::format("arange({})", node.attributes[0]);
     case Op::Cast:
     case Op::Bitcast:
-      return fmt::format("{}({}, {})", op.name, operands(node), hotfuse::name(node.dtype));
+      return fmt::format("{}({}, {})", op.name, names(node.operands), hotfuse::name(node.dtype));
     case Op::Reshape:
     case Op::Broadcast:
     case Op::Transpose:
-      return fmt::format("{}({}, {})", op.name, operands(node), format_list(node.attributes));
+      return fmt::format("{}({}, {})", op.name, names(node.operands), format_list(node.attributes));
     case Op::Slice:
-      return operands(node) + format_slices(node.attributes);
+      return names(node.operands) + format_slices(node.attributes);
     case Op::Concat:
-      return fmt::format("concat([{}], axis={})", operands(node), node.attributes[0]);
+      return fmt::format("concat([{}], axis={})", names(node.operands), node.attributes[0]);
     case Op::Update:
-      return fmt::format("{}\n{}{} = {}", name(node.operands[0]), name(id),
+      return fmt::format("{}\n{}{}{} = {}", name(node.operands[0]), indent_, name(id),
                          format_slices(node.attributes), name(node.operands[1]));
+    case Op::Gather:
+      return fmt::format("graph.gather({})", names(node.operands));
+    case Op::Scatter:
+      return fmt::format("graph.scatter({}, \"{}\")", names(node.operands),
+                         node.attributes[0] == ir::kScatterAdd ? "add" : "set");
+    case Op::Loop:
+      return loop_call(id);
+    case Op::Result:
+      return fmt::format("{}[{}]", names(node.operands), node.attributes[0]);
     default:
       break;
   }
@@ -167,13 +209,31 @@ std::string GraphPrinter::definition(ir::NodeId id) const {
     // The API would widen a sum or a product of integers.
     const bool widens =
         is_integer(node.dtype) && (node.op == Op::ReduceSum || node.op == Op::ReduceProd);
-    return fmt::format("{}({}, axis={}, keepdims=True{}{})", op.name, operands(node),
+    return fmt::format("{}({}, axis={}, keepdims=True{}{})", op.name, names(node.operands),
                        format_list(node.attributes), widens ? ", dtype=" : "",
                        widens ? hotfuse::name(node.dtype) : "");
   }
   ensure(op.op_class != ir::OpClass::Marker && find_builtin(op.name) != nullptr,
          "every op of a simplified graph has a spelling");
-  return fmt::format("{}({})", op.name, operands(node));
+  return fmt::format("{}({})", op.name, names(node.operands));
+}
+
+std::string GraphPrinter::statements() const {
+  std::string text;
+  for (std::size_t i = 0; i < graph_.size(); ++i) {
+    const auto id = static_cast<ir::NodeId>(i);
+    if (graph_[id].op == Op::Input || graph_[id].op == Op::Constant) continue;
+    if (graph_[id].op == Op::Loop) text += loop_body(id);
+    const std::string line = fmt::format("{}{} = {}", indent_, name(id), definition(id));
+    if (!options_.annotate || graph_[id].op == Op::Loop) {
+      text += line + '\n';
+      continue;
+    }
+    const std::uint32_t source_line = graph_.location(id).line;
+    text += fmt::format("{:<52}  # {}{}\n", line, format_declared_type(graph_[id]),
+                        source_line == 0 ? "" : fmt::format(", line {}", source_line));
+  }
+  return text;
 }
 
 std::string GraphPrinter::program() const {
@@ -185,18 +245,7 @@ std::string GraphPrinter::program() const {
                          : fmt::format("{} = {}\n", input_names_[i],
                                        format_array(options_.captured[i - declared]));
   }
-  for (std::size_t i = 0; i < graph_.size(); ++i) {
-    const auto id = static_cast<ir::NodeId>(i);
-    if (graph_[id].op == Op::Input || graph_[id].op == Op::Constant) continue;
-    const std::string line = fmt::format("{} = {}", name(id), definition(id));
-    if (!options_.annotate) {
-      text += line + '\n';
-      continue;
-    }
-    const std::uint32_t source_line = graph_.location(id).line;
-    text += fmt::format("{:<52}  # {}{}\n", line, format_declared_type(graph_[id]),
-                        source_line == 0 ? "" : fmt::format(", line {}", source_line));
-  }
+  text += statements();
   for (std::size_t i = 0; i < output_names_.size(); ++i) {
     text += fmt::format("output {} = {}\n", output_names_[i], name(graph_.outputs()[i]));
   }

@@ -1,5 +1,6 @@
 // A simplified graph as a .fuse program, one line a node. Promotion and broadcasting are already
-// spelled out in a graph, so the API function of each op's name builds exactly that op again.
+// spelled out in a graph, so the API function of each op's name builds exactly that op again. The
+// ops that have no such function are in the record `graph`.
 #pragma once
 
 #include <span>
@@ -32,12 +33,20 @@ class GraphPrinter {
   [[nodiscard]] std::string name(ir::NodeId id) const;
 
  private:
+  /// For the body of the loop `id`.
+  GraphPrinter(const GraphPrinter& outer, ir::NodeId id);
+
   std::string claim(std::string name);
   [[nodiscard]] std::string definition(ir::NodeId id) const;
-  [[nodiscard]] std::string operands(const ir::Node& node) const;
+  [[nodiscard]] std::string names(ir::Nodes ids) const;
+  [[nodiscard]] std::string loop_call(ir::NodeId id) const;
+  [[nodiscard]] std::string loop_body(ir::NodeId id) const;
+  [[nodiscard]] std::string statements() const;
 
   const ir::Graph& graph_;
   PrintOptions options_;
+  std::string prefix_ = "t";  ///< Of the names of nodes.
+  std::string indent_;
   std::unordered_set<std::string> taken_;
   std::vector<std::string> input_names_;
   std::vector<std::string> output_names_;

@@ -11,7 +11,9 @@
 #include <numeric>
 #include <random>
 
+#include "ir/batching.hpp"
 #include "ir/expr.hpp"
+#include "ir/loops/draft.hpp"
 #include "ir/typing.hpp"
 
 namespace hotfuse::reference {
@@ -39,12 +41,15 @@ struct Known {
 class Generator {
  public:
   Generator(std::uint64_t seed, Flavour flavour)
-      : random_(seed), is_smooth_(flavour == Flavour::Smooth) {}
+      : random_(seed),
+        is_smooth_(flavour == Flavour::Smooth),
+        has_loops_(flavour == Flavour::Loops) {}
 
   Case run() && {
     most_elements_ = is_smooth_ ? 60 : pick({100, 100, 3000, 3000, 60000});
+    if (has_loops_) most_elements_ = pick({20, 100, 100, 1000});
     pool_.push_back(input(random_dtype(), random_shape()).id());
-    for (std::int64_t steps = between(2, is_smooth_ ? 10 : 24); steps > 0; --steps) {
+    for (std::int64_t steps = between(2, is_smooth_ || has_loops_ ? 10 : 24); steps > 0; --steps) {
       const Expr x = operand();
       const Expr next = step(x);
       if (learn(next).is_usable && next.node().size() <= 4 * most_elements_)
@@ -174,6 +179,10 @@ class Generator {
   }
 
   Expr step(Expr x) {
+    if (has_loops_ && depth_ < 3 && chance(depth_ == 0 ? 30 : 15)) {
+      return chance(30) ? mapped(x) : loop(x);
+    }
+    if (has_loops_ && !x.shape().empty() && chance(15)) return index_rows(x);
     const std::int64_t kind = between(0, 99);
     if (kind < 45 || x.shape().empty()) return elementwise(x);
     if (kind < 53) return reshape(x);
@@ -317,6 +326,115 @@ class Generator {
     return is_left ? x.apply(Op::Matmul, y) : y.apply(Op::Matmul, x);
   }
 
+  /// Values from `low` to `high`, which are computed if they can be.
+  Expr integers(Ints shape, std::int64_t low, std::int64_t high) {
+    const Expr any = partner(DType::Int64, shape);
+    return any.apply(Op::Remainder, any.filled(static_cast<double>(high - low + 1))) +
+           static_cast<double>(low);
+  }
+
+  Expr index_rows(Expr x) {
+    const std::size_t axis = below(x.shape().size());
+    IntVector shape(x.shape().begin(), x.shape().end());
+    const std::int64_t extent = std::exchange(shape[axis], between(0, 2 * x.shape()[axis]));
+    const Expr indices = integers(Ints(shape).first(axis + 1), -1, extent);
+    if (chance(50)) return x.apply(Op::Gather, indices);
+    const bool adds = x.node().dtype != DType::Bool && chance(60);
+    const std::array operands{x.id(), indices.id(), partner(x.node().dtype, shape).id()};
+    const std::array<std::int64_t, 1> mode{adds ? ir::kScatterAdd : ir::kScatterSet};
+    return {case_.graph, case_.graph.add(Op::Scatter, operands, mode)};
+  }
+
+  /// Some steps in a body, which may use `given` and all before it. Each is exact for any values.
+  Expr body(ir::Nodes given) {
+    ++depth_;
+    pool_.insert(pool_.end(), given.begin(), given.end());
+    for (std::int64_t steps = between(1, 5); steps > 0; --steps) {
+      const Expr next = step(operand());
+      if (learn(next).is_usable && next.node().size() <= 4 * most_elements_) {
+        pool_.push_back(next.id());
+      }
+    }
+    --depth_;
+    return {case_.graph, pool_.back()};
+  }
+
+  /// Something of the type of `like` that depends on `x`.
+  Expr fitted(Expr x, Expr like) {
+    x = x.cast(like.node().dtype);
+    if (x.node().size() == 0) return like;
+    const std::int64_t size = like.node().size();
+    x = ir::repeated(x, ir::ceil_div(size, x.node().size()));
+    x = x.apply(Op::Reshape, std::array{x.node().size()});
+    return x.apply(Op::Slice, IntVector{0, 1, size}).apply(Op::Reshape, like.shape());
+  }
+
+  /// `x` itself if it is exact, and else a new array of its type.
+  Expr exact(Expr x) {
+    const Known& known = learn(x);
+    const bool is_exact = known.is_usable && known.error == 0 && !known.any_zero;
+    return is_exact ? x : input(x.node().dtype, x.shape());
+  }
+
+  Expr loop(Expr x) {
+    ir::Graph& graph = case_.graph;
+    const bool scans = !x.shape().empty() && x.shape()[0] <= 12 && chance(50);
+    const ir::Loop::Form form{.length = scans ? x.shape()[0] : pick({0, 1, 1, 2, 3, 5, 9}),
+                              .is_reversed = chance(30)};
+    const bool is_conditional = !form.is_reversed && chance(35);
+    const Expr trips =
+        chance(60) ? Expr(graph, graph.add_constant(DType::Int64, static_cast<Bits>(form.length)))
+                   : exact(integers({}, 0, form.length));
+    std::vector<Expr> firsts;
+    if (is_conditional) firsts.push_back(exact(integers({}, 0, 5).cast(DType::Bool)));
+    firsts.push_back(trips.filled(0));
+    firsts.push_back(exact(scans ? partner(x.node().dtype, x.shape().subspan(1)) : x));
+    if (chance(40)) firsts.push_back(exact(operand()));
+    x = exact(x);
+
+    const ir::NodeVector outer = pool_;
+    ir::NodeVector results;
+    {
+      const ir::Graph::Scope scope(graph);
+      ir::LoopDraft draft(graph, form, trips.id());
+      draft.form.is_conditional = is_conditional;
+      ir::NodeVector given{draft.round};
+      for (const Expr first : firsts) given.push_back(draft.add_carry(first.id()));
+      if (scans) given.push_back(draft.add_stack(x.id()));
+      const Expr last = body(given);
+      for (ir::LoopDraft::Carry& carry : draft.carries) {
+        const Expr current(graph, carry.current);
+        const Expr next = fitted(chance(70) ? last : exact(operand()), current);
+        carry.next = (next.node().dtype == DType::Bool || chance(40) ? next : next + current).id();
+      }
+      if (is_conditional) draft.carries[0].next = exact(integers({}, 0, 4).cast(DType::Bool)).id();
+      ir::LoopDraft::Carry& count = draft.carries[is_conditional ? 1 : 0];
+      count.next = (Expr(graph, count.current) + 1).id();
+      if (chance(60)) draft.rows.push_back(exact(operand()).id());
+      results = draft.close();
+    }
+    pool_ = outer;
+    const Expr count(graph, results[is_conditional ? 1 : 0]);
+    pool_.insert(pool_.end(), results.begin(), results.begin() + std::ssize(firsts));
+    const Expr last(graph, results.back());
+    if (results.size() == firsts.size()) return last;
+    const Expr rounds(graph, graph.add(Op::Iota, {}, std::array{form.length}));
+    return select_lanes(rounds.apply(Op::Less, repeated(count, form.length)), last, last.filled(0));
+  }
+
+  Expr mapped(Expr x) {
+    if (x.shape().empty() || x.shape()[0] > 70) return loop(x);
+    ir::Batcher batcher(case_.graph, x.shape()[0]);
+    const ir::NodeVector outer = pool_;
+    const Expr lane(case_.graph, batcher.enter(exact(x).id()));
+    pool_.push_back(lane.id());
+    ++depth_;
+    const Expr result = loop(chance(50) ? lane : body({}));
+    --depth_;
+    pool_ = outer;
+    return batcher.stacked(result.id());
+  }
+
   /// The bound for a node that rounds, or whose operands are not exact; negative if it has none.
   [[nodiscard]] double error_of(const Node& node, const Known& result) const {
     const Node first = case_.graph[node.operands.front()];
@@ -364,6 +482,11 @@ class Generator {
       result.is_usable &= known_[index(id)].is_usable;
     }
     const ir::OpClass op_class = info(node.op).op_class;
+    if (op_class == ir::OpClass::Indexing || op_class == ir::OpClass::Control ||
+        node.op == Op::Result) {
+      result.is_usable &= result.error == 0 && !result.any_zero;
+      return;
+    }
     const bool is_extreme = node.op == Op::ReduceMax || node.op == Op::ReduceMin;
     const bool chooses = is_extreme || op_class == ir::OpClass::View ||
                          op_class == ir::OpClass::Assembly || node.op == Op::Select ||
@@ -381,6 +504,9 @@ class Generator {
       result.error = is_float(node.dtype) ? error_of(node, result) : -1;
     }
     if (is_smooth_) result.error = 0;
+    if (depth_ > 0)
+      result.is_usable &=
+          result.error == 0 && !result.any_zero && !sees_signs && (chooses || !rounds);
     const double room = node.dtype == DType::Float16 ? 1e4 : 1e20;
     result.is_usable &= result.error == 0 || (result.error > 0 && result.largest < room &&
                                               result.error < 0.1 * std::max(result.largest, 1.0));
@@ -413,6 +539,8 @@ class Generator {
 
   std::mt19937_64 random_;
   bool is_smooth_;
+  bool has_loops_;
+  int depth_ = 0;  ///< Of bodies, whose nodes have no known values.
   std::int64_t most_elements_ = 0;
   Case case_;
   ir::NodeVector pool_;  ///< What later steps may use.

@@ -25,6 +25,7 @@ struct Case {
 enum class Flavour : std::uint8_t {
   Any,     ///< All ops and dtypes, special values, and sizes from empty to large.
   Smooth,  ///< Small float64 graphs that can be differentiated where their inputs are.
+  Loops,   ///< As Any, but smaller, and with loops, lanes, gathers and scatters.
 };
 
 Case random_case(std::uint64_t seed, Flavour flavour = Flavour::Any);
