@@ -4,6 +4,7 @@
 
 #include "ir/autodiff.hpp"
 #include "ir/copy.hpp"
+#include "ir/fusion/budget.hpp"
 #include "ir/loops/flow.hpp"
 #include "ir/loops/residuals.hpp"
 #include "ir/summation.hpp"
@@ -145,10 +146,13 @@ class Pullback {
     });
     // What the round computes in any case is best added up as it is.
     const std::unordered_set<NodeId> computed(chain.begin(), chain.end());
+    // A sum after the loop runs over its whole length, and a long bound is seldom reached.
+    const bool ends_early = form_.is_conditional && !is_small(form_.length);
     std::unordered_set<NodeId> stacked;
     for (const NodeId share : shares_) {
       const Summation& summation = summations_.emplace_back(Expr(graph_, share), [&](NodeId id) {
-        return residuals.kind(id) != Residuals::Kind::Backward || computed.contains(id);
+        return ends_early || residuals.kind(id) != Residuals::Kind::Backward ||
+               computed.contains(id);
       });
       for (const NodeId term : summation.others()) {
         if (!accumulators_.emplace(term, backward_.carries.size()).second) continue;

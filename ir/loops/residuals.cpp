@@ -16,6 +16,14 @@ bool costs_nothing(const Node& node) {
          node.op == Op::StopGradient;
 }
 
+/// An inner loop that stacks rows up to a bound. To keep them for every round would take the
+/// product of two lengths, so each backward round runs it again.
+bool is_bounded_tape(const Graph& graph, const Node& node) {
+  if (node.op != Op::Loop) return false;
+  const Loop loop(graph, node);
+  return loop.form.is_conditional && loop.result_count() > loop.form.carries;
+}
+
 std::int64_t bytes(const Node& node) {
   return node.size() * static_cast<std::int64_t>(itemsize(node.dtype));
 }
@@ -52,7 +60,8 @@ void Residuals::classify(const std::unordered_set<NodeId>& backward, bool has_on
                        (has_one_round && !node.operands.empty() && !costs_nothing(node));
     Kind own = stays ? Kind::Forward : Kind::Invariant;
     for (const NodeId operand : node.operands) own = std::max(own, kind(operand));
-    kinds_[at] = backward.contains(id) ? Kind::Backward : own;
+    const bool runs_again = !has_one_round && is_bounded_tape(graph_, node);
+    kinds_[at] = backward.contains(id) || runs_again ? Kind::Backward : own;
   }
 }
 
