@@ -133,10 +133,24 @@ class Placer {
       streams += spread ? 0 : 1;
       from_memory &= spread || known.stored;
     }
-    facts.repeats = is_scalar ? facts.cost <= budget::kRecomputedScalarOps
+    facts.repeats = is_scalar ? facts.cost <= budget::kRecomputedScalarOps || has_few_ops(node)
                               : from_memory && streams <= 1 &&
                                     info(node.op).cost <= budget::kRecomputedSharedCost;
     return facts;
+  }
+
+  /// Whether 0-d arithmetic is within its budget when a shared value counts once, as in a hash.
+  [[nodiscard]] bool has_few_ops(const Node& node) const {
+    NodeVector ops;
+    for (std::size_t next = 0; next <= ops.size(); ++next) {
+      if (std::ssize(ops) >= budget::kRecomputedScalarOps) return false;
+      for (const NodeId id : next == 0 ? node.operands : graph_[ops[next - 1]].operands) {
+        if (facts_[index(id)].cost == 0 || std::ranges::count(ops, id) > 0) continue;
+        if (!graph_[id].shape.empty()) return false;
+        ops.push_back(id);
+      }
+    }
+    return true;
   }
 
   /// Why a node that is used as `use` says cannot be inlined there.
