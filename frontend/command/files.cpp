@@ -9,6 +9,7 @@
 #include "frontend/promotion.hpp"
 #include "frontend/text/elements.hpp"
 #include "frontend/trace.hpp"
+#include "hotfuse/npy.hpp"
 #include "hotfuse/ops.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
@@ -44,6 +45,12 @@ Array convert(const std::string& name, const Array& array, DType to) {
 }
 
 }  // namespace
+
+Array load_input(const std::string& path) {
+  const std::string name = std::filesystem::path(path).filename();
+  const bool is_idx = name.find("idx") != std::string::npos && !name.ends_with(".npy");
+  return is_idx ? load_idx(path) : load_npy(path);
+}
 
 Array adapt_input(const std::string& name, const Array& array, DType dtype, std::int64_t rank,
                   std::vector<std::string>& notes) {

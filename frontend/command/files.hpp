@@ -8,6 +8,9 @@
 
 namespace hotfuse::command {
 
+/// An IDX file if its name has "idx" in it and does not end in .npy, and else a .npy file.
+Array load_input(const std::string& path);
+
 /// `array` with that dtype and rank, where its values allow: floats are rounded to another float
 /// dtype, and a last axis of 1 is added or dropped. Each change adds a line to `notes`.
 Array adapt_input(const std::string& name, const Array& array, DType dtype, std::int64_t rank,

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "frontend/command/files.hpp"
-#include "hotfuse/npy.hpp"
 #include "support/error.hpp"
 
 namespace hotfuse::command {
@@ -49,7 +48,7 @@ Job::Job(const JobOptions& options, bool computes) : seed_(options.seed) {
   if (!options.resume.empty()) add_saved_state(*syntax, options.resume, paths);
 
   text::Request request{computes ? Purpose::Initialize : Purpose::Measure, {}, seed_};
-  for (const auto& [name, path] : paths) request.given[name] = load_npy(path);
+  for (const auto& [name, path] : paths) request.given[name] = load_input(path);
   request.adapt = [&](const std::string& name, const Array& array, DType dtype, std::int64_t rank) {
     return adapt_input(name, array, dtype, rank, notes);
   };

@@ -1,4 +1,4 @@
-// The elements of .npy files. All is done on the host, so that reading a file compiles nothing.
+// The elements of .npy and IDX files. All is done on the host, so that reading compiles nothing.
 #include "hotfuse/npy.hpp"
 
 #include <fcntl.h>
@@ -11,7 +11,7 @@
 #include "frontend/placement.hpp"
 #include "frontend/text/atomic_file.hpp"
 #include "frontend/text/elements.hpp"
-#include "frontend/text/npy_header.hpp"
+#include "frontend/text/idx_header.hpp"
 #include "frontend/trace.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
@@ -51,17 +51,16 @@ std::vector<std::byte> widen_bfloat16(std::span<const std::byte> narrow) {
   return wide;
 }
 
-}  // namespace
-
-Array load_npy(const std::string& path) {
-  const std::string what = "load_npy: " + path;
+Array load(const std::string& path, const std::string& what,
+           text::NpyHeader (*read_header)(int, std::string_view)) {
   const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) fail(ErrorKind::Io, "{}: {}", what, errno_text(errno));
-  const text::NpyHeader header = text::read_npy_header(file.get(), what);
+  const text::NpyHeader header = read_header(file.get(), what);
   const frontend::Blank stored = read_elements(file.get(), header, what);
 
   const std::size_t width = itemsize(header.dtype);
-  for (std::size_t i = 0; header.big_endian && i < stored.elements.size(); i += width) {
+  for (std::size_t i = 0; header.big_endian && width > 1 && i < stored.elements.size();
+       i += width) {
     std::ranges::reverse(stored.elements.subspan(i, width));
   }
   if (header.dtype == bool_) {
@@ -75,6 +74,16 @@ Array load_npy(const std::string& path) {
   const frontend::Blank dense = frontend::allocate(what, header.dtype, header.shape);
   borrow(stored.elements.data(), header.dtype, header.shape, strides).copy_to(dense.elements);
   return frontend::placed(dense.array);
+}
+
+}  // namespace
+
+Array load_npy(const std::string& path) {
+  return load(path, "load_npy: " + path, text::read_npy_header);
+}
+
+Array load_idx(const std::string& path) {
+  return load(path, "load_idx: " + path, text::read_idx_header);
 }
 
 void save_npy(const std::string& path, const Array& x) {
