@@ -14,6 +14,8 @@ Builtins make_table() {
   add_nn_builtins(table);
   add_optim_builtins(table);
   add_init_builtins(table);
+  add_random_builtins(table);
+  add_solver_builtins(table);
 
   std::map<std::string_view, std::pair<std::vector<std::string_view>, Values>> records;
   for (const auto& [name, value] : table.rows()) {

@@ -29,6 +29,8 @@ void add_control_builtins(Builtins& table);
 void add_nn_builtins(Builtins& table);
 void add_optim_builtins(Builtins& table);
 void add_init_builtins(Builtins& table);
+void add_random_builtins(Builtins& table);
+void add_solver_builtins(Builtins& table);
 
 /// Null if there is none.
 const Value* find_builtin(std::string_view name);

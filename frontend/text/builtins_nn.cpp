@@ -17,12 +17,28 @@ Value layer_value(const nn::Dense& layer) {
                        std::make_shared<const Function>(make_function("layer", "x", apply)));
 }
 
+std::uint64_t seed_of(const Call& call) {
+  return call.has("seed") ? static_cast<std::uint64_t>(call.integer("seed"))
+                          : call.interpreter().next_seed();
+}
+
+/// A record {table} that can be called.
+Value make_embedding(Call& call) {
+  const auto look_up = [](Call& inner) {
+    return nn::Embedding{to_array(inner.name(), *inner.callee().field("table"))}(
+        inner.array("ids"));
+  };
+  const nn::Embedding layer = nn::embedding(call.integer("count"), call.integer("features"),
+                                            seed_of(call), call.dtype().value_or(float32));
+  return Value::record({"table"}, {layer.table},
+                       std::make_shared<const Function>(make_function("layer", "ids", look_up)));
+}
+
 Values make_layers(const Call& call, const std::vector<std::int64_t>& widths) {
   constexpr nn::Init kInits[] = {nn::Init::He, nn::Init::Glorot, nn::Init::LeCun};
   const nn::Init init = kInits[call.choice("init", {"he", "glorot", "lecun"})];
   const DType dtype = call.dtype().value_or(float32);
-  const std::uint64_t seed = call.has("seed") ? static_cast<std::uint64_t>(call.integer("seed"))
-                                              : call.interpreter().next_seed();
+  const std::uint64_t seed = seed_of(call);
   Values layers;
   if (call.interpreter().skips_draws) {
     for (std::size_t i = 1; i < widths.size(); ++i) {
@@ -51,6 +67,9 @@ void add_layers(Builtins& table) {
     }
     return Value::list(make_layers(c, widths));
   });
+  table.add("nn.embedding", "count, features, seed=, dtype=", make_embedding);
+  table.add("nn.dropout", "key, x, rate",
+            [](Call& c) { return nn::dropout(c.array("key"), c.array("x"), c.array("rate")); });
   table.add("nn.layer_norm", "x, scale=, bias=, eps=", [](Call& c) {
     const Array x = c.array("x");
     const std::optional<Array> scale = c.optional_array("scale");

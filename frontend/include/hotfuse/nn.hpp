@@ -30,6 +30,21 @@ HOTFUSE_API std::vector<Dense> dense_layers(const std::vector<std::int64_t>& wid
                                             std::uint64_t seed, Init init = Init::He,
                                             DType dtype = float32);
 
+/// A row of `table` for each integer: `take(table, ids, 0)`.
+struct HOTFUSE_API Embedding {
+  Array table;  ///< (count, features)
+
+  Array operator()(const Array& ids) const;
+};
+
+/// A table of standard normal numbers.
+HOTFUSE_API Embedding embedding(std::int64_t count, std::int64_t features, std::uint64_t seed,
+                                DType dtype = float32);
+
+/// Zeroes each element with the probability `rate`, and divides the rest by `1 - rate`. `key` is a
+/// random key, new for each step and layer.
+HOTFUSE_API Array dropout(const Array& key, const Array& x, const Array& rate);
+
 /// Its derivative at 0 is 0.
 HOTFUSE_API Array relu(const Array& x);
 HOTFUSE_API Array leaky_relu(const Array& x, const Array& negative_slope = 0.01);

@@ -12,6 +12,10 @@ HOTFUSE_API Array prod(const Array& x, const Axes& axis = {}, bool keepdims = fa
                        std::optional<DType> dtype = {});
 HOTFUSE_API Array mean(const Array& x, const Axes& axis = {}, bool keepdims = false);
 
+/// The running sums along `axis`, or else in row-major order, in the dtype that `sum` gives.
+HOTFUSE_API Array cumsum(const Array& x, std::optional<std::int64_t> axis = {},
+                         std::optional<DType> dtype = {});
+
 /// The divisor is the count less `correction`.
 HOTFUSE_API Array var(const Array& x, const Axes& axis = {}, bool keepdims = false,
                       double correction = 0);

@@ -1,0 +1,1 @@
+hotfuse_suite(library hotfuse_frontend)
