@@ -1,2 +1,4 @@
-add_executable(mlp_adam mlp_adam.cpp)
-target_link_libraries(mlp_adam PRIVATE hotfuse::hotfuse)
+foreach(example logit_grad softmax_loss mlp_adam ode_classifier small_ode)
+  add_executable(${example} ${example}.cpp)
+  target_link_libraries(${example} PRIVATE hotfuse::hotfuse)
+endforeach()

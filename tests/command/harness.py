@@ -24,9 +24,9 @@ class CommandTest(unittest.TestCase):
         self.folder = Path(scratch.name)
         self.cache = self.folder / "cache"
 
-    def hotfuse(self, *arguments, status=0, env=None, **options):
+    def hotfuse(self, *arguments, program="hotfuse", status=0, env=None, **options):
         done = subprocess.run(
-            [COMMAND, *map(str, arguments)],
+            [COMMAND.with_name(program), *map(str, arguments)],
             cwd=self.folder,
             env={**os.environ, "HOTFUSE_CACHE_DIR": str(self.cache), **(env or {})},
             capture_output=True,
