@@ -13,6 +13,8 @@ struct Machine {
   int vector_registers = 16;
   /// Whether large float32 and float64 matrix products can go to a library.
   bool has_blas = false;
+  /// Whether operations on arrays may share a loop or a tile program.
+  bool fuses = true;
 
   [[nodiscard]] bool is_gpu() const { return wave > 0; }
 };

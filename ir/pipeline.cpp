@@ -33,7 +33,7 @@ Plan plan_round(const Graph& round, std::span<const InputLayout> inputs, const M
   Pieces pieces = cut_into_pieces(round, inputs, machine, carried);
   if (kVerify) verify(pieces, inputs);
 
-  Partition partition = fuse(pieces);
+  Partition partition = fuse(pieces, machine);
   add_returns(pieces, partition, carried);
   if (kVerify) verify(partition, pieces);
 

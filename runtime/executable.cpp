@@ -110,7 +110,7 @@ Executable::Executable(const ir::Graph& graph, std::span<const ir::InputLayout> 
   }
   const codegen::Target& target = cpu_target();
   const ir::Arithmetic arithmetic = arithmetic_for(target);
-  ir::Machine machine = target.machine;
+  ir::Machine machine = machine_for(target);
   machine.has_blas = ir::wants_library(graph) && has_blas();
   plan_ = ir::make_plan(graph, inputs, machine);
   kernels_ = load_kernels(plan_.kernels, target, arithmetic);

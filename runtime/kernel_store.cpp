@@ -259,6 +259,12 @@ const codegen::Target& cpu_target() {
   return target;
 }
 
+ir::Machine machine_for(const codegen::Target& target) {
+  ir::Machine machine = target.machine;
+  machine.fuses = options().fusion;
+  return machine;
+}
+
 ir::Arithmetic arithmetic_for(const codegen::Target& target) {
   const Options chosen = options();
   ir::Arithmetic arithmetic = target.arithmetic;

@@ -69,6 +69,9 @@ Digest kernel_key(const codegen::Request& request);
 /// The CPU target that the options choose. An error if it cannot run here.
 const codegen::Target& cpu_target();
 
+/// The target's machine, with what the options allow.
+ir::Machine machine_for(const codegen::Target& target);
+
 /// The target's arithmetic, with what the options allow.
 ir::Arithmetic arithmetic_for(const codegen::Target& target);
 

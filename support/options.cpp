@@ -169,6 +169,7 @@ Options options_from_environment() {
   result.cache_shared = flag_variable("HOTFUSE_CACHE_SHARED");
   result.threads = threads_variable();
   result.cpu_target = variable("HOTFUSE_CPU_TARGET");
+  result.fusion = variable("HOTFUSE_FUSION").empty() || flag_variable("HOTFUSE_FUSION");
   result.fast_math = flag_variable("HOTFUSE_FAST_MATH");
   result.flush_subnormals = flag_variable("HOTFUSE_FLUSH_SUBNORMALS");
   result.gpu_compiler = gpu_compiler_variable();

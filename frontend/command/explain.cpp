@@ -51,7 +51,7 @@ class Explainer {
       layouts.push_back(frontend::layout_of(array));
     }
     printer_.emplace(graph_, text::PrintOptions{input_names_, traced_.output_names, {}, true});
-    ir::Machine machine = target.machine;
+    ir::Machine machine = runtime::machine_for(target);
     machine.has_blas = codegen::runs_here(target) && runtime::has_blas();
     plan_ = ir::make_plan(traced_.step.graph, layouts, machine);
   }

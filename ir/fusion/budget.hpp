@@ -66,6 +66,7 @@ using Reason = std::string_view;
 namespace reason {
 
 constexpr Reason kOutput = "it is an output";
+constexpr Reason kOff = "fusion is switched off";
 constexpr Reason kShared = "it is used in several places";
 constexpr Reason kBudget = "the kernel's budget of operations is spent";
 constexpr Reason kBroadcast = "it would be computed again for each element it is broadcast to";

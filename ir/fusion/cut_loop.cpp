@@ -270,7 +270,7 @@ void Cutter::cut_loop(NodeId id) {
   const Loop loop(graph_, graph_[id]);
   std::vector<Piece> pieces = loop_in_kernel(id, loop);
   // The outermost loop decides for those inside it.
-  if (depth_ > 0 || fits_one_program(all_, pieces)) {
+  if (depth_ > 0 || (machine_.fuses && fits_one_program(all_, pieces))) {
     for (Piece& piece : pieces) {
       piece.unit = static_cast<std::uint32_t>(index(id)) + 1;
       if (piece.role == Piece::Role::Part) piece.role = Piece::Role::Plain;

@@ -32,7 +32,7 @@ Cutter::Cutter(Pieces& all, const Graph& graph, std::vector<Leaf> inputs, const 
       inputs_(std::move(inputs)),
       machine_(machine),
       depth_(depth),
-      placements_(place(graph)),
+      placements_(place(graph, machine.fuses)),
       stored_(graph.size()),
       is_repacked_(inputs_.size()) {}
 

@@ -53,7 +53,8 @@ std::vector<bool> find_product_inputs(const Pieces& all) {
 
 class Fuser {
  public:
-  explicit Fuser(Pieces& pieces) : pieces_(pieces), feeds_product_(find_product_inputs(pieces)) {}
+  Fuser(Pieces& pieces, bool fuses)
+      : pieces_(pieces), fuses_(fuses), feeds_product_(find_product_inputs(pieces)) {}
 
   Partition run() && {
     std::vector<Piece> pending = std::exchange(pieces_.pieces, {});
@@ -107,7 +108,7 @@ class Fuser {
         producer = &other;
       }
     }
-    if (producer == nullptr || !producer->is_batched) return std::nullopt;
+    if (!fuses_ || producer == nullptr || !producer->is_batched) return std::nullopt;
     const auto number = static_cast<std::uint32_t>(pieces_.pieces.size());
     const auto shared_along = [&](const std::vector<bool>& axes) {
       pieces_.pieces.push_back(piece);
@@ -181,7 +182,9 @@ class Fuser {
     const bool stays_apart = piece.unit == 0 && is_total(piece, candidates);
     for (Candidate& candidate : candidates) {
       const Growing& other = clusters_[candidate.cluster];
-      if (other.level <= level && other.first_reader > level) {
+      if (!fuses_) {
+        candidate.refusal = reason::kOff;
+      } else if (other.level <= level && other.first_reader > level) {
         candidate.refusal = stays_apart
                                 ? reason::kTiles
                                 : absorb(pieces_, grown, added.tiling.members.size(), other);
@@ -317,6 +320,7 @@ class Fuser {
   }
 
   Pieces& pieces_;
+  bool fuses_;
   std::vector<bool> feeds_product_;
   std::vector<std::vector<Wait>> waits_;  ///< For each piece; none within a loop's own.
   std::vector<Growing> clusters_;         ///< One that was taken in is left without members.
@@ -327,7 +331,9 @@ class Fuser {
 
 }  // namespace
 
-Partition fuse(Pieces& pieces) { return Fuser(pieces).run(); }
+Partition fuse(Pieces& pieces, const Machine& machine) {
+  return Fuser(pieces, machine.fuses).run();
+}
 
 void add_returns(Pieces& pieces, Partition& partition, std::size_t carried) {
   const int level = partition.clusters.empty() ? 0 : partition.clusters.back().level + 1;

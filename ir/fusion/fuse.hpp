@@ -18,7 +18,7 @@ struct Partition {
 
 /// Groups pieces into clusters. Every piece is in exactly one, and every buffer that goes from one
 /// cluster to another carries the reason. A reduction that crosses tiles becomes two pieces.
-Partition fuse(Pieces& pieces);
+Partition fuse(Pieces& pieces, const Machine& machine);
 
 /// Adds a last level that copies each of the first `carried` outputs to a buffer that takes its
 /// place among the outputs. The memory plan puts that where the input with the same number is.

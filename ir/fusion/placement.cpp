@@ -48,8 +48,9 @@ bool is_view(const Node& node) { return info(node.op).op_class == OpClass::View;
 
 class Placer {
  public:
-  explicit Placer(const Graph& graph)
+  Placer(const Graph& graph, bool fuses)
       : graph_(graph),
+        fuses_(fuses),
         placements_(graph.size()),
         facts_(graph.size()),
         uses_(graph.size()),
@@ -159,6 +160,7 @@ class Placer {
     const Facts& facts = facts_[index(id)];
     if (is_view(node)) return use.views >= kLongestRunOfViews ? reason::kBudget : Reason{};
     if (node.shape.empty() || node.operands.empty()) return {};
+    if (!fuses_) return reason::kOff;
     if (!use.needs_memory.empty()) return use.needs_memory;
     if (use.broadcast &&
         (facts.follows_reduction || facts.cost > budget::kRecomputedBroadcastCost)) {
@@ -219,6 +221,7 @@ class Placer {
   }
 
   const Graph& graph_;
+  bool fuses_;
   std::vector<Placement> placements_;
   std::vector<Facts> facts_;
   std::vector<Use> uses_;
@@ -228,7 +231,7 @@ class Placer {
 
 }  // namespace
 
-std::vector<Placement> place(const Graph& graph) { return Placer(graph).run(); }
+std::vector<Placement> place(const Graph& graph, bool fuses) { return Placer(graph, fuses).run(); }
 
 NodeId stored_output(const Graph& graph, NodeId output) {
   const Node node = graph[output];

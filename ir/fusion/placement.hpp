@@ -20,7 +20,7 @@ struct Placement {
 
 /// For each node of a simplified graph. The cost of what is inlined into any one root is within
 /// the budget, and a node that is not cheap to compute again is inlined into at most one.
-std::vector<Placement> place(const Graph& graph);
+std::vector<Placement> place(const Graph& graph, bool fuses);
 
 /// The node whose memory can serve as `output`'s: a reshape of a dense array is that array.
 NodeId stored_output(const Graph& graph, NodeId output);

@@ -38,7 +38,7 @@ Replay::Replay(Gpu& gpu, const ir::Graph& graph, std::span<const ir::InputLayout
     layouts[i] = {.donated = !by_value, .by_value = by_value};
   }
   const codegen::Target& target = gpu.driver().target();
-  ir::Machine machine = target.machine;
+  ir::Machine machine = machine_for(target);
   machine.has_blas = ir::wants_library(graph) && gpu.has_blas();
   plan = ir::make_plan(graph, layouts, machine);
   for (const std::uint32_t input : plan.overwritten) {

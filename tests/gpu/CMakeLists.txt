@@ -11,7 +11,7 @@ add_subdirectory(driver)
 function(gpu_suites name graphs)
   add_test(NAME ${name}_arrays COMMAND gpu_tests)
   add_test(NAME ${name}_graphs COMMAND engine_tests --gtest_filter=*RandomGraphs*)
-  add_test(NAME ${name}_semantics COMMAND frontend_tests --gtest_filter=Values.*:CompileCost.*)
+  add_test(NAME ${name}_semantics COMMAND frontend_tests --gtest_filter=Values.*:CompileCost.*:WholeStep.*)
   set_property(TEST ${name}_arrays ${name}_graphs ${name}_semantics
     PROPERTY ENVIRONMENT ${test_environment} HOTFUSE_TEST_GRAPHS=${graphs} ${ARGN})
 endfunction()

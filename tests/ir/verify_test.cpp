@@ -34,7 +34,7 @@ class Verifier : public testing::Test {
     sketch.output({x - reference::like(reference::summed(x, {0}) * 0x1p-20, x)});
     graph = simplify(sketch.graph);
     pieces = cut_into_pieces(graph, sketch.layouts, {});
-    partition = fuse(pieces);
+    partition = fuse(pieces, {});
     tasks = make_tasks(pieces, partition, {});
     Plan plan;
     addresses = plan_memory(pieces, sketch.layouts, 0, tasks, plan);

@@ -25,6 +25,8 @@ struct Options {
   int threads = 0;
   /// HOTFUSE_CPU_TARGET. The instruction set to compile for, such as "x86-64-v3".
   std::string cpu_target = "host";
+  /// HOTFUSE_FUSION. Without it each operation on arrays goes through memory, which is for tests.
+  bool fusion = true;
   /// HOTFUSE_FAST_MATH. Whether kernels may round differently in order to run faster.
   bool fast_math = false;
   /// HOTFUSE_FLUSH_SUBNORMALS. Whether kernels treat subnormal numbers as zero.
