@@ -6,3 +6,9 @@ add_executable(workloads main.cpp workloads.cpp)
 target_link_libraries(workloads PRIVATE hotfuse::hotfuse)
 target_compile_definitions(workloads PRIVATE HOTFUSE_VERSION="${PROJECT_VERSION}")
 add_dependencies(workloads hotfuse-compiler)
+
+# It links the layers themselves, since it times the passes one at a time.
+find_package(benchmark REQUIRED)
+add_executable(engine_costs engine_costs.cpp)
+target_link_libraries(engine_costs PRIVATE hotfuse_frontend benchmark::benchmark)
+add_dependencies(engine_costs hotfuse-compiler)

@@ -1,0 +1,170 @@
+// The engine's own costs, on arrays so small that the arithmetic is next to nothing. Kernels are
+// compiled before the clock starts, into a cache that is removed afterwards.
+#include <benchmark/benchmark.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
+#include <iostream>
+#include <system_error>
+
+#include "frontend/trace.hpp"
+#include "hotfuse/hotfuse.hpp"
+#include "ir/pipeline.hpp"
+#include "runtime/kernel_store.hpp"
+
+namespace {
+
+using hotfuse::Array;
+using Arrays = std::vector<Array>;
+namespace frontend = hotfuse::frontend;
+namespace ir = hotfuse::ir;
+namespace runtime = hotfuse::runtime;
+
+/// Adds a column: the time of an iteration, divided by `count`.
+void show_time_per(benchmark::State& state, const std::string& unit, std::size_t count) {
+  state.counters["per_" + unit] = {
+      static_cast<double>(count),
+      benchmark::Counter::kIsIterationInvariantRate | benchmark::Counter::kInvert};
+}
+
+/// The graph of an Adam step on a network of `depth` layers.
+ir::Graph trace_training_step(std::int64_t depth) {
+  std::vector<frontend::ArrayType> types = {{hotfuse::int64, {}}, {hotfuse::float32, {64, 10}}};
+  types.resize(2 + 3 * static_cast<std::size_t>(depth), {hotfuse::float32, {10, 10}});
+  const auto step = [depth](std::span<const Array> leaves) {
+    const auto third = [&](std::int64_t i) {
+      return Arrays(leaves.begin() + 2 + i * depth, leaves.begin() + 2 + (i + 1) * depth);
+    };
+    const auto loss = [&](const Arrays& weights) {
+      Array x = leaves[1];
+      for (const Array& weight : weights) x = hotfuse::nn::relu(matmul(x, weight));
+      return mean(square(x));
+    };
+    const hotfuse::optim::State<Arrays> old{third(0), {third(1), third(2)}, leaves[0]};
+    return hotfuse::tree_leaves(
+        hotfuse::optim::adam(1e-3).update(old, hotfuse::grad(loss)(old.params)));
+  };
+  return frontend::trace(types, step).graph;
+}
+
+ir::Plan plan_of(const ir::Graph& graph) {
+  const std::vector<ir::InputLayout> dense(graph.inputs().size());
+  return ir::make_plan(graph, dense, runtime::cpu_target().machine);
+}
+
+void tracing(benchmark::State& state) {
+  std::size_t nodes = 0;
+  for ([[maybe_unused]] const auto iteration : state) {
+    nodes = trace_training_step(state.range(0)).size();
+  }
+  show_time_per(state, "node", nodes);
+}
+BENCHMARK(tracing)->ArgName("layers")->Arg(4)->Arg(32)->Arg(256);
+
+void planning(benchmark::State& state) {
+  const ir::Graph graph = trace_training_step(state.range(0));
+  for ([[maybe_unused]] const auto iteration : state) benchmark::DoNotOptimize(plan_of(graph));
+  show_time_per(state, "node", graph.size());
+}
+BENCHMARK(planning)->ArgName("layers")->Arg(4)->Arg(32)->Arg(256);
+
+/// Times `call`, after a first one that compiles.
+template <class F>
+void time_launches(benchmark::State& state, const F& call) {
+  call();
+  const std::uint64_t before = hotfuse::stats().launches;
+  call();
+  const std::uint64_t launches = hotfuse::stats().launches - before;
+  for ([[maybe_unused]] const auto iteration : state) benchmark::DoNotOptimize(call());
+  state.counters["launches"] = static_cast<double>(launches);
+  show_time_per(state, "launch", launches);
+}
+
+void jitted_call(benchmark::State& state) {
+  Arrays arrays(static_cast<std::size_t>(state.range(0)));
+  for (Array& array : arrays) array = hotfuse::ones({16});
+  const auto twice = hotfuse::jit([](const Arrays& all) {
+    return hotfuse::tree_map([](const Array& x) { return x + x; }, all);
+  });
+  time_launches(state, [&] { return twice(arrays); });
+}
+BENCHMARK(jitted_call)->ArgName("arrays")->Arg(1)->Arg(16)->Arg(256);
+
+void set_fusion(bool is_on) {
+  hotfuse::Options options = hotfuse::options();
+  options.fusion = is_on;
+  hotfuse::set_options(options);
+}
+
+/// Without fusion, each operation is a launch.
+void replay(benchmark::State& state) {
+  const auto sum = hotfuse::jit([&](const Array& x) {
+    Array result = x;
+    for (std::int64_t i = 0; i < state.range(0); ++i) result += x;
+    return result;
+  });
+  set_fusion(false);
+  time_launches(state, [&, x = hotfuse::ones({16})] { return sum(x); });
+  set_fusion(true);
+}
+BENCHMARK(replay)->ArgName("operations")->Arg(8)->Arg(128);
+
+void eager_op(benchmark::State& state) {
+  time_launches(state, [x = hotfuse::ones({16})] { return x + x; });
+}
+BENCHMARK(eager_op);
+
+/// From a planned kernel to code that can run: its key, the file, the checksum and the mapping.
+void disk_cache_hit(benchmark::State& state) {
+  const ir::Plan plan = plan_of(trace_training_step(2));
+  const hotfuse::codegen::Target& target = runtime::cpu_target();
+  const auto load = [&] {
+    runtime::load_kernels(plan.kernels, target, runtime::arithmetic_for(target));
+    runtime::release_unused_kernels();
+  };
+  load();
+  const std::uint64_t before = hotfuse::stats().cache_hits;
+  for ([[maybe_unused]] const auto iteration : state) load();
+  const std::uint64_t loads = static_cast<std::uint64_t>(state.iterations()) * plan.kernels.size();
+  if (hotfuse::stats().cache_hits - before != loads) state.SkipWithError("not all were disk hits");
+  show_time_per(state, "kernel", plan.kernels.size());
+}
+BENCHMARK(disk_cache_hit)->UseRealTime();
+
+class TemporaryCache {
+ public:
+  TemporaryCache() {
+    if (mkdtemp(folder_.data()) == nullptr) {
+      throw std::system_error(errno, std::generic_category(), folder_);
+    }
+    hotfuse::Options options = hotfuse::options();
+    options.cache_dir = folder_;
+    hotfuse::set_options(options);
+  }
+  TemporaryCache(const TemporaryCache&) = delete;
+  TemporaryCache& operator=(const TemporaryCache&) = delete;
+  ~TemporaryCache() {
+    std::error_code ignored;
+    std::filesystem::remove_all(folder_, ignored);
+  }
+
+ private:
+  std::string folder_ = std::filesystem::temp_directory_path() / "hotfuse-bench-XXXXXX";
+};
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  benchmark::Initialize(&argc, argv);
+  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
+  try {
+    const TemporaryCache cache;
+    benchmark::RunSpecifiedBenchmarks();
+    benchmark::Shutdown();
+    return 0;
+  } catch (const std::exception& error) {
+    std::cerr << "engine_costs: " << error.what() << '\n';
+    return 1;
+  }
+}
