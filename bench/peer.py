@@ -1,8 +1,9 @@
 """`peer.py NAME` serves the table in peer_NAME.py, in the protocol that contender.py describes.
 
 Such a module has VERSION, `convert` from a list of NumPy arrays to a list of its own, and FORMS,
-which maps a workload's name to its forms by name. A form takes the inputs and returns a Case.
-`convert` puts the arrays on the device that HOTFUSE_DEVICE names, or fails.
+which maps a workload's name, or the part before its last slash, to its forms by name. A form takes
+the inputs and returns a Case. `convert` puts the arrays on the device that HOTFUSE_DEVICE names, or
+fails.
 """
 
 import gc
@@ -39,14 +40,18 @@ def time_calls(case: Case, budget: float) -> float:
     return statistics.median(times)
 
 
+def forms_of(peer: Any, workload: str) -> dict[str, Form]:
+    return dict(peer.FORMS.get(workload) or peer.FORMS.get(workload.rpartition("/")[0], {}))
+
+
 def answer(peer: Any, cases: dict[str, Case], request: list[str]) -> Sequence[object]:
     match request:
         case ["version"]:
             return [peer.VERSION]
         case ["forms", workload]:
-            return list(peer.FORMS.get(workload, {}))
+            return list(forms_of(peer, workload))
         case ["load", workload, form, calls]:
-            case = peer.FORMS[workload][form](*peer.convert(load_arrays(Path("inputs"))))
+            case = forms_of(peer, workload)[form](*peer.convert(load_arrays(Path("inputs"))))
             cases[form] = case
             start = time.perf_counter()
             outputs = case()
@@ -54,7 +59,7 @@ def answer(peer: Any, cases: dict[str, Case], request: list[str]) -> Sequence[ob
             for _ in range(1, int(calls)):
                 outputs = case()
             for index, output in enumerate(outputs):
-                on_host = output.cpu() if hasattr(output, "cpu") else output
+                on_host = output.detach().cpu() if hasattr(output, "cpu") else output
                 np.save(f"outputs/{index}.npy", np.asarray(on_host))
             return [seconds]
         case ["time", form, budget]:

@@ -1,6 +1,7 @@
 """The workloads in JAX. Every result is awaited, and whatever can be donated is."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -92,38 +93,128 @@ def layer_norm(x: Any, scale: Any, bias: Any) -> Any:
     return jax.nn.standardize(x, epsilon=1e-5) * scale + bias
 
 
-def mlp_loss(params: Any, x: Any, y: Any) -> Any:
+def cross_entropy(logits: Any, labels: Any) -> Any:
+    return -jnp.sum(labels * jax.nn.log_softmax(logits)) / len(logits)
+
+
+def softmax_loss(x: Any, labels: Any, weight: Any, bias: Any) -> list[Any]:
+    return [cross_entropy(x @ weight + bias, labels)]
+
+
+def softmax_gradients(*inputs: Any) -> list[Any]:
+    loss, grads = jax.value_and_grad(lambda *a: softmax_loss(*a)[0], argnums=(2, 3))(*inputs)
+    return [loss, *grads]
+
+
+def several(function: Callable[..., list[Any]]) -> dict[str, Form]:
+    """The form of a function with a list of small results."""
+
+    def bind(*inputs: Any) -> Case:
+        jitted = jax.jit(function)
+        return lambda: [result.block_until_ready() for result in jitted(*inputs)]
+
+    return {"jit": bind}
+
+
+def network(params: Any, activation: Callable[[Any], Any], x: Any) -> Any:
+    """The last layer has no activation."""
     for weight, bias in zip(params[:-2:2], params[1:-2:2], strict=True):
-        x = jax.nn.relu(x @ weight + bias)
-    return jnp.mean((x @ params[-2] + params[-1] - y) ** 2)
+        x = activation(x @ weight + bias)
+    return x @ params[-2] + params[-1]
 
 
-def mlp_adam(samples: Any, targets: Any, *params: Any) -> Case:
-    def step(state: Any, batch: Any) -> Any:
-        loss, grads = jax.value_and_grad(mlp_loss)(state[0], *batch)
-        return adam_update(state, grads), loss
+def mlp_loss(params: Any, x: Any, y: Any) -> Any:
+    return jnp.mean((network(params, jax.nn.relu, x) - y) ** 2)
 
+
+def rk4(field: Callable[[Any], Any], start: Any, steps: int, unroll: bool) -> Any:
+    """The last state at time 1, and all of them after the first."""
+    h = 1 / steps
+
+    def step(y: Any, _: None) -> Any:
+        k1 = field(y)
+        k2 = field(y + h / 2 * k1)
+        k3 = field(y + h / 2 * k2)
+        k4 = field(y + h * k3)
+        y += h / 6 * (k1 + 2 * (k2 + k3) + k4)
+        return y, y
+
+    if not unroll:
+        return jax.lax.scan(step, start, length=steps)
+    states = [start]
+    for _ in range(steps):
+        states.append(step(states[-1], None)[0])
+    return states[-1], states[1:]
+
+
+def classifier_loss(params: Any, pixels: Any, labels: Any, unroll: bool = False) -> Any:
+    start = jnp.tanh(pixels @ params[0] + params[1])
+    end, _ = rk4(lambda h: jnp.tanh(network(params[2:-2], jnp.tanh, h)), start, 8, unroll)
+    return cross_entropy(end @ params[-2] + params[-1], labels)
+
+
+def trajectory_loss(params: Any, start: Any, wanted: Any) -> Any:
+    _, states = rk4(partial(network, params, jax.nn.swish), start, len(wanted) - 1, False)
+    return jnp.sum((start - wanted[0]) ** 2) + jnp.sum((states - wanted[1:]) ** 2)
+
+
+def adam_step(loss_of: Callable[..., Any], state: Any, batch: Any) -> Any:
+    loss, grads = jax.value_and_grad(loss_of)(state[0], *batch)
+    return adam_update(state, grads), loss
+
+
+def first_state(params: Any) -> Any:
     means, squares = ([jnp.zeros_like(p) for p in params] for _ in range(2))
-    state = list(params), means, squares, jnp.float32(0)
-    epoch = jax.jit(lambda state, batches: jax.lax.scan(step, state, batches), donate_argnums=0)
+    return jax.block_until_ready((list(params), means, squares, jnp.float32(0)))
+
+
+def step_by_step(loss_of: Callable[..., Any], samples: Any, targets: Any, *params: Any) -> Case:
+    state = first_state(params)
+    batches = jax.block_until_ready(list(zip(samples, targets, strict=True)))
+    step = jax.jit(partial(adam_step, loss_of), donate_argnums=0)
 
     def call() -> list[Any]:
         nonlocal state
-        state, losses = jax.block_until_ready(epoch(state, (samples, targets)))
+        losses = []
+        for batch in batches:
+            state, loss = step(state, batch)
+            losses.append(loss)
+        losses[-1].block_until_ready()
         return [losses]
 
     return call
 
 
+def as_scan(loss_of: Callable[..., Any], samples: Any, targets: Any, *params: Any) -> Case:
+    state = first_state(params)
+    epoch = jax.jit(partial(jax.lax.scan, partial(adam_step, loss_of)), donate_argnums=0)
+
+    def call() -> list[Any]:
+        nonlocal state
+        state, losses = epoch(state, (samples, targets))
+        return [losses.block_until_ready()]
+
+    return call
+
+
+MLP: dict[str, Form] = {"jit": partial(step_by_step, mlp_loss), "scan": partial(as_scan, mlp_loss)}
+
 FORMS: dict[str, dict[str, Form]] = {
-    "logit_grad/first/f32": pure(derivative(logit_loss)),
-    "logit_grad/first/f64": pure(derivative(logit_loss)),
-    "logit_grad/second/f32": pure(derivative(derivative(logit_loss))),
-    "logit_grad/second/f64": pure(derivative(derivative(logit_loss))),
+    "logit_grad/first": pure(derivative(logit_loss)),
+    "logit_grad/second": pure(derivative(derivative(logit_loss))),
     "adamw_many": {"donating": adamw_many},
-    "chain/4096": pure(chain),
-    "chain/256": pure(chain),
+    "chain": pure(chain),
     "rows/layer_norm": pure(layer_norm),
     "rows/softmax": pure(jax.nn.softmax),
-    "mlp_adam": {"scan": mlp_adam},
+    "softmax_loss/value": several(softmax_loss),
+    "softmax_loss/gradients": several(softmax_gradients),
+    "mlp_adam": MLP,
+    "ode_classifier": {
+        "jit": partial(step_by_step, classifier_loss),
+        "unrolled": partial(step_by_step, partial(classifier_loss, unroll=True)),
+    },
+    "small_ode": {"jit": partial(step_by_step, trajectory_loss)},
+    "wide_ode": {"jit": partial(step_by_step, trajectory_loss)},
+    "mlp_depth": MLP,
+    "mlp_width": MLP,
 }

@@ -20,6 +20,7 @@ def convert(arrays: list[Any]) -> list[Any]:
 
 
 def compiled(function: Callable[..., Any]) -> Any:
+    torch.compiler.reset()  # Else each call first tries the guards of earlier workloads.
     mode = None if DEVICE == "cpu" else "reduce-overhead"  # With CUDA graphs.
     return torch.compile(function, dynamic=False, fullgraph=True, mode=mode)
 
@@ -40,7 +41,6 @@ def pure(function: Callable[..., Any], eager: Callable[..., Any] | None = None) 
         return lambda: [callee(*inputs)]
 
     def bind_compiled(*inputs: Any) -> Case:
-        torch.compiler.reset()  # Else each call first tries the guards of earlier workloads.
         return bind(compiled(function), *inputs)
 
     return {"eager": partial(bind, eager or function), "compile": bind_compiled}
@@ -91,15 +91,51 @@ def softmax(x: Any) -> Any:
     return torch.softmax(x, -1)
 
 
-def mlp_loss(params: Any, x: Any, y: Any) -> Any:
+def softmax_loss(x: Any, labels: Any, weight: Any, bias: Any) -> Any:
+    return functional.cross_entropy(torch.addmm(bias, x, weight), labels)
+
+
+def softmax_gradients(x: Any, labels: Any, *params: Any, use_compile: bool) -> Case:
+    params = tuple(p.requires_grad_() for p in params)
+    loss_of = compiled(softmax_loss) if use_compile else softmax_loss
+
+    def call() -> list[Any]:
+        loss = loss_of(x, labels, *params)
+        return [loss, *torch.autograd.grad(loss, params)]
+
+    return call
+
+
+def network(params: Any, activation: Callable[[Any], Any], x: Any) -> Any:
+    """The last layer has no activation."""
     for layer in range(0, len(params) - 2, 2):
-        x = torch.addmm(params[layer + 1], x, params[layer]).relu()
-    return functional.mse_loss(torch.addmm(params[-1], x, params[-2]), y)
+        x = activation(torch.addmm(params[layer + 1], x, params[layer]))
+    return torch.addmm(params[-1], x, params[-2])
 
 
-def mlp_adam(samples: Any, targets: Any, *params: Any, use_compile: bool) -> Case:
+def mlp_loss(params: Any, x: Any, y: Any) -> Any:
+    return functional.mse_loss(network(params, torch.relu_, x), y)
+
+
+def classifier_loss(params: Any, pixels: Any, labels: Any) -> Any:
+    def field(state: Any) -> Any:
+        return network(params[2:-2], torch.tanh, state).tanh()
+
+    y, h = torch.addmm(params[1], pixels, params[0]).tanh(), 1 / 8
+    for _ in range(8):
+        k1 = field(y)
+        k2 = field(y.add(k1, alpha=h / 2))
+        k3 = field(y.add(k2, alpha=h / 2))
+        k4 = field(y.add(k3, alpha=h))
+        y = y.add((k1 + k4).add(k2 + k3, alpha=2), alpha=h / 6)
+    return softmax_loss(y, labels, *params[-2:])
+
+
+def training(
+    loss_of: Callable[..., Any], samples: Any, targets: Any, *params: Any, use_compile: bool
+) -> Case:
     optimizer = torch.optim.Adam([p.requires_grad_() for p in params], lr=1e-3, fused=True)
-    loss_of = compiled(mlp_loss) if use_compile else mlp_loss
+    loss_of = compiled(loss_of) if use_compile else loss_of
     batches = list(zip(samples, targets, strict=True))
 
     def call() -> list[Any]:
@@ -116,26 +152,30 @@ def mlp_adam(samples: Any, targets: Any, *params: Any, use_compile: bool) -> Cas
     return call
 
 
-LOGIT_FIRST = pure(derivative(logit_loss), partial(logit_eager, 1))
-LOGIT_SECOND = pure(derivative(derivative(logit_loss)), partial(logit_eager, 2))
+def both_ways(form: Form, *leading: Any) -> dict[str, Form]:
+    return {
+        "eager": partial(form, *leading, use_compile=False),
+        "compile": partial(form, *leading, use_compile=True),
+    }
 
+
+# The long trajectories are left out: a call takes seconds, and torch.compile would unroll it all.
 FORMS: dict[str, dict[str, Form]] = {
-    "logit_grad/first/f32": LOGIT_FIRST,
-    "logit_grad/first/f64": LOGIT_FIRST,
-    "logit_grad/second/f32": LOGIT_SECOND,
-    "logit_grad/second/f64": LOGIT_SECOND,
+    "logit_grad/first": pure(derivative(logit_loss), partial(logit_eager, 1)),
+    "logit_grad/second": pure(derivative(derivative(logit_loss)), partial(logit_eager, 2)),
     "adamw_many": {
         "eager": partial(adamw_many, fused=False),
         "fused": partial(adamw_many, fused=True),
     },
-    "chain/4096": pure(chain),
-    "chain/256": pure(chain),
+    "chain": pure(chain),
     "rows/layer_norm": pure(layer_norm),
     "rows/softmax": pure(softmax),
-    "mlp_adam": {
-        "eager": partial(mlp_adam, use_compile=False),
-        "compile": partial(mlp_adam, use_compile=True),
-    },
+    "softmax_loss/value": pure(softmax_loss),
+    "softmax_loss/gradients": both_ways(softmax_gradients),
+    "mlp_adam": both_ways(training, mlp_loss),
+    "ode_classifier": both_ways(training, classifier_loss),
+    # torch.compile would take minutes over the sweep, and calls the same library for its products.
+    "mlp_width": {"eager": partial(training, mlp_loss, use_compile=False)},
 }
 if DEVICE != "cpu":
     FORMS = {

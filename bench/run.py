@@ -68,10 +68,13 @@ def parse_arguments() -> argparse.Namespace:
     if arguments.json and not arguments.json.parent.is_dir():
         parser.error(f"there is no folder {arguments.json.parent}")
     arguments.workloads = [w for group in arguments.workloads for w in group] or WORKLOADS
-    if arguments.only == "first":
-        arguments.workloads = [w for w in arguments.workloads if w.first_result]
+    if arguments.only:
+        is_first = arguments.only == "first"
+        arguments.workloads = [
+            w for w in arguments.workloads if (w.first_result if is_first else w.steady)
+        ]
         if not arguments.workloads:
-            parser.error("none of these workloads has its first result timed")
+            parser.error(f"--only {arguments.only} leaves none of these workloads")
     if arguments.device != "cpu":
         if "numba" in (arguments.peers or []):
             parser.error("Numba's workloads are written for the CPU")
@@ -101,7 +104,7 @@ def measure_all(
     with_jax = any(contender.system == "jax" for contender in contenders)
     for workload in arguments.workloads:
         trial = Trial(workload, contenders[0], places)
-        if arguments.only != "first":
+        if arguments.only != "first" and workload.steady:
             yield trial.steady(contenders, arguments.rounds)
         if arguments.only != "steady" and workload.first_result:
             yield from trial.first_result(with_jax, min(arguments.rounds, FIRST_RESULT_ROUNDS))

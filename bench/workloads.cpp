@@ -30,6 +30,14 @@ class Random {
                    std::uniform_real_distribution<T>(static_cast<T>(low), static_cast<T>(high)));
   }
 
+  /// Rows of zeros, each with a one somewhere.
+  Array one_hot(int rows, int classes) {
+    std::vector<float> values(static_cast<std::size_t>(rows) * classes);
+    std::uniform_int_distribution<int> label(0, classes - 1);
+    for (auto row = values.begin(); row != values.end(); row += classes) row[label(generator_)] = 1;
+    return hotfuse::asarray(values, {rows, classes});
+  }
+
  private:
   template <class T, class Distribution>
   Array draw(const Shape& shape, Distribution distribution) {
@@ -42,19 +50,27 @@ class Random {
   std::mt19937 generator_;
 };
 
-/// The form of a function from `Arity` arrays to a new one.
+void await(const Array& result) { result.block_until_ready(); }
+
+/// A device finishes its work in order.
+template <std::size_t Count>
+void await(const std::array<Array, Count>& results) {
+  await(results.back());
+}
+
+/// The form of a function from `Arity` arrays to new ones.
 template <std::size_t Arity, class F>
 Form pure(std::string name, F function) {
   const auto bind = [function](Arrays inputs) {
     std::array<Array, Arity> arguments;
     for (std::size_t i = 0; i < Arity; ++i) arguments[i] = std::move(inputs.at(i));
-    const auto result = std::make_shared<Array>();
+    const auto result = std::make_shared<decltype(std::apply(function, arguments))>();
     const auto call = [result, arguments, jitted = hotfuse::jit(function)] {
-      *result = Array();  // The peers too drop a result before they make the next.
+      *result = {};  // The peers too drop a result before they make the next.
       *result = std::apply(jitted, arguments);
-      result->block_until_ready();
+      await(*result);
     };
-    return Case{call, [result] { return Arrays{*result}; }};
+    return Case{call, [result] { return hotfuse::tree_leaves(*result); }};
   };
   return {std::move(name), bind};
 }
@@ -167,53 +183,154 @@ Arrays softmax_inputs() { return {Random().normal({8192, 1024})}; }
 
 Array softmax(const Array& x) { return nn::softmax(x); }
 
-// mlp_adam
+// softmax_loss
 
-/// The batches of samples, those of targets, and then each layer's weight and bias.
-Arrays mlp_inputs() {
-  constexpr int kBatches = 200;
-  constexpr int kBatch = 500;
-  const Array samples = Random().normal({kBatches, kBatch, 2});
-  const std::vector<float> x = samples.to_vector<float>();
-  std::vector<float> y;
-  for (std::size_t i = 0; i < x.size(); i += 2) y.push_back(std::sin(x[i] * x[i + 1]));
-  Arrays inputs = {samples, hotfuse::asarray(y, {kBatches, kBatch, 1})};
-  for (const nn::Dense& layer : nn::dense_layers({2, 10, 10, 10, 10, 10, 10, 10, 1}, 1)) {
+Arrays softmax_loss_inputs() {
+  Random random;
+  return {random.normal({50'000, 50}), random.one_hot(50'000, 10), random.normal({50, 10}, 0.2),
+          random.normal({10})};
+}
+
+Array softmax_loss(const Array& x, const Array& labels, const Array& weight, const Array& bias) {
+  return nn::softmax_cross_entropy(matmul(x, weight) + bias, labels);
+}
+
+std::array<Array, 3> softmax_gradients(const Array& x, const Array& labels, const Array& weight,
+                                       const Array& bias) {
+  const auto [loss, grads] = hotfuse::value_and_grad([&](const nn::Dense& layer) {
+    return softmax_loss(x, labels, layer.weight, layer.bias);
+  })(nn::Dense{weight, bias});
+  return {loss, grads.weight, grads.bias};
+}
+
+// Training with Adam. The inputs are the batches of samples, those of targets, and then each
+// layer's weight and bias. A call takes a step for each batch, and its output is their losses.
+
+using Layers = std::vector<nn::Dense>;
+using Loss = Array (*)(const Layers& layers, const Array& samples, const Array& targets);
+using State = optim::State<Layers>;
+
+Arrays with_layers(Arrays inputs, const std::vector<std::int64_t>& widths, nn::Init init) {
+  for (const nn::Dense& layer : nn::dense_layers(widths, 1, init)) {
     inputs.insert(inputs.end(), {layer.weight, layer.bias});
   }
   return inputs;
 }
 
-using Layers = std::vector<nn::Dense>;
-
-Array mlp_loss(const Layers& layers, Array x, const Array& y) {
-  for (std::size_t i = 0; i + 1 < layers.size(); ++i) x = nn::relu(layers[i](x));
-  return nn::mean_squared_error(layers.back()(x), y);
-}
-
-/// A call is an epoch, and its output is the loss of each step.
-Case mlp_adam(const Arrays& inputs) {
-  using State = optim::State<Layers>;
+std::shared_ptr<State> first_state(const Arrays& inputs) {
   Layers layers;
   for (std::size_t i = 2; i < inputs.size(); i += 2) layers.push_back({inputs[i], inputs[i + 1]});
-  const optim::Optimizer adam = optim::adam(1e-3);
-  const auto state = std::make_shared<State>(adam.init(std::move(layers)));
-  const auto losses = std::make_shared<Arrays>(inputs[0].shape(0));
-  const auto step = hotfuse::jit(
-      [adam](State old, const Array& x, const Array& y) {
-        auto [loss, grads] = hotfuse::value_and_grad(mlp_loss)(old.params, x, y);
-        return std::pair{adam.update(std::move(old), grads), loss};
-      },
-      {.donate_argnums = {0}});
-  const auto call = [state, losses, step, x = inputs[0], y = inputs[1]] {
-    std::int64_t batch = 0;
-    for (Array& loss : *losses) {
-      std::tie(*state, loss) = step(std::move(*state), x[batch], y[batch]);
-      ++batch;
-    }
-    losses->back().block_until_ready();
+  return std::make_shared<State>(optim::adam(1e-3).init(std::move(layers)));
+}
+
+auto adam_step(Loss loss_of) {
+  return [loss_of](State old, const Array& x, const Array& y) {
+    auto [loss, grads] = hotfuse::value_and_grad(loss_of)(old.params, x, y);
+    return std::pair{optim::adam(1e-3).update(std::move(old), grads), loss};
   };
-  return {call, [losses] { return Arrays{hotfuse::stack(*losses)}; }};
+}
+
+Form step_by_step(Loss loss_of) {
+  const auto bind = [loss_of](const Arrays& inputs) {
+    const auto state = first_state(inputs);
+    const auto losses = std::make_shared<Arrays>(inputs[0].shape(0));
+    const auto step = hotfuse::jit(adam_step(loss_of), {.donate_argnums = {0}});
+    const auto call = [state, losses, step, x = inputs[0], y = inputs[1]] {
+      std::int64_t batch = 0;
+      for (Array& loss : *losses) {
+        std::tie(*state, loss) = step(std::move(*state), x[batch], y[batch]);
+        ++batch;
+      }
+      await(losses->back());
+    };
+    return Case{call, [losses] { return Arrays{hotfuse::stack(*losses)}; }};
+  };
+  return {"jit", bind};
+}
+
+Form as_scan(Loss loss_of) {
+  const auto bind = [loss_of](const Arrays& inputs) {
+    const auto state = first_state(inputs);
+    const auto losses = std::make_shared<Array>();
+    const auto epoch = hotfuse::jit(
+        [step = adam_step(loss_of)](const State& first, const Array& x, const Array& y) {
+          const auto body = [&](State old, const std::pair<Array, Array>& batch) {
+            return step(std::move(old), batch.first, batch.second);
+          };
+          return hotfuse::scan(body, first, std::pair{x, y});
+        },
+        {.donate_argnums = {0}});
+    const auto call = [state, losses, epoch, x = inputs[0], y = inputs[1]] {
+      std::tie(*state, *losses) = epoch(std::move(*state), x, y);
+      await(*losses);
+    };
+    return Case{call, [losses] { return Arrays{*losses}; }};
+  };
+  return {"scan", bind};
+}
+
+Arrays mlp_inputs(std::int64_t width, std::size_t depth, std::int64_t batches) {
+  constexpr int kBatch = 500;
+  const Array samples = Random().normal({batches, kBatch, 2});
+  const std::vector<float> x = samples.to_vector<float>();
+  std::vector<float> y;
+  for (std::size_t i = 0; i < x.size(); i += 2) y.push_back(std::sin(x[i] * x[i + 1]));
+  std::vector<std::int64_t> widths(depth + 1, width);
+  widths.front() = 2;
+  widths.back() = 1;
+  return with_layers({samples, hotfuse::asarray(y, {batches, kBatch, 1})}, widths, nn::Init::LeCun);
+}
+
+/// The last layer has no activation.
+Array network(const Layers& layers, Array (*activation)(const Array&), Array x) {
+  for (std::size_t i = 0; i + 1 < layers.size(); ++i) x = activation(layers[i](x));
+  return layers.back()(x);
+}
+
+Array mlp_loss(const Layers& layers, const Array& x, const Array& y) {
+  return nn::mean_squared_error(network(layers, nn::relu, x), y);
+}
+
+Arrays classifier_inputs() {
+  Random random;
+  const Arrays batch = {random.uniform({1, 128, 784}, 0, 1),
+                        reshape(random.one_hot(128, 10), {1, 128, 10})};
+  return with_layers(batch, {784, 20, 10, 10, 20, 10}, nn::Init::Glorot);
+}
+
+Array classifier_loss(const Layers& layers, const Array& pixels, const Array& labels) {
+  const auto field = [&](const Array& /*t*/, Array h) {
+    for (std::size_t i = 1; i + 1 < layers.size(); ++i) h = tanh(layers[i](h));
+    return h;
+  };
+  const Array start = tanh(layers.front()(pixels));
+  const Array end = hotfuse::ode::rk4(field, start, hotfuse::arange(2), /*steps=*/8).ys[-1];
+  return nn::softmax_cross_entropy(layers.back()(end), labels);
+}
+
+/// The first state, and the states that are wanted at equal steps from time 0 to time 1.
+Arrays trajectory_inputs(const std::vector<std::int64_t>& widths) {
+  Random random;
+  return with_layers({random.normal({1, 4}), random.normal({1, 3001, 4}, 0.1)}, widths,
+                     nn::Init::LeCun);
+}
+
+Array trajectory_loss(const Layers& layers, const Array& start, const Array& wanted) {
+  const auto field = [&](const Array& /*t*/, const Array& y) {
+    return network(layers, nn::swish, y);
+  };
+  const Array times = hotfuse::linspace(0, 1, wanted.shape(0));
+  return sum(square(hotfuse::ode::rk4(field, start, times).ys - wanted));
+}
+
+Workload mlp(std::string name, std::int64_t width, std::size_t depth, std::int64_t batches) {
+  return {
+      std::move(name), [=] { return mlp_inputs(width, depth, batches); }, {step_by_step(mlp_loss)}};
+}
+
+Workload trajectory(std::string name, const std::vector<std::int64_t>& widths) {
+  return {
+      std::move(name), [=] { return trajectory_inputs(widths); }, {step_by_step(trajectory_loss)}};
 }
 
 }  // namespace
@@ -229,7 +346,25 @@ const std::vector<Workload>& workloads() {
       {"chain/256", chain_inputs<256>, {pure<4>("jit", &chain)}},
       {"rows/layer_norm", layer_norm_inputs, {pure<3>("jit", &layer_norm)}},
       {"rows/softmax", softmax_inputs, {pure<1>("jit", &softmax)}},
-      {"mlp_adam", mlp_inputs, {{"jit", mlp_adam}}},
+      {"softmax_loss/value", softmax_loss_inputs, {pure<4>("jit", &softmax_loss)}},
+      {"softmax_loss/gradients", softmax_loss_inputs, {pure<4>("jit", &softmax_gradients)}},
+      {"mlp_adam",
+       [] { return mlp_inputs(10, 8, 200); },
+       {step_by_step(mlp_loss), as_scan(mlp_loss)}},
+      {"ode_classifier", classifier_inputs, {step_by_step(classifier_loss)}},
+      trajectory("small_ode", {4, 32, 16, 8, 4}),
+      trajectory("wide_ode", {4, 256, 128, 64, 4}),
+      mlp("mlp_depth/8", 10, 8, 1),
+      mlp("mlp_depth/16", 10, 16, 1),
+      mlp("mlp_width/4", 4, 8, 40),
+      mlp("mlp_width/8", 8, 8, 40),
+      mlp("mlp_width/16", 16, 8, 40),
+      mlp("mlp_width/32", 32, 8, 40),
+      mlp("mlp_width/64", 64, 8, 20),
+      mlp("mlp_width/128", 128, 8, 10),
+      mlp("mlp_width/256", 256, 8, 5),
+      mlp("mlp_width/512", 512, 8, 2),
+      mlp("mlp_width/1024", 1024, 8, 2),
   };
   return table;
 }

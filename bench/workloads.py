@@ -1,4 +1,4 @@
-"""The workloads' targets, and their answers in float64 NumPy.
+"""The workloads' targets, and how near to the reference their answers must be.
 
 workloads.cpp makes the inputs. It and each peer_*.py have a table with the same names.
 """
@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-
-Array = NDArray[Any]
+import references as ref
+from references import Array
 
 LEVEL = 1.1  # Hotfuse is level with a peer if it takes at most this many times as long.
 
@@ -26,6 +25,7 @@ class Workload:
     launches: int | None = 1  # The most in a step.
     by_hand: float | None = None  # The most time, as a multiple of that of the form "by-hand".
     first_result: tuple[float, float] | None = None  # How many times sooner than JAX: cold, warm.
+    steady: bool = True  # Whether the steady state is timed.
     steps: int = 1  # In a call. Times and launches are shown for one step.
     calls: int = 2  # Before the outputs are checked. The second replays what the first built.
     checked: int | None = None  # If set, only so many leading elements are compared.
@@ -45,74 +45,46 @@ class Workload:
         return None
 
 
-def logit_first(w: Array, t: Array) -> list[Array]:
-    return [1 / (1 + np.exp(-w)) - t]
+def training(name: str, loss: Callable[..., Any], calls: int = 1, **others: Any) -> Workload:
+    """Training magnifies rounding, so only the early losses are comparable."""
+    return Workload(name, ref.training(loss, calls), 1e-3, 0, calls=calls, checked=20, **others)
 
 
-def logit_second(w: Array, t: Array) -> list[Array]:
-    return [0.25 / np.cosh(w / 2) ** 2]
+def mlp_of_width(width: int) -> Workload:
+    steps = min(max(1280 // width, 2), 40)
+    return training(f"mlp_width/{width}", ref.mlp_loss, launches=None, steps=steps)
 
 
-def adam_update(step: int, p: Array, g: Array, m: Array, v: Array, decay: float = 0) -> None:
-    m += 0.1 * (g - m)
-    v += 0.001 * (g * g - v)
-    p -= 1e-3 * (m / (1 - 0.9**step) / (np.sqrt(v / (1 - 0.999**step)) + 1e-8) + decay * p)
-
-
-def adamw_many(*inputs: Array) -> Sequence[Array]:
-    count = len(inputs) // 4
-    for index in range(count):
-        p, g, m, v = inputs[index::count]
-        for step in (1, 2):
-            adam_update(step, p, g, m, v, decay=0.01)
-    return inputs[:count]
-
-
-def chain(x: Array, scale: Array, bias: Array, residual: Array) -> list[Array]:
-    z = x * scale + bias
-    return [z / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (z + 0.044715 * z * z * z))) + residual]
-
-
-def layer_norm(x: Array, scale: Array, bias: Array) -> list[Array]:
-    centred = x - x.mean(-1, keepdims=True)
-    return [centred / np.sqrt(x.var(-1, keepdims=True) + 1e-5) * scale + bias]
-
-
-def softmax(x: Array) -> list[Array]:
-    powers = np.exp(x)
-    return [powers / powers.sum(-1, keepdims=True)]
-
-
-def mlp_adam(samples: Array, targets: Array, *params: Array) -> list[Array]:
-    moments = [(np.zeros_like(p), np.zeros_like(p)) for p in params]
-    layers = list(zip(params[::2], params[1::2], strict=True))
-    losses = []
-    for step, (x, y) in enumerate(zip(samples, targets, strict=True), start=1):
-        seen = [x]
-        for weight, bias in layers[:-1]:
-            seen.append(np.maximum(seen[-1] @ weight + bias, 0))
-        error = seen[-1] @ layers[-1][0] + layers[-1][1] - y
-        losses.append(np.mean(error**2))
-        delta = 2 * error / error.size
-        grads: list[Array] = []
-        for (weight, _), below in zip(layers[::-1], seen[::-1], strict=True):
-            grads = [below.T @ delta, delta.sum(0), *grads]
-            delta = delta @ weight.T * (below > 0)
-        for p, g, (m, v) in zip(params, grads, moments, strict=True):
-            adam_update(step, p, g, m, v)
-    return [np.array(losses)]
-
+SOONER = (2, 15)  # With an empty cache, the first result waits for all its kernels.
 
 WORKLOADS = [
-    Workload("logit_grad/first/f32", logit_first, 0, 2e-6, target=2, by_hand=1.15),
-    Workload("logit_grad/first/f64", logit_first, 0, 1e-13, target=2, by_hand=1.15),
-    Workload("logit_grad/second/f32", logit_second, 0, 2e-6),
-    Workload("logit_grad/second/f64", logit_second, 0, 1e-13),
-    Workload("adamw_many", adamw_many, 1e-6, 2e-7, target=1),
-    Workload("chain/4096", chain, 1e-5, 1e-5, target=1.4),
-    Workload("chain/256", chain, 1e-5, 1e-5, target=1.4, first_result=(4, 10)),
-    Workload("rows/layer_norm", layer_norm, 1e-5, 1e-5, target=1.2),
-    Workload("rows/softmax", softmax, 1e-5, 0, target=1.5),
-    # Training magnifies rounding, so only the early losses are comparable.
-    Workload("mlp_adam", mlp_adam, 1e-3, 0, launches=None, steps=200, calls=1, checked=20),
+    Workload(
+        "logit_grad/first/f32", ref.logit_first, 0, 2e-6, 2, by_hand=1.15, first_result=SOONER
+    ),
+    Workload("logit_grad/first/f64", ref.logit_first, 0, 1e-13, target=2, by_hand=1.15),
+    Workload("logit_grad/second/f32", ref.logit_second, 0, 2e-6),
+    Workload("logit_grad/second/f64", ref.logit_second, 0, 1e-13),
+    Workload("adamw_many", ref.adamw_many, 1e-6, 2e-7, target=1),
+    Workload("chain/4096", ref.chain, 1e-5, 1e-5, target=1.4),
+    Workload("chain/256", ref.chain, 1e-5, 1e-5, target=1.4, first_result=(4, 10)),
+    Workload("rows/layer_norm", ref.layer_norm, 1e-5, 1e-5, target=1.2),
+    Workload("rows/softmax", ref.softmax, 1e-5, 0, target=1.5),
+    Workload("softmax_loss/value", ref.softmax_loss, 1e-5, 0, launches=2),
+    Workload(
+        "softmax_loss/gradients",
+        ref.softmax_gradients,
+        1e-5,
+        2e-6,
+        target=3,
+        launches=2,
+        first_result=SOONER,
+    ),
+    training("mlp_adam", ref.mlp_loss, target=6, launches=2, steps=200, first_result=(1, 0)),
+    training("ode_classifier", ref.classifier_loss, 3, target=6, launches=4, first_result=SOONER),
+    training("small_ode", ref.trajectory_loss, 3, target=7, launches=3, first_result=SOONER),
+    training("wide_ode", ref.trajectory_loss, 2, launches=None),
+    # mlp_adam's first step, and that of a network twice as deep.
+    training("mlp_depth/8", ref.mlp_loss, 3, steady=False, first_result=SOONER),
+    training("mlp_depth/16", ref.mlp_loss, 3, steady=False, first_result=SOONER),
+    *(mlp_of_width(2**power) for power in range(2, 11)),
 ]
