@@ -50,6 +50,7 @@ class StageLowering {
 
   void run() {
     Scope scope(code_);
+    if (may_overwrite_what_all_read()) b_->barrier();
     for (std::size_t axis = 0; axis + 1 < tile_.start.size(); ++axis) scope = scope.at(axis, {});
     if (writes_together()) {
       along_shared_axis(scope, [&](const Scope& shared) {
@@ -77,6 +78,17 @@ class StageLowering {
   }
 
  private:
+  /// A loop's 0-d carry is updated in place by one thread, and every thread has just loaded it.
+  [[nodiscard]] bool may_overwrite_what_all_read() const {
+    if (!b_.machine().is_gpu() || tile_.rounds.empty() || extents_.size() > tile_.start.size()) {
+      return false;
+    }
+    for (std::size_t port = 0; port < stage_.ports.size(); ++port) {
+      if (code_.tracks[port].element && code_.tracks[port].axes.none()) return true;
+    }
+    return false;
+  }
+
   [[nodiscard]] bool lanes_are_reduced() const { return stage_.axes[stage_.lane_axis].reduced; }
 
   [[nodiscard]] bool writes_together() const {
