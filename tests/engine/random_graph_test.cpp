@@ -25,18 +25,26 @@ std::string first_difference(const reference::Case& test) {
 
 // HOTFUSE_TEST_SEED sets the first seed, to try other graphs or to repeat a failure.
 // HOTFUSE_TEST_GRAPHS sets how many there are, unless the run is a full one.
-TEST_P(RandomGraphs, AgreeWithTheScalarReference) {
+void expect_agreement(reference::Flavour flavour, std::uint64_t usual, std::uint64_t full) {
   const char* chosen = std::getenv("HOTFUSE_TEST_SEED");
   const std::uint64_t first = chosen != nullptr ? std::stoull(chosen) : 0;
   const char* slice = std::getenv("HOTFUSE_TEST_GRAPHS");
-  const std::uint64_t count = case_count(slice != nullptr ? std::stoull(slice) : 300, 5000);
+  const std::uint64_t count = case_count(slice != nullptr ? std::stoull(slice) : usual, full);
   int failures = 0;
   for (std::uint64_t seed = first; seed < first + count && failures < 3; ++seed) {
-    const reference::Case test = reference::random_case(seed);
+    const reference::Case test = reference::random_case(seed, flavour);
     const std::string found = first_difference(test);
     EXPECT_EQ(found, "") << "seed " << seed << "\n" << reference::describe(test);
     failures += found.empty() ? 0 : 1;
   }
+}
+
+TEST_P(RandomGraphs, AgreeWithTheScalarReference) {
+  expect_agreement(reference::Flavour::Any, 300, 5000);
+}
+
+TEST_P(RandomGraphs, AgreeWithItInLoopsGathersAndScatters) {
+  expect_agreement(reference::Flavour::Loops, 80, 3000);
 }
 
 TEST_P(RandomGraphs, AgreeWithItWhenScalarsArePassedByValue) {

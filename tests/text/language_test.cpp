@@ -142,6 +142,40 @@ output y = [v, aux.twice, g.a, g.b[0], gk, h.a, more.twice])"),
               near({3, 2, 0}));
 }
 
+TEST(Loops, ScanWhileAndCondTakeTrees) {
+  EXPECT_THAT(result("c, ys = scan(lambda c, x: ({n: c.n + x}, [c.n]), {n: 1}, arange(3), "
+                     "reverse=True)\ny = [c.n, ys[0][0], ys[0][2]]"),
+              ElementsAre(4, 4, 1));
+  EXPECT_THAT(value("scan(lambda c, x: (2 * c, None), 1, length=5)[0]"), ElementsAre(32));
+  EXPECT_THAT(value("grad(lambda x: while_loop(lambda y: y > 1, lambda y: y / 2, x, 9))(5.0)"),
+              ElementsAre(0.125));
+  EXPECT_THAT(value("cond(asarray(1) > 2, lambda a: [a, 1], lambda a: [-a, 2], 3)"),
+              ElementsAre(-3, 2));
+  EXPECT_THAT(mistake("output y = scan(lambda c, x: c, 0, length=2)"),
+              HasSubstr("must return (carry, y)"));
+  EXPECT_THAT(mistake("output y = graph.loop(lambda i, c: [], [1], [], length=2)"),
+              HasSubstr("must return the 1 carries"));
+}
+
+TEST(Loops, VmapAndJacobiansTakeTrees) {
+  EXPECT_THAT(value("vmap(lambda p, n: p.a * p.b + zeros(n), [{b: None, a: 0}, None], 1)"
+                    "({a: arange(3), b: 2}, 2)"),
+              ElementsAre(0, 2, 4, 0, 2, 4));
+  EXPECT_THAT(value("vmap(lambda a, b: b + 1, [0, None], None)(arange(3), 2)"), ElementsAre(3));
+  EXPECT_THAT(value("hessian(lambda a, b: a * a * b, [0, 1])(2.0, 3.0)"), ElementsAre(6, 4, 4, 0));
+  EXPECT_THAT(value("jacfwd(lambda x: {y: x * x[0]})(float32([2, 3])).y"), ElementsAre(4, 0, 3, 2));
+  EXPECT_THAT(mistake("output y = vmap(exp, out_axes=None)(zeros(2))"),
+              HasSubstr("depends on a mapped argument"));
+  EXPECT_THAT(mistake("output y = vmap(exp, [0, 0])(zeros(2))"), HasSubstr("'in_axes' has a list"));
+}
+
+TEST(Language, AnArrayIndexPicksRows) {
+  EXPECT_THAT(result("x = arange(4)\nat = int8([-1, 0, 7])\nx[at[:1]] = 9\ny = x[at]"),
+              ElementsAre(9, 0, 0));
+  EXPECT_THAT(value("scatter_add(zeros(2), [1, 1], [2, 3])"), ElementsAre(0, 5));
+  EXPECT_THAT(mistake("output y = eye(2)[arange(2), 0]"), HasSubstr("must be the only index"));
+}
+
 TEST(Derivatives, CustomRulesReplaceTheTrueOnes) {
   EXPECT_THAT(value("grad(custom_jvp(sin, lambda x, dx: 7 * x * dx))(2.0)"), near({14}));
   EXPECT_THAT(value("grad(custom_vjp(sin, lambda x: (sin(x), x + 1), lambda r, g: r * g))(2.0)"),

@@ -185,6 +185,30 @@ TEST(Print, AGradientRunsToTheSameBits) {
   }
 }
 
+TEST(Print, LoopsLanesAndIndicesRunToTheSameBits) {
+  const auto one = [](const Array& table, const Array& x) {
+    const auto step = [&](const Array& y) {
+      const Array at = astype(y * 3, int32);
+      const auto add = [](const Array& total, const Array& row) {
+        return std::pair{sin(total) + row, total};
+      };
+      const Array rows = scan(add, y, scatter_set(table, at, y), {}, true).second;
+      return cond(y > 1, [&] { return y / 2; }, [&] { return y - 0.3 - square(rows[at - 5]); });
+    };
+    return while_loop([](const Array& y) { return y > 0; }, step, x, 5);
+  };
+  const auto function = value_and_grad([&](const Array& table, const Array& xs) {
+    return sum(vmap(one, {unmapped, 0})(table, xs));
+  });
+  const Array table = asarray({0.1, 0.2, -0.3, 0.4});
+  const Array xs = asarray({3.0, -1.0, 0.7, 0.2});
+  const std::vector<Array> expected = tree_leaves(jit(function)(table, xs));
+  const NamedArrays found =
+      Program::parse(to_fuse(function, table, xs))({{"x0", table}, {"x1", xs}});
+  EXPECT_EQ(elements_of(found.at("y0")), elements_of(expected[0]));
+  EXPECT_EQ(elements_of(found.at("y1")), elements_of(expected[1]));
+}
+
 TEST(Print, ChosenNamesHideNothing) {
   ir::Graph graph;
   const ir::NodeVector inputs{graph.add_input(float32, {}), graph.add_input(float32, {})};

@@ -1,0 +1,1 @@
+hotfuse_suite(control hotfuse_frontend hotfuse_reference)
