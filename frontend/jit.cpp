@@ -209,6 +209,8 @@ std::span<Array> JitCall::run() {
   frame.gather_inputs();
   try {
     plan.program.run(frame.inputs, frame.outputs, frame.results);
+  } catch (const runtime::Interrupted&) {
+    throw;
   } catch (...) {
     frame.return_donations();
     throw;

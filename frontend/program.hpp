@@ -21,8 +21,8 @@ class Program {
 
   [[nodiscard]] std::size_t output_count() const { return outputs_.size(); }
 
-  /// Fills `results`, through `tensors`, which has room for as many. If it throws, no input has
-  /// changed.
+  /// Fills `results`, through `tensors`, which has room for as many. If it throws, inputs are as
+  /// `Executable::run` leaves them.
   void run(std::span<const runtime::Tensor> inputs, std::span<runtime::Tensor> tensors,
            std::span<Array> results) const;
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "hotfuse/device.hpp"
+#include "hotfuse/error.hpp"
 #include "ir/plan.hpp"
 #include "runtime/storage.hpp"
 
@@ -17,6 +18,12 @@ namespace gpu {
 class Replay;
 }
 
+/// A GPU's driver refused a call part of the way through, so donated inputs may have changed.
+class Interrupted : public Error {
+ public:
+  using Error::Error;
+};
+
 class Executable {
  public:
   /// Plans `graph` under the current options, and finds or compiles its kernels. For a GPU,
@@ -27,8 +34,8 @@ class Executable {
   /// Replays the plan. Safe from several threads at once, and calls malloc only to grow the pool.
   ///
   /// A donated input is overwritten only if `inputs` holds the one reference to its storage, and is
-  /// copied first otherwise. If this throws, no input has changed. An output that is an input of
-  /// the graph keeps that input's strides; every other one is dense.
+  /// copied first otherwise. If this throws, no input has changed, unless it is `Interrupted`. An
+  /// output that is an input of the graph keeps that input's strides; every other one is dense.
   void run(std::span<const Tensor> inputs, std::span<Tensor> outputs) const;
 
   /// The input that `output` passes through unchanged, if it does.

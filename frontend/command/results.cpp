@@ -2,26 +2,17 @@
 
 #include <algorithm>
 
-#include "hotfuse/elementwise.hpp"
-#include "hotfuse/jit.hpp"
 #include "support/error.hpp"
 
 namespace hotfuse::command {
 
-Results::Results(const Job& job, std::span<const std::string> names, std::span<const Array> outputs)
-    : rows_(job.rows), is_cut_(job.batch < job.rows) {
+Results::Results(const Job& job, std::span<const std::string> names, std::span<const Array> outputs,
+                 Sums means)
+    : means_(std::move(means)), rows_(job.rows), is_cut_(job.batch < job.rows) {
   for (std::size_t i = 0; i < names.size(); ++i) {
     const bool is_averaged = outputs[i].ndim() == 0 && is_float(outputs[i].dtype());
     outputs_.push_back({names[i], is_averaged ? Output::Rule::Mean : Output::Rule::Last});
-    if (is_averaged && is_cut_ && outputs[i].device().is_gpu()) {
-      outputs_.back().total = zeros_like(outputs[i], float64);
-      outputs_.back().is_on_gpu = true;
-    }
   }
-  accumulate_ =
-      jit([](const Array& total, const Array& value, const Array& share, const Array& restarts) {
-        return where(restarts, 0, total) + (share * astype(value, float64));
-      });
   const auto may_have_rows = [&](const Array& x) {
     return x.ndim() > 0 && x.shape(0) == job.batch;
   };
@@ -53,11 +44,7 @@ void Results::add(std::span<const Array> outputs, std::int64_t first, std::int64
     Output& output = outputs_[i];
     if (output.rule == Output::Rule::Mean) {
       const double share = is_cut_ ? static_cast<double>(count) / static_cast<double>(rows_) : 1;
-      if (output.is_on_gpu) {
-        output.total = accumulate_(output.total, outputs[i], share, first == 0);
-      } else {
-        output.sum = (first == 0 ? 0 : output.sum) + (share * outputs[i].item());
-      }
+      means_.add(i, outputs[i], share, first == 0);
     } else if (output.rule == Output::Rule::Join && last_epoch) {
       const std::span<std::byte> all = output.joined.elements;
       const std::size_t row_bytes = all.size() / static_cast<std::size_t>(rows_);
@@ -69,10 +56,11 @@ void Results::add(std::span<const Array> outputs, std::int64_t first, std::int64
 
 void Results::print_means(std::int64_t epoch, std::int64_t epochs) const {
   bool any = false;
-  for (const Output& output : outputs_) {
+  for (std::size_t i = 0; i < outputs_.size(); ++i) {
+    const Output& output = outputs_[i];
     if (output.rule != Output::Rule::Mean) continue;
     if (!any) fmt::print("epoch {}/{}:", epoch, epochs);
-    fmt::print("{} {} {:.6g}", any ? "," : "", output.name, output.mean());
+    fmt::print("{} {} {:.6g}", any ? "," : "", output.name, means_[i]);
     any = true;
   }
   if (any) fmt::print("\n");
@@ -86,8 +74,7 @@ std::vector<Results::Result> Results::finish(std::span<const Array> outputs) con
     if (output.rule == Output::Rule::Join) {
       results.push_back({output.name, output.joined.array});
     } else if (output.rule == Output::Rule::Mean && is_cut_) {
-      results.push_back({output.name,
-                         frontend::constant(dtype, bits_from_double(dtype, output.mean())),
+      results.push_back({output.name, frontend::constant(dtype, bits_from_double(dtype, means_[i])),
                          "mean over the last epoch"});
     } else {
       results.push_back({output.name, outputs[i], is_cut_ ? "from the last batch" : ""});

@@ -2,16 +2,16 @@
 // over the rows, an output with a row for each row of data is joined, and any other is the last.
 #pragma once
 
-#include <functional>
-
 #include "frontend/command/job.hpp"
+#include "frontend/command/sums.hpp"
 
 namespace hotfuse::command {
 
 class Results {
  public:
   /// From the first step's outputs.
-  Results(const Job& job, std::span<const std::string> names, std::span<const Array> outputs);
+  Results(const Job& job, std::span<const std::string> names, std::span<const Array> outputs,
+          Sums means);
 
   /// Takes the outputs of the step on `count` rows from `first`. It allocates nothing.
   void add(std::span<const Array> outputs, std::int64_t first, std::int64_t count, bool last_epoch);
@@ -33,20 +33,13 @@ class Results {
 
     std::string name;
     Rule rule = Rule::Last;
-    /// Over the steps so far: here, or in `total` on a GPU, where reading each step's would stall
-    /// it.
-    double sum = 0;
-    Array total;
     frontend::Blank joined;
-    bool is_on_gpu = false;
-
-    [[nodiscard]] double mean() const { return is_on_gpu ? total.item() : sum; }
   };
 
   void find_rows(const Job& job, std::span<const Array> outputs);
 
-  std::function<Array(const Array&, const Array&, double, bool)> accumulate_;
   std::vector<Output> outputs_;
+  Sums means_;
   std::int64_t rows_;
   bool is_cut_;
 };

@@ -141,6 +141,7 @@ std::vector<Results::Result> run_epochs(const Job& job, std::int64_t epochs, Arr
   Arrays whole;
   for (const Port& port : job.inputs) whole.push_back(frontend::placed(port.array));
   Arrays inputs = whole;
+  const Sums means(job);
   std::optional<Results> results;
   Clock::time_point flushed;
   for (std::int64_t epoch = 1; epoch <= epochs; ++epoch) {
@@ -155,7 +156,7 @@ std::vector<Results::Result> run_epochs(const Job& job, std::int64_t epochs, Arr
       carry.outputs.clear();
       carry = step(std::move(carry), inputs);
       meter.end_step(carry, first + count >= job.rows);
-      if (!results) results.emplace(job, *names, carry.outputs);
+      if (!results) results.emplace(job, *names, carry.outputs, means);
       results->add(carry.outputs, first, count, epoch == epochs);
       first += count;
     } while (first < job.rows);

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "ir/pipeline.hpp"
+#include "runtime/executable.hpp"
 #include "runtime/kernel_store.hpp"
 #include "runtime/walk.hpp"
 #include "support/counters.hpp"
@@ -203,7 +204,14 @@ void Replay::run(const ir::Plan& plan, std::span<const Tensor> inputs, std::span
   const auto holds = [&](ir::Address condition) {
     return *gpu_.download(at(condition), DType::Bool, {}, {}).data != std::byte{0};
   };
-  count(Counter::Launches, walk_launches(plan, 0, plan.launches.size(), run, holds));
+  try {
+    count(Counter::Launches, walk_launches(plan, 0, plan.launches.size(), run, holds));
+  } catch (const Error& error) {
+    const auto is_in_place = [&](std::uint32_t input) { return !owned_[input]; };
+    if (std::ranges::none_of(plan.overwritten, is_in_place)) throw;
+    throw Interrupted(error.kind(),
+                      fmt::format("{}. The arrays donated to this call are lost", error.what()));
+  }
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const std::uint32_t block = plan.outputs[i];
     outputs[i] = {owned_[block] ? owned_[block] : inputs[block].storage, at({block, 0})};

@@ -24,12 +24,13 @@ std::string first_difference(const reference::Case& test) {
 }
 
 // HOTFUSE_TEST_SEED sets the first seed, to try other graphs or to repeat a failure.
-// HOTFUSE_TEST_GRAPHS sets how many there are, unless the run is a full one.
+// HOTFUSE_TEST_GRAPHS sets how many there are, and scales a full run alike.
 void expect_agreement(reference::Flavour flavour, std::uint64_t usual, std::uint64_t full) {
   const char* chosen = std::getenv("HOTFUSE_TEST_SEED");
   const std::uint64_t first = chosen != nullptr ? std::stoull(chosen) : 0;
   const char* slice = std::getenv("HOTFUSE_TEST_GRAPHS");
-  const std::uint64_t count = case_count(slice != nullptr ? std::stoull(slice) : usual, full);
+  const std::uint64_t asked = slice != nullptr ? std::stoull(slice) : usual;
+  const std::uint64_t count = case_count(asked, full * asked / usual);
   int failures = 0;
   for (std::uint64_t seed = first; seed < first + count && failures < 3; ++seed) {
     const reference::Case test = reference::random_case(seed, flavour);

@@ -143,6 +143,17 @@ TEST_F(OnAGpu, APlanOfManyLaunchesFollowsItsArguments) {
   }
 }
 
+TEST_F(OnAGpu, ALoopOfManyLaunchesEndsWhenItsConditionDoes) {
+  const auto f = jit([](const Array& start, const Array& goal) {
+    const Array x = while_loop([&](const Array& y) { return max(y) < goal; },
+                               [](const Array& y) { return spread(y, 1); }, start);
+    return x - min(x) + max(x);
+  });
+  for (const int goal : {0, 11, 3}) {
+    EXPECT_TRUE(near(f(zeros({20'000}, int64), goal), Doubles(20'000, 5 * std::ceil(goal / 5.0))));
+  }
+}
+
 TEST_F(OnAGpu, ThreadsShareAFunctionThatAnotherLoaded) {
   const auto f = jit(spread);
   f(zeros({20'000}, int32), 0);
@@ -157,9 +168,9 @@ TEST_F(OnAGpu, ThreadsShareAFunctionThatAnotherLoaded) {
 }
 
 TEST_F(OnAGpu, LargeProductsAreRightInEveryLayout) {
-  constexpr std::int64_t kRows = 130;
-  constexpr std::int64_t kDepth = 150;
-  constexpr std::int64_t kColumns = 140;
+  constexpr std::int64_t kRows = 161;
+  constexpr std::int64_t kDepth = 170;
+  constexpr std::int64_t kColumns = 163;
   const auto filled = [](const Shape& shape, DType dtype) {
     return astype(counting<int>(shape) % 13 - 6, dtype);
   };

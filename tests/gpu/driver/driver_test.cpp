@@ -274,6 +274,16 @@ TEST_P(Drivers, MayRefuseALaunchAndTakeTheNext) {
   });
 }
 
+TEST_P(Drivers, CannotLeaveADonatedArrayHalfUpdated) {
+  with(vendor_, [&](standin::Control& driver) {
+    const auto step = jit([](const Array& x) { return x - max(x); }, {.donate_argnums = {0}});
+    const Array x = counting({20'000});
+    driver.inject({.call = vendor_.launch, .code = 701, .skip = 1, .times = 1});
+    EXPECT_THAT(error_of([&] { step(x); }), HasSubstr("arrays donated to this call are lost"));
+    EXPECT_THAT(error_of([&] { static_cast<void>(x + 1); }), HasSubstr("was donated"));
+  });
+}
+
 TEST_P(Drivers, AreNotCalledFromAForkedChild) {
   with(vendor_, [&](standin::Control& driver) {
     Array x = floats({1, 2}) + 1;
