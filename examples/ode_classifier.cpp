@@ -85,8 +85,8 @@ void train(const std::string& folder, long epochs) {
     const std::uint64_t before = stats().launches;
     double total = 0;
     for (const Batch<Digits>& batch : loader.epoch(epoch)) {
-      Array loss;
-      std::tie(state, loss) = step(std::move(state), batch);
+      auto [next, loss] = step(std::move(state), batch);
+      state = std::move(next);
       total += loss.item();
     }
     const auto steps = static_cast<double>(loader.size());

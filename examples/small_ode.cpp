@@ -73,8 +73,9 @@ void fit(const Series& data, const Settings& settings) {
   ode::Solution solution;
   for (long i = 1; i <= settings.iterations; ++i) {
     const std::uint64_t before = stats().launches;
-    Array loss;
-    std::tie(state, loss, solution) = step(std::move(state), times, observed);
+    auto [next, loss, solved] = step(std::move(state), times, observed);
+    state = std::move(next);
+    solution = solved;
     const auto launches = static_cast<int>(stats().launches - before);
     ode::check(solution.status);
     if (i > 1 && i % 25 != 0 && i < settings.iterations) continue;

@@ -212,11 +212,13 @@ TEST(Random, DerivingAKeyCostsNoLaunch) {
     return nn::dropout(random::fold_in(keys[1], 3), x, 0.5);
   });
   const Array x = counting({100, 30});
-  const Doubles first = step(random::key(0), 0, x).to_vector<double>();
+  const Array key = random::key(0);
+  const Array first = step(key, 0, x);
   const Counts counts;
-  EXPECT_NE(step(random::key(0), 1, x).to_vector<double>(), first);
+  const Array second = step(key, 1, x);
   EXPECT_EQ(counts.launches(), 1);
   EXPECT_EQ(counts.traces(), 0);
+  EXPECT_NE(second.to_vector<double>(), first.to_vector<double>());
 }
 
 TEST(Dropout, KeepsTheMeanAndUsesOneMaskInBothPasses) {

@@ -35,7 +35,7 @@ auto scan(const F& function, const Init& init, const Xs& xs,
   using Carry = detail::Tree<Init>;
   using Step = std::invoke_result_t<const F&, Carry, Xs>;
   using Ys = detail::Tree<std::tuple_element_t<1, Step>>;
-  const Carry start = init;
+  const Carry& start = init;
   const detail::Flat like = detail::flatten(start);
   const std::size_t count = like.leaves.size();
   std::optional<Ys> ys;
@@ -67,7 +67,7 @@ template <class Condition, class Body, class Init>
 auto while_loop(const Condition& condition, const Body& body, const Init& init,
                 std::optional<std::int64_t> max_steps = {}) {
   using Carry = detail::Tree<Init>;
-  const Carry start = init;
+  const Carry& start = init;
   const detail::Flat like = detail::flatten(start);
   const detail::Arrays results = detail::flat_while(
       [&](detail::Leaves leaves) { return Array(condition(detail::unflatten(start, leaves))); },

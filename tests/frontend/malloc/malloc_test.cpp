@@ -114,6 +114,20 @@ TEST(Malloc, ASteadyDonatedStepCallsItNever) {
   EXPECT_EQ(mallocs_of_training({.donate_argnums = {0}}), 0);
 }
 
+TEST(Malloc, ALoadersBatchesCallItNever) {
+  const DataLoader loader(std::pair(ones({1030, 2}), ones(1030)), 100);
+  const auto step = jit([](const Array& total, const Batch<std::pair<Array, Array>>& batch) {
+    const auto [x, y] = batch.load();
+    return total + sum(x) + sum(y);
+  });
+  Array total = zeros({});
+  EXPECT_EQ(steady_mallocs([&](int epoch) {
+              for (const auto& batch : loader.epoch(epoch)) total = step(total, batch);
+            }),
+            0);
+  EXPECT_EQ(total.item(), 23 * 3 * 1030);
+}
+
 TEST(Malloc, ChangingNumbersAndThreadedKernelsCallItNever) {
   const auto scale = jit([](const Array& x, const Array& by) { return sum(x * by); });
   const Array x = ones({1 << 21});
