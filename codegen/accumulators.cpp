@@ -14,7 +14,7 @@ Accumulators::Accumulators(const StageCode& code, const Tile& tile, const Scope&
       tile_(tile),
       lanes_are_reduced_(stage_.axes[stage_.lane_axis].reduced),
       results_(scope.copies().size()),
-      parts_(lanes_are_reduced_ ? std::max(stage_.unroll, 1U) : 1) {
+      parts_(lanes_are_reduced_ ? std::max(stage_.unroll, 1U) : stage_.chains) {
   if (lanes_are_reduced_) shared_bits_ = stage_.lanes - 1;
   if (stage_.team_axis && stage_.axes[*stage_.team_axis].reduced) {
     shared_bits_ |= ir::kBlockThreads - stage_.lanes;
@@ -38,11 +38,14 @@ Accumulators::Accumulators(const StageCode& code, const Tile& tile, const Scope&
   }
 }
 
-void Accumulators::add(const Scope& point) const {
-  const std::size_t vectors = results_ * parts_ / stage_.jam;
+void Accumulators::add(const Scope& point, std::uint32_t chain) const {
+  const std::size_t vectors = results_ / stage_.jam;
   for (const Reduction& reduction : reductions_) {
     for (const Copy copy : point.copies()) {
-      const Variable variable = reduction.running[(copy.jam * vectors) + copy.vector];
+      const Variable variable =
+          reduction.running[lanes_are_reduced_
+                                ? (copy.jam * parts_) + copy.vector
+                                : (((copy.jam * vectors) + copy.vector) * parts_) + chain];
       const Value old = b_->get(variable);
       Value value = point.result(reduction.result, copy);
       if (stage_.sinks[reduction.sink].kind == Sink::Kind::Contract) {
@@ -125,7 +128,7 @@ Value Accumulators::updated(const Sink& sink, Value value, Value pointer,
 }
 
 /// The lanes are combined by halves, as ever, but each step serves two results at once.
-void Accumulators::write_together(const Scope& scope, Value wanted) const {
+void Accumulators::write_together(const Scope& scope, std::optional<Value> wanted) const {
   for (const Reduction& reduction : reductions_) {
     std::vector<Value> values;
     for (std::size_t i = 0; i < results_; ++i) values.push_back(own_value(reduction, i));

@@ -11,14 +11,14 @@ class Accumulators {
   Accumulators(const StageCode& code, const Tile& tile, const Scope& scope);
 
   /// Takes in the values at one point of the nest.
-  void add(const Scope& point) const;
+  void add(const Scope& point, std::uint32_t chain) const;
 
   /// Moves the sums of a block into their totals.
   void end_block() const;
 
   /// As `write`, for a CPU's jammed copies whose lanes are reduced. Their results become the lanes
-  /// of one vector, of which those in `wanted` are written.
-  void write_together(const Scope& scope, Value wanted) const;
+  /// of one vector, of which those in `wanted` are written, or all.
+  void write_together(const Scope& scope, std::optional<Value> wanted) const;
 
   /// Combines lanes and teams, and writes the results. On a GPU the whole block must get here;
   /// `is_active` is false in a team that is past the end of its axis.
@@ -48,7 +48,7 @@ class Accumulators {
   const Tile& tile_;
   bool lanes_are_reduced_;
   std::size_t results_;  ///< Of each reduction.
-  std::size_t parts_;    ///< Running values for each result: along reduced lanes, a step's vectors.
+  std::size_t parts_;    ///< Running values for each result: a step's vectors, or else the chains.
   /// The bits of a lane's or thread's index in which those that share a result differ.
   std::uint32_t shared_bits_ = 0;
   std::vector<Reduction> reductions_;

@@ -26,6 +26,7 @@ void add_track(StageCode& code, const Tile& tile, const ir::Affine& affine,
     track.strides.push_back(value_of(builder, tile, affine.strides[axis]));
     track.axes[axis] = !affine.strides[axis].is(0);
   }
+  if (access.ahead) track.ahead = value_of(builder, tile, *access.ahead);
   if (access.choice) {
     track.row_stride = value_of(builder, tile, access.choice->stride);
     track.row_count = value_of(builder, tile, access.choice->count);
@@ -295,6 +296,13 @@ void Scope::emit_rare(std::size_t number) {
   known_[number] = true;
 }
 
+void Scope::fetch_ahead(std::size_t number, Copy copy) const {
+  const StageCode::Track& track = code_->tracks[number];
+  if (!track.ahead || !track.element) return;
+  code_->builder->prefetch(
+      code_->builder->advance(cursor(number, copy), *track.ahead, *track.element));
+}
+
 bool Scope::is_run(std::size_t number) const {
   const StageCode::Track& track = code_->tracks[number];
   return is_aligned_ && track.element && track.affine->strides[code_->stage.lane_axis].is(1);
@@ -360,6 +368,7 @@ Value Scope::read(std::size_t number, Copy copy) const {
   const std::optional<Value> guarded = inside(port, copy);
   if (port.kind == Port::Kind::Inside) return guarded.value_or(builder->constant(DType::Bool, 1));
 
+  fetch_ahead(number, copy);
   return load(cursor(number, copy), dtype, lanes_of(number), guarded);
 }
 
@@ -420,6 +429,7 @@ void Scope::store(std::size_t sink, std::size_t number) const {
   std::vector<Value> run;
   for (const Copy copy : copies()) {
     if (!is_run(code_->sink_track(sink))) {
+      fetch_ahead(code_->sink_track(sink), copy);
       const auto [pointer, lanes] = destination(sink, copy);
       code_->builder->store(pointer, result(number, copy), lanes);
       continue;

@@ -53,6 +53,7 @@ struct StageCode {
     std::vector<Value> strides;
     AxisSet axes;
     bool is_padded = false;
+    std::optional<Value> ahead;
     Value row_stride{};  ///< If it has a choice of rows, as is `row_count`.
     Value row_count{};
   };
@@ -114,6 +115,7 @@ class Scope {
   [[nodiscard]] std::size_t slot(std::size_t instruction, Copy copy) const;
   [[nodiscard]] Value get(ir::ValueId id, Copy copy) const;
 
+  void fetch_ahead(std::size_t track, Copy copy) const;
   [[nodiscard]] bool is_run(std::size_t track) const;
   [[nodiscard]] Value cursor(std::size_t track, Copy copy) const;
   [[nodiscard]] Value index_value(std::size_t track, Copy copy) const;

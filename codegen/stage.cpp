@@ -109,7 +109,7 @@ class StageLowering {
     const StageCode::Track& track = code_.tracks[code_.sink_track(0)];
     const Value first = square.destination(0, {}).first;
     const Value last = b_.subtract(lanes_left_, b_.number(1));
-    const Lanes lanes{Lanes::Kind::Contiguous, {}, track.is_padded ? std::nullopt : jam_lanes_};
+    const Lanes lanes{Lanes::Kind::Contiguous, {}, jam_lanes_};
     for (std::int64_t i = std::ssize(vectors); i-- > 0;) {
       const Value distance =
           b_.multiply(b_.min(b_.number(i), last), track.strides[stage_.lane_axis]);
@@ -125,15 +125,13 @@ class StageLowering {
   }
 
   void loops(Scope scope, std::span<const std::size_t> axes, const Body& body) const {
-    for (const std::size_t axis : axes) scope = enter(scope, axis, b_.number(0), extents_[axis]);
+    for (const std::size_t axis : axes) {
+      const bool takes_turns = axis == stage_.team_axis;
+      scope = scope.at(axis, b_->begin_loop(takes_turns ? team_ : b_.number(0), extents_[axis],
+                                            b_.number(takes_turns ? teams_ : 1)));
+    }
     body(scope);
     for (std::size_t i = 0; i < axes.size(); ++i) b_->end_loop();
-  }
-
-  [[nodiscard]] Scope enter(const Scope& scope, std::size_t axis, Value from, Value to) const {
-    const bool takes_turns = axis == stage_.team_axis;
-    return scope.at(axis, b_->begin_loop(takes_turns ? b_.add(from, team_) : from, to,
-                                         b_.number(takes_turns ? teams_ : 1)));
   }
 
   /// Past the end of the axis, jammed copies repeat its last index and write the same values again;
@@ -156,7 +154,9 @@ class StageLowering {
     std::vector<Value> indices{has_teams ? b_.min(first, last) : first};
     const Value jam = b_.number(stage_.jam);
     if (stage_.jam_fits) indices[0] = b_.min(first, b_.subtract(extents_[axis], jam));
-    if (writes_together() || stage_.kind == ir::Stage::Kind::Transpose) {
+    // With nothing after them in their vector, results may be written as a whole one.
+    const bool needs_mask = !stage_.sinks[0].access.is_padded;
+    if ((writes_together() || stage_.kind == ir::Stage::Kind::Transpose) && needs_mask) {
       jam_lanes_ =
           stage_.jam_fits
               ? b_.apply(Op::Xor, {lanes_below(jam), lanes_below(b_.subtract(first, indices[0]))})
@@ -221,13 +221,14 @@ class StageLowering {
   /// Everything inside the kept loops.
   void reduce(const Scope& scope) {
     const Accumulators accumulators(code_, tile_, scope);
+    std::uint32_t chain = 0;
     const Body point = [&](const Scope& inner) {
       for (std::size_t sink = 0; sink < stage_.sinks.size(); ++sink) {
         const Sink::Kind kind = stage_.sinks[sink].kind;
         if (kind == Sink::Kind::Store) inner.store(sink, code_.first_result(sink));
         if (kind == Sink::Kind::Scatter) inner.scatter(sink, code_.first_result(sink));
       }
-      accumulators.add(inner);
+      accumulators.add(inner, chain);
     };
     if (lanes_are_reduced()) {
       const std::int64_t step = std::int64_t{std::max(stage_.unroll, 1U)} * stage_.lanes;
@@ -242,15 +243,19 @@ class StageLowering {
     } else {
       const std::size_t axis = reduced_.back();
       loops(scope, std::span(reduced_).first(reduced_.size() - 1), [&](const Scope& outer) {
-        in_blocks(accumulators, axis, axis == stage_.team_axis ? teams_ : 1,
-                  [&](Value from, Value to) {
-                    point(enter(outer, axis, from, to));
-                    b_->end_loop();
-                  });
+        const std::int64_t step = axis == stage_.team_axis ? teams_ : stage_.chains;
+        in_blocks(accumulators, axis, step, [&](Value from, Value to) {
+          if (axis == stage_.team_axis) from = b_.add(from, team_);
+          const Value first = b_->begin_loop(from, to, b_.number(step));
+          for (chain = 0; chain < stage_.chains; ++chain) {
+            point(outer.at(axis, chain == 0 ? first : b_.add(first, b_.number(chain))));
+          }
+          b_->end_loop();
+        });
       });
     }
-    if (jam_lanes_) {
-      accumulators.write_together(scope, *jam_lanes_);
+    if (writes_together()) {
+      accumulators.write_together(scope, jam_lanes_);
     } else {
       accumulators.write(scope, is_active_);
     }

@@ -19,7 +19,9 @@ void fields(auto& io, Is<Word> auto& x) { io(x.is_argument, x.value); }
 void fields(auto& io, Is<Affine> auto& x) { io(x.base, x.strides, x.rounds); }
 void fields(auto& io, Is<Choice> auto& x) { io(x.stride, x.count); }
 void fields(auto& io, Is<Guard> auto& x) { io(x.index, x.extent); }
-void fields(auto& io, Is<Access> auto& x) { io(x.space, x.address, x.choice, x.is_padded); }
+void fields(auto& io, Is<Access> auto& x) {
+  io(x.space, x.address, x.choice, x.is_padded, x.ahead);
+}
 void fields(auto& io, Is<Port> auto& x) { io(x.kind, x.dtype, x.access, x.guards); }
 void fields(auto& io, Is<Axis> auto& x) { io(x.extent, x.reduced); }
 void fields(auto& io, Is<ScalarProgram> auto& x) { io(x.instructions, x.results); }
@@ -33,7 +35,7 @@ void fields(auto& io, Is<Sink> auto& x) {
 }
 void fields(auto& io, Is<Stage> auto& x) {
   io(x.axes, x.guards, x.ports, x.body, x.sinks, x.argument_count, x.lane_axis, x.lanes, x.unroll,
-     x.jam_axis, x.jam, x.jam_fits, x.overruns, x.team_axis, x.blocks);
+     x.jam_axis, x.jam, x.jam_fits, x.overruns, x.chains, x.team_axis, x.blocks);
   io(x.kind, x.depth, x.is_reversed, x.is_replicated);
 }
 

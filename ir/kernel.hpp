@@ -91,6 +91,7 @@ struct Access {
   Affine address;
   std::optional<Choice> choice;  ///< For a Gather's port, and a Scatter.
   bool is_padded = false;        ///< Whether the lanes past the end of their axis may do it too.
+  std::optional<Word> ahead;     ///< How many elements on a later round will be, to fetch early.
 
   bool operator==(const Access&) const = default;
 };
@@ -200,8 +201,11 @@ struct Stage {
   std::uint32_t jam_axis = 0;
   std::uint32_t jam = 1;
   bool jam_fits = false;  ///< Whether that axis has at least `jam` indices.
-  /// Whether there is no tail, and the last whole step may pass the end of the lane axis.
+  /// Whether there is no tail: whole steps end with the lane axis, or may pass its end.
   bool overruns = false;
+  /// For a contraction whose lanes are kept: the terms go to this many accumulators in turn, which
+  /// are then added in order. It divides the extent of the last reduced axis.
+  std::uint32_t chains = 1;
   /// The jammed axis if there is one, and else a kept axis or the last reduced one.
   std::optional<std::uint32_t> team_axis;
   Blocks blocks = Blocks::None;

@@ -105,6 +105,7 @@ std::string format_axes(const TileProgram& program, const Stage& stage) {
     if (i == stage.team_axis) text += fmt::format(" in {} teams", kBlockThreads / stage.lanes);
     axes.push_back(std::move(text));
   }
+  if (stage.chains > 1) axes.push_back(fmt::format("in {} chains", stage.chains));
   if (stage.blocks != Blocks::None) axes.emplace_back("in blocks");
   if (stage.kind == Stage::Kind::Transpose) axes.emplace_back("transposed in registers");
   return fmt::format("{}", fmt::join(axes, ", "));

@@ -5,6 +5,7 @@
 // Otherwise its body is planned by itself, and the host repeats that plan's launches.
 #include <algorithm>
 
+#include "ir/copy.hpp"
 #include "ir/expr.hpp"
 #include "ir/fusion/cutter.hpp"
 #include "ir/fusion/loop_rows.hpp"
@@ -48,30 +49,6 @@ Expr round_count(Expr trips, std::int64_t length) {
                   .apply(Op::Min, number(graph, length, trips.shape())));
 }
 
-/// Adds the nodes of `body` to `graph`, which must not outlive it, and returns its outputs.
-NodeVector inline_body(Graph& graph, const Graph& body, Nodes inputs) {
-  NodeVector renamed(body.size());
-  for (std::size_t i = 0; i < body.size(); ++i) {
-    const Node node = body[static_cast<NodeId>(i)];
-    NodeVector operands;
-    for (const NodeId operand : node.operands) operands.push_back(renamed[index(operand)]);
-    IntVector attributes(node.attributes.begin(), node.attributes.end());
-    if (node.op == Op::Loop) {
-      attributes[0] = graph.add_subgraph({std::shared_ptr<void>(), &body.subgraph(attributes[0])});
-    }
-    if (node.op == Op::Input) {
-      renamed[i] = inputs[static_cast<std::size_t>(attributes[0])];
-    } else if (node.op == Op::Constant) {
-      renamed[i] = graph.add_constant(node.dtype, static_cast<Bits>(attributes[0]));
-    } else {
-      renamed[i] = graph.add(node.op, operands, attributes, node.dtype);
-    }
-  }
-  NodeVector outputs;
-  for (const NodeId output : body.outputs()) outputs.push_back(renamed[index(output)]);
-  return outputs;
-}
-
 /// One round as a graph of its own. It updates its first inputs: the count of rounds done, whether
 /// to go on, the carries, and the wanted stacks of rows. The loop's trips, stacks and constants
 /// follow them.
@@ -99,7 +76,7 @@ Graph whole_round(const Graph& outer, const Loop& loop, std::span<const std::siz
     inputs.push_back(input_like(graph, outer[constant]).id());
   }
 
-  const NodeVector outputs = inline_body(graph, loop.body, inputs);
+  const NodeVector outputs = inline_graph(loop.body, inputs, graph);
   Expr goes_on = next.apply(Op::Less, rounds);
   if (loop.form.is_conditional) goes_on = goes_on.apply(Op::And, most({graph, outputs[0]}));
   graph.add_output(next.id());

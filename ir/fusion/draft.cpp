@@ -241,6 +241,7 @@ class Drafter {
       draft_.stages.push_back({.extents = piece.extents,
                                .reduced = piece.reduced,
                                .is_finish = is_finish,
+                               .is_reversed = !open_loops_.empty() && open_loops_.back(),
                                .is_replicated = piece.is_replicated,
                                .depth = piece.depth,
                                .rounds = piece.rounds});

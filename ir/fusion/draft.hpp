@@ -25,7 +25,7 @@ struct DraftStage {
   int cost = 0;
 
   Stage::Kind kind = Stage::Kind::Nest;
-  bool is_reversed = false;
+  bool is_reversed = false;  ///< Whether the loop that it steers, or else the nearest, counts down.
   bool is_replicated = false;
   std::uint32_t depth = 0;  ///< How many loops it is inside. An Enter is outside its own.
   std::int64_t rounds = 1;  ///< About how often they run it.

@@ -12,6 +12,7 @@ namespace hotfuse::ir {
 namespace {
 
 constexpr std::int64_t kWidestFeature = 4096;
+constexpr std::int64_t kRoundsAhead = 2;
 
 /// Turns one stage's numbers into words of the record.
 class StageEncoder {
@@ -37,7 +38,7 @@ class StageEncoder {
     for (const Write& write : draft_.writes) {
       const Buffer& buffer = pieces_[write.buffer];
       Sink sink{write.kind, write.combiner, buffer.dtype, access(write.buffer, write.at, true), {}};
-      sink.access.is_padded &= has_padding(write);
+      sink.access.is_padded = is_in_cpu_scratch(sink.access) && has_padding(write);
       if (write.is_partial) sink.group_stride = argument(buffer.size / task_.groups);
       stage_.sinks.push_back(std::move(sink));
     }
@@ -45,13 +46,13 @@ class StageEncoder {
     const auto may_overrun = [&](const Access& each) {
       return each.is_padded || each.address.strides[stage_.lane_axis].is(0);
     };
-    stage_.overruns = whole_.pitch > 0 && !draft_.is_replicated &&
-                      stage_.kind == Stage::Kind::Nest && !draft_.reduced[0] &&
-                      !draft_.has_sink(Sink::Kind::Scatter) &&
-                      std::ranges::all_of(stage_.sinks, may_overrun, &Sink::access) &&
-                      std::ranges::all_of(stage_.ports, [&](const Port& each) {
-                        return each.kind != Port::Kind::Load || may_overrun(each.access);
-                      });
+    stage_.overruns |= whole_.pitch > 0 && !draft_.is_replicated &&
+                       stage_.kind == Stage::Kind::Nest && !draft_.reduced[0] &&
+                       !draft_.has_sink(Sink::Kind::Scatter) &&
+                       std::ranges::all_of(stage_.sinks, may_overrun, &Sink::access) &&
+                       std::ranges::all_of(stage_.ports, [&](const Port& each) {
+                         return each.kind != Port::Kind::Load || may_overrun(each.access);
+                       });
   }
 
  private:
@@ -60,11 +61,20 @@ class StageEncoder {
     return {true, stage_.argument_count++};
   }
 
+  /// There each buffer ends with a whole vector.
+  [[nodiscard]] bool is_in_cpu_scratch(const Access& each) const {
+    return whole_.is_stepped && !machine_.is_gpu() && each.space == Space::Scratch && !each.choice;
+  }
+
   /// Whether nothing lies in the rest of a write's last vector.
   [[nodiscard]] bool has_padding(const Write& write) const {
-    if (whole_.pitch > 0 && !draft_.is_replicated) return true;
+    const bool is_together = stage_.jam > 1 && draft_.reduced[stage_.lane_axis];
+    if (whole_.pitch > 0 && !draft_.is_replicated) return !is_together;
+    const std::size_t axis = is_together ? stage_.jam_axis : stage_.lane_axis;
     const std::int64_t size = pieces_[write.buffer].size;
-    return draft_.extents[stage_.lane_axis] == size && !draft_.reduced[stage_.lane_axis] &&
+    return draft_.extents[axis] == size && write.at.strides[axis] >= 0 && !draft_.reduced[axis] &&
+           (!is_together || stage_.jam == size ||
+            (stage_.jam == stage_.lanes && stage_.jam_fits)) &&
            (draft_.is_replicated || element_count(whole_.parallel) == 1);
   }
 
@@ -101,14 +111,18 @@ class StageEncoder {
     if (const auto slot = scratch_.offsets.find(buffer); slot != scratch_.offsets.end()) {
       result.space = Space::Scratch;
       result.address = affine(argument(slot->second + offset), at, varies, Space::Scratch);
-      result.is_padded =
-          whole_.is_stepped && !machine_.is_gpu() && !at.chooses() &&
-          (result.address.strides[stage_.lane_axis].is(1) || stage_.kind == Stage::Kind::Transpose);
     } else {
       task_.references.push_back({task_.record.size(), buffer, offset});
       const Word base = argument(0);
       if (machine_.is_gpu()) argument(0);  // The address's slot.
       result.address = affine(base, at, varies);
+    }
+    // A loop's many tapes are more streams than a CPU follows by itself. Across rows, they are
+    // short.
+    if (!machine_.is_gpu() && whole_.pitch == 0 && result.space == Space::Tensor &&
+        !at.rounds.empty() && at.rounds.size() == draft_.depth && !draft_.contracts()) {
+      result.ahead =
+          argument(at.rounds.back() * (draft_.is_reversed ? -kRoundsAhead : kRoundsAhead));
     }
     if (at.chooses()) result.choice = {argument(at.row_stride), argument(at.row_count)};
     return result;
@@ -118,7 +132,8 @@ class StageEncoder {
     Port result{.kind = read.kind, .dtype = read.dtype};
     if (read.is_load() || read.kind == Port::Kind::Passed) {
       result.access = access(read.buffer, read.at, !read.is_uniform);
-      result.access.is_padded &= read.guards.empty();
+      result.access.is_padded = is_in_cpu_scratch(result.access) && read.guards.empty() &&
+                                result.access.address.strides[stage_.lane_axis].is(1);
     } else if (read.kind != Port::Kind::Inside) {
       result.access.address = affine(argument(read.at.base), read.at, false);
     }

@@ -185,9 +185,9 @@ class Fuser {
       if (!fuses_) {
         candidate.refusal = reason::kOff;
       } else if (other.level <= level && other.first_reader > level) {
-        candidate.refusal = stays_apart
-                                ? reason::kTiles
-                                : absorb(pieces_, grown, added.tiling.members.size(), other);
+        candidate.refusal = stays_apart ? reason::kTiles
+                                        : absorb(pieces_, grown, added.tiling.members.size(), other,
+                                                 other.level == level);
         if (candidate.refusal.empty()) {
           grown.first_reader = std::min(grown.first_reader, other.first_reader);
         }

@@ -67,9 +67,10 @@ class Merger {
                              stages() <= budget::kProgramStages;
   }
 
-  [[nodiscard]] std::optional<Tiling> tiling() const {
+  [[nodiscard]] std::optional<Tiling> tiling(bool may_replicate) const {
     Tiling both = intersect(pieces_, later_.tiling, earlier_.tiling, links_);
     if (const std::optional<bool> keeps_later = side_to_keep(both)) {
+      if (!may_replicate) return std::nullopt;
       return replicate(later_.tiling, earlier_.tiling, *keeps_later);
     }
     if (both.rows.empty() ? suits_one_tile() : has_good_tiles(both)) return both;
@@ -177,7 +178,8 @@ bool fits_one_tile(const Group& group) {
   return !is_large(group.points) && (!group.is_batched || is_small(group.tiling.rows[0].extent));
 }
 
-Reason absorb(const Pieces& pieces, Group& grown, std::size_t added, const Group& other) {
+Reason absorb(const Pieces& pieces, Group& grown, std::size_t added, const Group& other,
+              bool saves_a_launch) {
   const Piece& piece = pieces.pieces[grown.tiling.members[0]];
   if (piece.role == Piece::Role::Finish) return reason::kPartials;
   for (const Piece* each : {&piece, &pieces.pieces[other.tiling.members[0]]}) {
@@ -185,7 +187,7 @@ Reason absorb(const Pieces& pieces, Group& grown, std::size_t added, const Group
   }
   const Merger merger(pieces, grown, added, other);
   if (!merger.is_within_budget()) return reason::kBudget;
-  std::optional<Tiling> both = merger.tiling();
+  std::optional<Tiling> both = merger.tiling(saves_a_launch);
   if (!both) return reason::kTiles;
   const bool is_batched = !both->rows.empty() && (grown.is_batched || other.is_batched);
   grown = {.tiling = std::move(*both),

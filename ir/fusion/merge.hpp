@@ -36,7 +36,8 @@ bool keeps_first_row(const Tiling& both, std::size_t first, const Tiling& part);
 bool fits_one_tile(const Group& group);
 
 /// Takes `other` into `grown`, or says why not. Only the first `added` members of `grown` may read
-/// from it.
-Reason absorb(const Pieces& pieces, Group& grown, std::size_t added, const Group& other);
+/// from it. `saves_a_launch` is false if other work comes between the two anyway.
+Reason absorb(const Pieces& pieces, Group& grown, std::size_t added, const Group& other,
+              bool saves_a_launch);
 
 }  // namespace hotfuse::ir

@@ -14,7 +14,8 @@ struct Facts {
   bool stored = false;   ///< It is in memory whatever is decided, or is a view of what is.
   bool repeats = false;  ///< Each user may compute it again.
   bool follows_reduction = false;
-  int cost = 0;  ///< Of its expression as a tree, down to what is stored; capped.
+  bool is_costly = false;  ///< For a 0-d node: whether a math function is in its expression.
+  int cost = 0;            ///< Of its expression as a tree, down to what is stored; capped.
 };
 
 /// How a node is used. One way is by one root, through one chain of views.
@@ -93,6 +94,7 @@ class Placer {
     Facts& facts = facts_[index(id)];
     Placement& placement = placements_[index(id)];
     placement.assembled = is_assembled(node);
+    has_heavy_nodes_ |= node.op == Op::Matmul || node.op == Op::Loop;
     if (node.op == Op::Input) {
       placement.inlined = false;
     } else if (op_class == OpClass::Reduction || op_class == OpClass::Contraction) {
@@ -122,6 +124,7 @@ class Placer {
     // 0-d arithmetic is done once a tile, so each op counts as one and adds nothing to an element.
     const bool is_scalar = node.shape.empty();
     Facts facts{.cost = is_scalar ? 1 : std::max(info(node.op).cost, 1)};
+    facts.is_costly = is_scalar && !info(node.op).exact;
     int streams = 0;
     bool from_memory = is_elementwise(node.op);
     for (const NodeId id : node.operands) {
@@ -130,6 +133,7 @@ class Placer {
       const bool spread = operand.op == Op::Broadcast;
       if (spread && graph_[operand.operands[0]].shape.empty()) continue;
       facts.cost = std::min(facts.cost + known.cost, budget::kProgramCost);
+      facts.is_costly |= is_scalar && known.is_costly;
       facts.follows_reduction |= known.follows_reduction && !spread;
       streams += spread ? 0 : 1;
       from_memory &= spread || known.stored;
@@ -159,6 +163,9 @@ class Placer {
     const Node node = graph_[id];
     const Facts& facts = facts_[index(id)];
     if (is_view(node)) return use.views >= kLongestRunOfViews ? reason::kBudget : Reason{};
+    // Beside products and loops there is an earlier launch or stage in which to do it once.
+    if (facts.is_costly && has_heavy_nodes_ && use.count == Use::Count::Many)
+      return reason::kShared;
     if (node.shape.empty() || node.operands.empty()) return {};
     if (!fuses_) return reason::kOff;
     if (!use.needs_memory.empty()) return use.needs_memory;
@@ -222,6 +229,7 @@ class Placer {
 
   const Graph& graph_;
   bool fuses_;
+  bool has_heavy_nodes_ = false;
   std::vector<Placement> placements_;
   std::vector<Facts> facts_;
   std::vector<Use> uses_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <limits>
+#include <numeric>
 
 #include "ir/fusion/layout.hpp"
 
@@ -38,6 +39,9 @@ constexpr std::size_t kRunBytes = 16;
 constexpr std::int64_t kWantedTiles = 8;
 constexpr std::int64_t kLeastSteppedWork = std::int64_t{1} << 18;
 constexpr std::int64_t kSteppedPartialElements = std::int64_t{1} << 19;
+
+/// Code is fitted to a number of features up to this.
+constexpr std::int64_t kLongestFitted = 256;
 
 /// A product of at most this many terms needs no blocks to be as accurate as a library's.
 constexpr std::int64_t kUnblockedTerms = 1024;
@@ -84,7 +88,6 @@ std::optional<std::uint32_t> other_axis(const DraftStage& draft, std::size_t til
 /// A product's block of accumulators, where the jammed axis is one of features: as many as the
 /// registers hold, in steps of about one size.
 void jam_features(const DraftStage& draft, const Machine& machine, Stage& stage) {
-  constexpr std::int64_t kLongestFitted = 128;
   const bool along_lanes = draft.reduced[stage.lane_axis];
   const std::int64_t extent = draft.extents[stage.jam_axis];
   const std::int64_t accumulators = machine.vector_registers * 3 / 4;
@@ -95,6 +98,29 @@ void jam_features(const DraftStage& draft, const Machine& machine, Stage& stage)
       extent > kLongestFitted ? most : ceil_div(extent, ceil_div(extent, most)));
   // A step that began early would add to some partials twice, unless its lanes are masked.
   stage.jam_fits = along_lanes || !draft.writes[0].is_partial || extent % stage.jam == 0;
+}
+
+/// For lanes that lie along features: where vectors can cover those exactly, there is no tail and
+/// no mask. A vector times a matrix has few accumulators, so its terms go in several chains.
+void fit_features(const DraftStage& draft, bool is_one_row, Stage& stage) {
+  constexpr std::int64_t kAccumulators = 8;
+  const std::int64_t extent = draft.extents[stage.lane_axis];
+  const bool is_kept = !draft.reduced[stage.lane_axis];
+  if (extent < stage.lanes && (is_kept || !draft.contracts())) {
+    stage.lanes = std::bit_ceil(static_cast<std::uint32_t>(extent));
+  }
+  const std::int64_t vectors = extent / stage.lanes;
+  const bool is_vector_product = draft.contracts() && is_one_row && is_kept;
+  const std::int64_t most =
+      is_vector_product ? kAccumulators : (draft.contracts() && is_kept ? 2 : 1);
+  stage.overruns = extent % stage.lanes == 0;
+  stage.unroll = static_cast<std::uint32_t>(
+      stage.overruns ? std::gcd(vectors, most)
+                     : std::bit_floor(static_cast<std::uint64_t>(std::min(vectors, most))));
+  if (is_vector_product && draft.depth > 0) {
+    const std::int64_t room = kAccumulators / std::max(stage.unroll, 2U);
+    stage.chains = static_cast<std::uint32_t>(std::gcd(draft.extents.back(), room));
+  }
 }
 
 void schedule_for_cpu(const Draft& whole, const DraftStage& draft, const Machine& machine,
@@ -114,12 +140,9 @@ void schedule_for_cpu(const Draft& whole, const DraftStage& draft, const Machine
     stage.unroll *= draft.cost <= kCheapBody ? 2 : 1;
   }
   if (whole.pitch > 0) stage.unroll = std::min(stage.unroll, std::max(kRowStep / stage.lanes, 1U));
-  if (draft.contracts() && !axis && stage.lane_axis != tiled && whole.is_stepped) {
-    // A vector times a matrix: one step, if the registers allow it.
-    const auto vectors = static_cast<std::uint64_t>(draft.extents[stage.lane_axis] / stage.lanes);
-    stage.unroll =
-        std::min(stage.unroll,
-                 static_cast<std::uint32_t>(std::bit_floor(std::min<std::uint64_t>(vectors, 4))));
+  if (whole.is_stepped && stage.lane_axis != tiled && (draft.contracts() || draft.depth > 0) &&
+      draft.extents[stage.lane_axis] <= kLongestFitted) {
+    fit_features(draft, !axis, stage);
   }
   if (!axis || !draft.contracts()) return;
   stage.jam_axis = *axis;

@@ -112,6 +112,7 @@ struct Life {
   std::size_t last = 0;
   int writes = 0;
   bool steers = false;
+  bool is_stack = false;  ///< Whether each round of a loop writes a row of it.
   std::int64_t bytes = 0;
 };
 
@@ -146,6 +147,7 @@ std::vector<Life> measure_lives(const Pieces& pieces, const std::vector<bool>& e
       if (escapes[index(write.buffer)]) continue;
       if (numbers.try_emplace(write.buffer, lives.size()).second) {
         lives.push_back({write.buffer, digits_of(write, draft.parallel, tile_size), number});
+        lives.back().is_stack = !write.at.rounds.empty();
       }
       ++touch(write.buffer)->writes;
     }
@@ -204,6 +206,8 @@ ScratchPlan plan_scratch(const Pieces& pieces, const std::vector<bool>& escapes,
   const bool is_roomy = draft.is_stepped && !machine.is_gpu();
   const auto is_welcome = [&](const Life& life) {
     const Buffer& buffer = pieces[life.buffer];
+    // Or the code would depend on whether so many rounds fit.
+    if (life.is_stack && machine.is_gpu()) return false;
     if (life.digits.empty()) return !is_private(life) && !is_large(buffer.size);
     return is_roomy ? fits_scratch(buffer, draft, tile_size)
                     : !is_large(buffer.size / element_count(draft.parallel));

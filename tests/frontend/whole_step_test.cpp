@@ -64,27 +64,39 @@ class WholeStep : public ::testing::Test {
     return weights;
   }
 
-  /// Returns the launches of a steady call with fusion on, which must allocate nothing.
-  int compare(const Function& function, const Arrays& arguments) {
+  /// Returns the launches of a steady call with fusion on, which must allocate nothing. Each call's
+  /// first `carried` results are donated to the next, as its first arguments.
+  int compare(const Function& function, const Arrays& arguments, std::ptrdiff_t carried = 0) {
     Options chosen = options();
     chosen.fusion = false;
     set_options(chosen);
     const Arrays expected = jit(function)(arguments);
     chosen.fusion = true;
     set_options(chosen);
-    const auto fused = jit(function);
-    for (int call = 0; call < 2; ++call) {
-      const Arrays actual = fused(arguments);
-      for (std::size_t i = 0; i < expected.size(); ++i) {
-        const Doubles values = expected[i].to_vector<double>();
-        double largest = 0;
-        for (const double value : values) largest = std::max(largest, std::fabs(value));
-        EXPECT_TRUE(std::isfinite(largest));
-        EXPECT_TRUE(near(actual[i], values, 0, (2e-4 * largest) + 1e-6)) << "output " << i;
-      }
+    const auto fused = jit(
+        [&](Arrays state, const Arrays& data) {
+          state.insert(state.end(), data.begin(), data.end());
+          return function(state);
+        },
+        {.donate_argnums = {0}});
+    const Arrays data(arguments.begin() + carried, arguments.end());
+    Arrays actual;
+    for (const Array& leaf : std::span(arguments).first(carried)) actual.push_back(leaf * 1);
+    const auto call = [&] {
+      actual.resize(static_cast<std::size_t>(carried));
+      actual = fused(std::move(actual), data);
+    };
+    call();
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+      const Doubles values = expected[i].to_vector<double>();
+      double largest = 0;
+      for (const double value : values) largest = std::max(largest, std::fabs(value));
+      EXPECT_TRUE(std::isfinite(largest));
+      EXPECT_TRUE(near(actual[i], values, 0, (2e-4 * largest) + 1e-6)) << "output " << i;
     }
+    call();
     const Stats start = stats();
-    const Arrays last = fused(arguments);
+    call();
     EXPECT_EQ(stats().allocations, start.allocations);
     return static_cast<int>(stats().launches - start.launches);
   }
@@ -106,7 +118,7 @@ class WholeStep : public ::testing::Test {
           results.push_back(value);
           return results;
         },
-        arguments);
+        arguments, count);
   }
 
   int fit(const Widths& widths, std::int64_t batch, Activation activation) {
