@@ -54,6 +54,8 @@ def environment(caches: Path, tuned_malloc: bool) -> dict[str, str]:
     return {
         **inherited,
         **(TUNED_MALLOC if tuned_malloc else {}),
+        # Two of OpenMP's threads that wake on one core spin against each other for milliseconds.
+        "OMP_PROC_BIND": "true",
         "HOTFUSE_CACHE_DIR": str(caches / "hotfuse"),
         "JAX_COMPILATION_CACHE_DIR": str(caches / "jax"),
         # By default JAX does not store small programs.

@@ -52,7 +52,7 @@ Timing time_calls(const Case& work, double budget) {
 
 /// A first stretch, not counted, wakes the threads and fills the caches.
 Timing time_warm(const Case& work, double budget) {
-  time_calls(work, budget / 4);
+  time_calls(work, budget);
   return time_calls(work, budget);
 }
 

@@ -16,7 +16,7 @@ from peer import load_arrays
 from results import Result, Series
 from workloads import Workload
 
-TURN_SECONDS = 0.04
+TURN_SECONDS = 0.05
 
 # A peer that is so many times slower than the fastest, after so many rounds, sits out the rest.
 HOPELESS_RATIO = 3

@@ -64,7 +64,7 @@ def answer(peer: Any, cases: dict[str, Case], request: list[str]) -> Sequence[ob
             return [seconds]
         case ["time", form, budget]:
             # A first stretch, not counted, wakes the threads and fills the caches.
-            time_calls(cases[form], float(budget) / 4)
+            time_calls(cases[form], float(budget))
             return [time_calls(cases[form], float(budget))]
         case ["clear"]:
             cases.clear()
