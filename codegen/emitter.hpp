@@ -46,6 +46,8 @@ struct Lanes {
   Value stride{};  ///< An int64, of any sign and size.
   std::optional<Value>
       mask;  ///< A bool. Where it is false no memory is touched, and a load gives 0.
+  /// A hint, for a whole contiguous store that is aligned to its size: it need not be cached.
+  bool streams = false;
 };
 
 class Emitter {

@@ -54,8 +54,8 @@ Share find_share(const Builder& b, const Entry& entry, std::size_t record_words)
 }
 
 /// Sets where the tile with this number begins, and its size.
-void locate_tile(const Builder& b, const ir::TileProgram& program, Value record, Value number,
-                 Tile& tile) {
+void locate_tile(const Builder& b, const ir::TileProgram& program, Value number, Tile& tile) {
+  const Value record = tile.record;
   const std::int64_t tiled = program.parallel_axes - 1;
   const Value size = b.word(record, ir::kTileSizeWord);
   const Value extent = b.word(record, ir::kHeaderWords + tiled);
@@ -91,12 +91,14 @@ void lower_program(const Builder& b, const ir::TileProgram& program, const Share
   const Value number = b->begin_loop(first, end, one);
   tile.is_first = b.apply(Op::Equal, {number, first});
   const Value record = is_gpu ? read_afresh(b, share.record, number) : share.record;
-  locate_tile(b, program, record, number, tile);
+  tile.record = record;
+  locate_tile(b, program, number, tile);
 
   std::int64_t position = ir::kHeaderWords + program.parallel_axes;
   if (program.step_words > 0) {
     lower_steps(b, program.stages, b.word_pointer(record, position), tile);
   } else {
+    if (!is_gpu) tile.stages = program.stages;
     for (const ir::Stage& stage : program.stages) {
       tile.arguments = b.word_pointer(record, position);
       lower_stage(b, stage, tile);

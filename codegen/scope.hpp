@@ -25,6 +25,9 @@ struct Tile {
   std::vector<Value> start;   ///< Its index on each parallel axis.
   Value size;                 ///< Along the tiled axis.
   std::vector<Value> rounds;  ///< Of the loops around the stage.
+  Value record;
+  /// All the program's stages, if they run in turn on a CPU.
+  std::span<const ir::Stage> stages;
 };
 
 /// A word of the stage that is running on `tile`.
@@ -103,6 +106,9 @@ class Scope {
   /// The same for a Scatter.
   void scatter(std::size_t sink, std::size_t number) const;
 
+  /// Where a track stands.
+  [[nodiscard]] Value cursor(std::size_t track, Copy copy) const;
+
   /// Where a sink writes, and where its lanes are.
   [[nodiscard]] std::pair<Value, Lanes> destination(std::size_t sink, Copy copy) const;
 
@@ -117,7 +123,6 @@ class Scope {
 
   void fetch_ahead(std::size_t track, Copy copy) const;
   [[nodiscard]] bool is_run(std::size_t track) const;
-  [[nodiscard]] Value cursor(std::size_t track, Copy copy) const;
   [[nodiscard]] Value index_value(std::size_t track, Copy copy) const;
   [[nodiscard]] Lanes lanes_of(std::size_t track) const;
   [[nodiscard]] std::optional<Value> inside(const ir::Port& port, Copy copy) const;

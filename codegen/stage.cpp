@@ -19,6 +19,7 @@
 #include <functional>
 
 #include "codegen/accumulators.hpp"
+#include "codegen/traffic.hpp"
 #include "codegen/transpose.hpp"
 
 namespace hotfuse::codegen {
@@ -32,7 +33,11 @@ using Body = std::function<void(const Scope&)>;
 class StageLowering {
  public:
   StageLowering(const Builder& builder, const ir::Stage& stage, const Tile& tile)
-      : b_(builder), stage_(stage), tile_(tile), code_(builder, stage, tile) {
+      : b_(builder),
+        stage_(stage),
+        tile_(tile),
+        code_(builder, stage, tile),
+        traffic_(code_, tile) {
     if (stage.team_axis) {
       teams_ = ir::kBlockThreads / stage.lanes;
       team_ = b_.apply(Op::ShiftRight, {tile.thread, b_.number(std::countr_zero(stage.lanes))});
@@ -175,7 +180,9 @@ class StageLowering {
     const std::int64_t step = std::int64_t{stage_.unroll} * stage_.lanes;
     const Value whole = stage_.overruns ? to : b_.apply(Op::And, {to, b_.number(-step)});
     const auto loop = [&](Value begin, Value end, bool is_aligned) {
-      body(scope.at_step(b_->begin_loop(begin, end, b_.number(step)), is_aligned));
+      const Scope inner = scope.at_step(b_->begin_loop(begin, end, b_.number(step)), is_aligned);
+      traffic_.fetch_ahead(inner);
+      body(inner);
       b_->end_loop();
     };
     if (!b_.machine().is_gpu() || stage_.unroll == 1) {
@@ -197,6 +204,7 @@ class StageLowering {
 
   /// `from` is a multiple of a whole step.
   void along_lanes(const Scope& scope, Value from, Value to, const Body& body) {
+    traffic_.begin_row(scope, to);
     if (stage_.unroll > 0) from = whole_steps(scope, from, to, body);
     if (stage_.overruns) return;
     const Value at = b_->begin_loop(from, to, b_.number(stage_.lanes));
@@ -225,7 +233,7 @@ class StageLowering {
     const Body point = [&](const Scope& inner) {
       for (std::size_t sink = 0; sink < stage_.sinks.size(); ++sink) {
         const Sink::Kind kind = stage_.sinks[sink].kind;
-        if (kind == Sink::Kind::Store) inner.store(sink, code_.first_result(sink));
+        if (kind == Sink::Kind::Store) traffic_.store(inner, sink, lanes_left_);
         if (kind == Sink::Kind::Scatter) inner.scatter(sink, code_.first_result(sink));
       }
       accumulators.add(inner, chain);
@@ -265,6 +273,7 @@ class StageLowering {
   const ir::Stage& stage_;
   const Tile& tile_;
   StageCode code_;
+  Traffic traffic_;
   std::vector<Value> extents_;
   std::vector<std::size_t> kept_;  ///< The axes that have ordinary loops.
   std::vector<std::size_t> reduced_;

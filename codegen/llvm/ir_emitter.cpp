@@ -38,6 +38,7 @@ class IrEmitter final : public Emitter {
 
   llvm::Function& finish() {
     ensure(global_pointer_ != nullptr && open_.empty(), "a kernel begins, and ends all it opens");
+    model_->end();
     builder_.CreateRetVoid();
     llvm::Function& function = *builder_.GetInsertBlock()->getParent();
     std::vector<llvm::AllocaInst*> slots;
@@ -284,6 +285,7 @@ class IrEmitter final : public Emitter {
     if (lanes.kind == Lanes::Kind::Strided) place.stride = uniform(lanes.stride);
     if (lanes.kind == Lanes::Kind::Indexed) place.stride = varying(lanes.stride);
     if (lanes.mask) place.mask = shaped(*lanes.mask, lanes.kind != Lanes::Kind::Uniform);
+    place.streams = lanes.streams;
     return place;
   }
 

@@ -31,6 +31,7 @@ struct Place {
   llvm::Type* element;            ///< A whole number of bytes; for a run, a vector of them.
   llvm::Value* stride = nullptr;  ///< In elements, if the kind is Strided or Indexed.
   llvm::Value* mask = nullptr;    ///< Varying unless the kind is Uniform.
+  bool streams = false;
 
   [[nodiscard]] unsigned element_bytes() const {
     return static_cast<unsigned>(element->getPrimitiveSizeInBits().getFixedValue() / 8);
@@ -48,6 +49,8 @@ class LaneModel {
 
   /// Adds the function to `module`, and moves the builder into it.
   virtual Parameters begin(llvm::Module& module, std::string_view name) = 0;
+  /// Adds what must come before the function returns.
+  virtual void end() {}
   virtual void set_lanes(unsigned lanes) = 0;
 
   virtual llvm::Value* spread(llvm::Value* uniform) = 0;

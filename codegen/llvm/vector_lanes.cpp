@@ -4,6 +4,7 @@
 // costs as much to compile as several instructions. So such accesses are spelled out here.
 
 #include <llvm/ADT/DenseMap.h>
+#include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/Module.h>
 
 #include "codegen/llvm/lane_model.hpp"
@@ -33,7 +34,9 @@ constexpr unsigned kMaxUnrolledLanes = 4;
 class VectorLanes final : public LaneModel {
  public:
   VectorLanes(IrBuilder& builder, const Target& target)
-      : builder_(builder), masked_(masked_instructions(target)) {}
+      : builder_(builder),
+        masked_(masked_instructions(target)),
+        can_stream_(target.family == Family::X86) {}
 
   Parameters begin(llvm::Module& module, std::string_view name) override {
     llvm::Type* pointer = builder_.getPtrTy();
@@ -47,6 +50,12 @@ class VectorLanes final : public LaneModel {
             .scratch = function->getArg(3),
             .first = function->getArg(1),
             .bound = function->getArg(2)};
+  }
+
+  /// Other threads see streamed stores in no fixed order, until a fence.
+  void end() override {
+    if (!has_streamed_) return;
+    builder_.CreateIntrinsic(builder_.getVoidTy(), llvm::Intrinsic::x86_sse_sfence, {});
   }
 
   void set_lanes(unsigned lanes) override {
@@ -145,7 +154,8 @@ class VectorLanes final : public LaneModel {
     if (is_scalar(place)) {
       store_lane(place, place.pointer, 0, value);
     } else if (place.kind == Lanes::Kind::Contiguous && place.mask == nullptr) {
-      builder_.CreateAlignedStore(value, place.pointer, place.alignment());
+      llvm::StoreInst* store = builder_.CreateAlignedStore(value, place.pointer, place.alignment());
+      if (place.streams && can_stream_) stream(*store, lanes_ * place.element_bytes());
     } else if (place.kind == Lanes::Kind::Contiguous &&
                place.element_bytes() >= masked_.contiguous) {
       builder_.CreateMaskedStore(value, place.pointer, place.alignment(), place.mask);
@@ -182,6 +192,14 @@ class VectorLanes final : public LaneModel {
   [[nodiscard]] bool suits(const Place& place, unsigned narrowest) const {
     return place.mask != nullptr && place.element_bytes() >= narrowest &&
            lanes_ > kMaxUnrolledLanes;
+  }
+
+  void stream(llvm::StoreInst& store, unsigned bytes) {
+    llvm::Metadata* one = llvm::ConstantAsMetadata::get(builder_.getInt32(1));
+    store.setMetadata(llvm::LLVMContext::MD_nontemporal,
+                      llvm::MDNode::get(store.getContext(), one));
+    store.setAlignment(llvm::Align(bytes));
+    has_streamed_ = true;
   }
 
   llvm::Type* vector_of(llvm::Type* element) const {
@@ -302,6 +320,8 @@ class VectorLanes final : public LaneModel {
 
   IrBuilder& builder_;
   MaskedInstructions masked_;
+  bool can_stream_;
+  bool has_streamed_ = false;
   unsigned lanes_ = 1;
   llvm::DenseMap<std::pair<llvm::Value*, unsigned>, llvm::Value*> splats_;
   llvm::DenseMap<llvm::Type*, llvm::AllocaInst*> buffers_;

@@ -46,8 +46,8 @@ constexpr std::int64_t kLongestFitted = 256;
 /// A product of at most this many terms needs no blocks to be as accurate as a library's.
 constexpr std::int64_t kUnblockedTerms = 1024;
 
-/// Whether the row that a scatter chooses depends on an axis.
-bool row_depends_on(const DraftStage& stage, std::size_t axis) {
+/// For each instruction of the body, whether it depends on an axis.
+std::vector<bool> dependence_on(const DraftStage& stage, std::size_t axis) {
   std::vector<bool> depends;
   for (const Instruction& instruction : stage.body.instructions) {
     bool holds =
@@ -58,7 +58,16 @@ bool row_depends_on(const DraftStage& stage, std::size_t axis) {
     }
     depends.push_back(holds);
   }
-  return depends[index(stage.body.results[1])];
+  return depends;
+}
+
+/// Whether each vector goes through a math function, whose instructions wait for one another.
+bool has_long_chain(const DraftStage& stage, std::size_t lane_axis) {
+  const std::vector<bool> varies = dependence_on(stage, lane_axis);
+  for (std::size_t i = 0; i < varies.size(); ++i) {
+    if (varies[i] && info(stage.body.instructions[i].op).cost >= kCheapBody) return true;
+  }
+  return false;
 }
 
 /// The widest element that the stage streams through.
@@ -127,13 +136,17 @@ void schedule_for_cpu(const Draft& whole, const DraftStage& draft, const Machine
                       Stage& stage) {
   const std::size_t tiled = whole.parallel.size() - 1;
   if (draft.has_sink(Sink::Kind::Scatter)) {
-    if (row_depends_on(draft, stage.lane_axis)) stage.lanes = 1;
+    // The second result is the row.
+    if (dependence_on(draft, stage.lane_axis)[index(draft.body.results[1])]) stage.lanes = 1;
     return;
   }
   const std::optional<std::uint32_t> axis = other_axis(draft, tiled, stage, false);
   // Independent accumulators hide the latency of a reduction. A long body hides it by itself.
   if (draft.contracts()) {
     stage.unroll *= !axis ? 4 : (draft.reduced[stage.lane_axis] ? 1 : 2);
+  } else if (!whole.is_stepped && has_long_chain(draft, stage.lane_axis)) {
+    // A core looks too little ahead to overlap such vectors, unless their instructions alternate.
+    stage.unroll *= draft.cost <= 4 * kCheapBody ? 4 : (draft.cost <= 8 * kCheapBody ? 2 : 1);
   } else if (draft.reduces() && !whole.is_stepped) {
     stage.unroll *= draft.cost <= kCheapBody ? 4 : (draft.cost <= 4 * kCheapBody ? 2 : 1);
   } else {

@@ -197,6 +197,19 @@ TEST(X86, UsesItsWidestRegistersAndClearsThemOnExit) {
   EXPECT_THAT(assembly("x86-64-v2", DType::Float32), ContainsRegex("\tsqrtps.%xmm"));
 }
 
+TEST(X86, FencesTheStoresThatItStreams) {
+  const auto copy = [](bool streams) {
+    const Body body = [=](const Writer& w) {
+      w->set_lanes(8);
+      const Lanes lanes{.kind = Lanes::Kind::Contiguous, .streams = streams};
+      w->store(w.pointer(1), w->load(w.pointer(0), DType::Float32, lanes), lanes);
+    };
+    return compile_body(find_target("x86-64-v3"), body, Output::Assembly).bytes;
+  };
+  EXPECT_THAT(copy(true), ContainsRegex("vmovnt.*sfence"));
+  EXPECT_THAT(copy(false), Not(ContainsRegex("vmovnt|sfence")));
+}
+
 TEST(Linker, RefusesCodeThatWouldCallALibrary) {
   const Body fma_without_the_instruction = [](const Writer& w) {
     const Value x = w->load(w.pointer(0), DType::Float32, {});
