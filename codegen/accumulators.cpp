@@ -118,15 +118,6 @@ Value Accumulators::own_value(const Reduction& reduction, std::size_t result) co
                                   : b_->get(reduction.totals[result]);
 }
 
-/// What the memory is to hold: a partial takes in what the group's earlier tiles left there.
-Value Accumulators::updated(const Sink& sink, Value value, Value pointer,
-                            const Lanes& lanes) const {
-  value = b_.compute(Op::Cast, {value}, sink.dtype);
-  if (!sink.group_stride) return value;
-  const Value sum = b_.compute(sink.combiner, {value, b_->load(pointer, sink.dtype, lanes)});
-  return b_.apply(Op::Select, {tile_.is_first, value, sum});
-}
-
 /// The lanes are combined by halves, as ever, but each step serves two results at once.
 void Accumulators::write_together(const Scope& scope, std::optional<Value> wanted) const {
   for (const Reduction& reduction : reductions_) {
@@ -147,7 +138,16 @@ void Accumulators::write_together(const Scope& scope, std::optional<Value> wante
                                                                    : Lanes::Kind::Strided,
                       track.strides[stage_.jam_axis], wanted};
     const Value pointer = scope.destination(reduction.sink, {}).first;
-    b_->store(pointer, updated(stage_.sinks[reduction.sink], values[0], pointer, lanes), lanes);
+    const Sink& sink = stage_.sinks[reduction.sink];
+    // There are many of these, so it pays not to load a partial that is not there yet.
+    const Variable result = b_->declare(b_.compute(Op::Cast, {values[0]}, sink.dtype));
+    if (sink.group_stride) {
+      b_->begin_if(b_.apply(Op::Not, {tile_.is_first}), false);
+      b_->set(result,
+              b_.compute(sink.combiner, {b_->get(result), b_->load(pointer, sink.dtype, lanes)}));
+      b_->end_if();
+    }
+    b_->store(pointer, b_->get(result), lanes);
   }
 }
 
@@ -157,8 +157,11 @@ void Accumulators::store(const Scope& scope, const Reduction& reduction,
   const std::vector<Copy> copies = scope.copies();
   // Every partial is read before any is written, since jammed copies may be of one element.
   for (std::size_t i = 0; i < copies.size(); ++i) {
+    values[i] = b_.compute(Op::Cast, {values[i]}, sink.dtype);
+    if (!sink.group_stride) continue;
     const auto [pointer, lanes] = scope.destination(reduction.sink, copies[i]);
-    values[i] = updated(sink, values[i], pointer, lanes);
+    const Value sum = b_.compute(sink.combiner, {values[i], b_->load(pointer, sink.dtype, lanes)});
+    values[i] = b_.apply(Op::Select, {tile_.is_first, values[i], sum});
   }
   for (std::size_t i = 0; i < copies.size(); ++i) {
     const auto [pointer, lanes] = scope.destination(reduction.sink, copies[i]);

@@ -36,8 +36,6 @@ class Accumulators {
 
   [[nodiscard]] Value join_parts(const Reduction& reduction, std::size_t result) const;
   [[nodiscard]] Value own_value(const Reduction& reduction, std::size_t result) const;
-  [[nodiscard]] Value updated(const ir::Sink& sink, Value value, Value pointer,
-                              const Lanes& lanes) const;
   [[nodiscard]] Value join_threads(ir::Op combiner, Value value) const;
   [[nodiscard]] Value join_waves(ir::Op combiner, Value value, std::uint32_t bits) const;
   void store(const Scope& scope, const Reduction& reduction, std::span<Value> values) const;

@@ -38,7 +38,8 @@ class StageEncoder {
     for (const Write& write : draft_.writes) {
       const Buffer& buffer = pieces_[write.buffer];
       Sink sink{write.kind, write.combiner, buffer.dtype, access(write.buffer, write.at, true), {}};
-      sink.access.is_padded = is_in_cpu_scratch(sink.access) && has_padding(write);
+      sink.access.is_padded =
+          (is_in_cpu_scratch(sink.access) && has_padding(write)) || writes_whole_vectors();
       if (write.is_partial) sink.group_stride = argument(buffer.size / task_.groups);
       stage_.sinks.push_back(std::move(sink));
     }
@@ -64,6 +65,12 @@ class StageEncoder {
   /// There each buffer ends with a whole vector.
   [[nodiscard]] bool is_in_cpu_scratch(const Access& each) const {
     return whole_.is_stepped && !machine_.is_gpu() && each.space == Space::Scratch && !each.choice;
+  }
+
+  /// Whether the results of every block of a product fill a vector.
+  [[nodiscard]] bool writes_whole_vectors() const {
+    return stage_.jam_fits && draft_.reduced[stage_.lane_axis] && stage_.jam == stage_.lanes &&
+           draft_.extents[stage_.jam_axis] % stage_.jam == 0;
   }
 
   /// Whether nothing lies in the rest of a write's last vector.

@@ -81,7 +81,7 @@ class Estimate {
 std::int64_t tile_capacity(const Draft& draft) {
   const bool has_loop = std::ranges::any_of(draft.stages, &DraftStage::steers);
   if (has_loop && std::ranges::any_of(draft.stages, &DraftStage::contracts)) return 64;
-  return has_loop || widest_row(draft) > 32 ? 128 : 256;
+  return has_loop || widest_row(draft) > 256 ? 128 : 256;
 }
 
 /// Puts a copy between each stage and the tensors whose rows are apart.

@@ -37,7 +37,8 @@ constexpr std::size_t kRunBytes = 16;
 /// A stepped program's tiles are halved until there are this many, if each still has this much
 /// work.
 constexpr std::int64_t kWantedTiles = 8;
-constexpr std::int64_t kLeastSteppedWork = std::int64_t{1} << 18;
+constexpr double kLeastSteppedWork = 1 << 18;
+constexpr double kLeastPartialWork = 1 << 26;
 constexpr std::int64_t kSteppedPartialElements = std::int64_t{1} << 19;
 
 /// Code is fitted to a number of features up to this.
@@ -281,8 +282,11 @@ std::int64_t stepped_tile_size(const Draft& draft, bool has_partials, const Mach
   const std::int64_t outer = element_count(draft.parallel) / rows;
   std::int64_t count = ceil_div(rows, size);
   // Each tile with partials has their cost, however few its rows.
-  while (count * outer < (has_partials ? 2 : kWantedTiles) &&
-         work / static_cast<double>(2 * count * outer) >= kLeastSteppedWork) {
+  const auto least_work = [&] {
+    return has_partials && count * outer > 1 ? kLeastPartialWork : kLeastSteppedWork;
+  };
+  while (count * outer < kWantedTiles &&
+         work / static_cast<double>(2 * count * outer) >= least_work()) {
     count *= 2;
   }
   return round_up(ceil_div(rows, count), step);
