@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::int64_t kWidestFeature = 4096;
 constexpr std::int64_t kRoundsAhead = 2;
+constexpr std::int64_t kSquaresAhead = 2;
 
 /// Turns one stage's numbers into words of the record.
 class StageEncoder {
@@ -130,6 +131,10 @@ class StageEncoder {
         !at.rounds.empty() && at.rounds.size() == draft_.depth && !draft_.contracts()) {
       result.ahead =
           argument(at.rounds.back() * (draft_.is_reversed ? -kRoundsAhead : kRoundsAhead));
+    }
+    // Nor does it follow a copy by squares, which takes a little from each of many rows.
+    if (stage_.kind == Stage::Kind::Transpose && result.space == Space::Tensor) {
+      result.ahead = argument(at.strides[0] * stage_.lanes * kSquaresAhead);
     }
     if (at.chooses()) result.choice = {argument(at.row_stride), argument(at.row_count)};
     return result;
