@@ -32,12 +32,14 @@ void add_track(StageCode& code, const Tile& tile, const ir::Affine& affine,
     track.row_count = value_of(builder, tile, access.choice->count);
   }
   Value origin{};
-  if (access.space == ir::Space::Scratch) {
-    origin = builder->advance(tile.scratch, value_of(builder, tile, affine.base), DType::UInt8);
-  } else {
+  if (access.space == ir::Space::Tensor) {
     origin = element ? builder->to_pointer(builder.address(tile.arguments, affine.base.value))
                      : value_of(builder, tile, affine.base);
-    for (std::size_t axis = 0; axis < tile.start.size() && !code.stage.is_replicated; ++axis) {
+  } else {
+    origin = builder->advance(tile.scratch, value_of(builder, tile, affine.base), DType::UInt8);
+  }
+  if (access.space != ir::Space::Scratch && !code.stage.is_replicated) {
+    for (std::size_t axis = 0; axis < tile.start.size(); ++axis) {
       if (track.axes[axis]) origin = moved(builder, track, origin, axis, tile.start[axis]);
     }
   }

@@ -75,6 +75,7 @@ struct Guard {
 enum class Space : std::uint8_t {
   Tensor,   ///< The base is an address.
   Scratch,  ///< The base is a byte offset, and the tiled axis counts from the start of the tile.
+  Replica,  ///< Scratch that holds all of an array, whose parallel axes count as a tensor's do.
 };
 
 /// One of `count` rows, `stride` apart, by an index that the stage computes.

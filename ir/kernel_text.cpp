@@ -47,7 +47,10 @@ std::string format_access(const Access& access) {
     offset +=
         fmt::format(" + row*{}, row < {}", format_word(choice->stride), format_word(choice->count));
   }
-  return fmt::format("{} {}[{}]", access.space == Space::Scratch ? "scratch" : "tensor",
+  return fmt::format("{} {}[{}]",
+                     access.space == Space::Tensor    ? "tensor"
+                     : access.space == Space::Scratch ? "scratch"
+                                                      : "replica",
                      format_word(access.address.base), offset);
 }
 

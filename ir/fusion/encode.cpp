@@ -117,8 +117,11 @@ class StageEncoder {
     const std::int64_t offset = at.base * pieces_[buffer].item_bytes();
     Access result;
     if (const auto slot = scratch_.offsets.find(buffer); slot != scratch_.offsets.end()) {
-      result.space = Space::Scratch;
-      result.address = affine(argument(slot->second + offset), at, varies, Space::Scratch);
+      const bool by_rows = std::ranges::any_of(Ints(at.strides).first(whole_.parallel.size()),
+                                               [](std::int64_t stride) { return stride != 0; });
+      result.space =
+          by_rows && scratch_.replicas.contains(buffer) ? Space::Replica : Space::Scratch;
+      result.address = affine(argument(slot->second + offset), at, varies, result.space);
     } else {
       task_.references.push_back({task_.record.size(), buffer, offset});
       const Word base = argument(0);

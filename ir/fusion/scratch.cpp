@@ -220,7 +220,9 @@ ScratchPlan plan_scratch(const Pieces& pieces, const std::vector<bool>& escapes,
 
   std::map<BufferId, std::span<const Digit>> moved;
   for (const Life& life : lives) {
-    if (plan.offsets.contains(life.buffer)) moved[life.buffer] = life.digits;
+    if (!plan.offsets.contains(life.buffer)) continue;
+    moved[life.buffer] = life.digits;
+    if (life.digits.empty()) plan.replicas.insert(life.buffer);
   }
   for (DraftStage& stage : draft.stages) {
     for (Write& write : stage.writes) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "ir/fusion/draft.hpp"
 
@@ -9,6 +10,7 @@ namespace hotfuse::ir {
 
 struct ScratchPlan {
   std::map<BufferId, std::int64_t> offsets;  ///< In bytes.
+  std::set<BufferId> replicas;               ///< Those of which each tile holds all.
   std::int64_t bytes = 0;
 };
 

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "ir/expr.hpp"
+#include "ir/loop.hpp"
 #include "reference/random_graph.hpp"
 
 namespace hotfuse::codegen {
@@ -93,6 +94,53 @@ Outputs transposed_products(const Inputs& input) {
           input({20, 70}).apply(Op::Matmul, with(w, Op::Transpose, {1, 0}))};
 }
 
+/// Two layers, and a gradient of each weight, in one program with steps.
+Outputs fused_products(const Inputs& input, std::int64_t batch) {
+  const Expr x = input({batch, 9});
+  const Expr w = input({5, 3});
+  const Expr hidden = x.apply(Op::Matmul, input({9, 5})).apply(Op::Floor);
+  const Expr y = hidden.apply(Op::Min, hidden.filled(2)).apply(Op::Max, hidden.filled(-2));
+  const Expr error = y.apply(Op::Matmul, w);
+  const Expr back = error.apply(Op::Matmul, with(w, Op::Transpose, {1, 0})).apply(Op::Floor);
+  return {with(y, Op::Transpose, {1, 0}).apply(Op::Matmul, error),
+          with(x, Op::Transpose, {1, 0}).apply(Op::Matmul, back), back};
+}
+
+/// A conditional loop that counts down, with a product in it and a stack that it reads.
+Outputs loop(const Inputs& input, std::int64_t batch) {
+  constexpr std::int64_t kRounds = 4;
+  const auto body = std::make_shared<ir::Graph>();
+  const Inputs inner{*body};
+  const Expr round = inner({}, DType::Int64);
+  inner({}, DType::Bool);
+  const Expr state = inner({batch, 6}, DType::Int32);
+  const Expr row = inner({batch, 6}, DType::Int32);
+  body->add_output(round.filled(1).apply(Op::Less, round).id());
+  body->add_output((state.apply(Op::Matmul, inner({6, 6}, DType::Int32)) + row).id());
+  ir::Graph& graph = input.graph;
+  const std::array operands{
+      graph.add_constant(DType::Int64, kRounds), graph.add_constant(DType::Bool, 1),
+      input({batch, 6}, DType::Int32).id(), input({kRounds, batch, 6}, DType::Int32).id(),
+      input({6, 6}, DType::Int32).id()};
+  return {{graph, ir::add_loop(graph, {kRounds, 2, 1, true, true}, body, operands)[1]}};
+}
+
+/// Some of the indices are out of range.
+Outputs chosen_rows(const Inputs& input) {
+  Outputs outputs;
+  const Expr at = input({41}, DType::Int64);
+  for (const auto& [dtype, rest] : {std::pair(DType::Float32, 19), {DType::Float16, 1}}) {
+    const Expr table = input({12, rest}, dtype);
+    const Expr rows = table.apply(Op::Gather, at);
+    outputs.push_back(rows);
+    for (const std::int64_t mode : {ir::kScatterAdd, ir::kScatterSet}) {
+      const std::array operands{table.id(), at.id(), input({41, rest}, dtype).id()};
+      outputs.emplace_back(input.graph, input.graph.add(Op::Scatter, operands, IntVector{mode}));
+    }
+  }
+  return outputs;
+}
+
 /// The same update of several tensors, and beside it another.
 Outputs many_tensors(const Inputs& input) {
   Outputs outputs;
@@ -156,6 +204,11 @@ std::vector<Example> make_catalogue() {
   add_product("integer_product", {9, 21}, {21, 18}, DType::Int32);
   add_product("half_product", {9, 21}, {21, 18}, DType::Float16);
   add("transposed_products", transposed_products);
+  add("fused_products", [](const Inputs& input) { return fused_products(input, 45); });
+  add("fused_products_of_few_rows", [](const Inputs& input) { return fused_products(input, 3); });
+  add("loop_over_a_batch", [](const Inputs& input) { return loop(input, 45); });
+  add("loop_over_one_row", [](const Inputs& input) { return loop(input, 1); });
+  add("chosen_rows", chosen_rows);
   for (int number = 0; number < kDTypeCount; ++number) {
     const auto dtype = static_cast<DType>(number);
     add(fmt::format("every_op_on_{}", name(dtype)),

@@ -319,6 +319,33 @@ TEST_F(WholeStep, OfTrajectoriesWithTheirOwnLengthsIsOneLaunch) {
   EXPECT_EQ(counts.launches(), 1);
 }
 
+TEST_F(WholeStep, WithDropoutIsTwoLaunches) {
+  const auto loss = [](const Arrays& w, const Arrays& data) {
+    const Arrays keys = random::split(random::key(data[2]), 3);
+    Array x = data[0];
+    for (std::size_t i = 0; i < 3; ++i) {
+      x = nn::dropout(keys[i], tanh(matmul(x, w[2 * i]) + w[(2 * i) + 1]), 0.25);
+    }
+    return nn::mean_squared_error(x, data[1]);
+  };
+  const Array seed = asarray(std::vector<std::int64_t>{7}, Shape{});
+  EXPECT_EQ(train(loss, network({5, 11, 11, 3}), {noise({70, 5}), noise({70, 3}), seed}), 2);
+}
+
+TEST_F(WholeStep, GivesEachTileItsOwnRowsOfWhatAllTilesCompute) {
+  const auto shifted = jit([](const Array& start, const Array& zeros, const Array& t) {
+    const Array offsets = expand_dims(t - mean(t), 1);
+    const auto round = [&](const Array& h) {
+      return std::pair(matmul(h, zeros) + offsets, Nothing());
+    };
+    return scan(round, start, 2).first;
+  });
+  Doubles expected;
+  for (int row = 0; row < 300; ++row) expected.insert(expected.end(), 4, row - 149.5);
+  EXPECT_TRUE(
+      near(shifted(noise({300, 4}), floats(Doubles(16), Shape{4, 4}), counting({300})), expected));
+}
+
 TEST_F(WholeStep, OfRandomNetworksAgreesWithFusionOff) {
   each_seed(9, [&] {
     Widths widths;
