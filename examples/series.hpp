@@ -17,11 +17,36 @@ struct Series {
   [[nodiscard]] std::size_t width() const { return values.size() / times.size(); }
 };
 
-/// Each line has a time and then its values, parted by commas or spaces. The first line may be a
-/// heading, and # begins a comment.
+/// The cells of a line. They are parted by semicolons if it has any, else by commas or tabs, else
+/// by spaces, and lose the spaces and quotes around them.
+inline std::vector<std::string> cells_of(const std::string& line) {
+  const auto has = [&](char mark) { return line.find(mark) != std::string::npos; };
+  const char parting = has(';') ? ';' : has(',') ? ',' : has('\t') ? '\t' : ' ';
+  std::vector<std::string> cells;
+  std::istringstream stream(line + parting);
+  for (std::string cell; std::getline(stream, cell, parting);) {
+    cell.erase(cell.find_last_not_of(" \t\"") + 1);
+    cell.erase(0, cell.find_first_not_of(" \t\""));
+    if (!cell.empty() || parting != ' ') cells.push_back(cell);
+  }
+  return cells;
+}
+
+/// With any line ends, and without a byte order mark.
+inline std::istringstream text_of(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string text;
+  for (char byte = 0; file.get(byte);) {
+    if (byte != '\r' || file.peek() != '\n') text += byte == '\r' ? '\n' : byte;
+  }
+  if (!file.eof()) throw std::runtime_error("cannot read " + path);
+  return std::istringstream(text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0));
+}
+
+/// Each line has a time and then its values. The first line may be a heading. A # and a space begin
+/// a comment, so that a spreadsheet's #N/A is an error.
 inline Series read_series(const std::string& path) {
-  std::ifstream file(path);
-  if (!file) throw std::runtime_error("cannot read " + path);
+  std::istringstream file = text_of(path);
   Series series;
   std::string line;
   bool may_be_heading = true;
@@ -29,15 +54,14 @@ inline Series read_series(const std::string& path) {
     const auto refuse = [&](const std::string& problem) {
       throw std::runtime_error(path + ":" + std::to_string(number) + ": " + problem);
     };
-    if (line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
-    std::ranges::replace(line, ',', ' ');
-    std::istringstream words(line.substr(0, line.find('#')));
     std::vector<double> row;
-    for (std::string word; words >> word;) {
+    for (const std::string& word : cells_of(line.substr(0, (line + ' ').find("# ")))) {
       char* rest = nullptr;
       row.push_back(std::strtod(word.c_str(), &rest));
-      if (*rest == 0 && std::isfinite(row.back())) continue;
-      if (!may_be_heading || row.size() > 1) refuse("'" + word + "' is not a finite number");
+      if (!word.empty() && *rest == 0 && std::isfinite(row.back())) continue;
+      if (!may_be_heading || row.size() > 1 || word.starts_with('#')) {
+        refuse("'" + word + "' is not a finite number");
+      }
       may_be_heading = false;
       row.clear();
       break;

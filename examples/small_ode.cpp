@@ -94,11 +94,13 @@ int main(int argc, char** argv) try {
   const option flags[] = {{"solver", required_argument, nullptr, 's'},
                           {"iterations", required_argument, nullptr, 'i'},
                           {"plot", required_argument, nullptr, 'p'},
+                          {"help", no_argument, nullptr, 'h'},
                           {}};
   Settings settings;
   bool is_wrong = false;
   for (int flag = 0; (flag = getopt_long(argc, argv, "", flags, nullptr)) != -1;) {
     char* rest = nullptr;
+    if (flag == 'h') return std::fputs(kUsage, stdout) < 0 ? 1 : 0;
     if (flag == 's') settings.solver = optarg;
     if (flag == 'i') settings.iterations = std::strtol(optarg, &rest, 10);
     if (flag == 'p') settings.plot = optarg;
@@ -109,7 +111,10 @@ int main(int argc, char** argv) try {
     std::fputs(kUsage, stderr);
     return 2;
   }
-  fit(optind < argc ? read_series(argv[optind]) : oscillators(), settings);
+  const Series data = optind < argc ? read_series(argv[optind]) : oscillators();
+  if (!std::ofstream(settings.plot, std::ios::app))
+    throw std::runtime_error("cannot write " + settings.plot);
+  fit(data, settings);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "small_ode: %s\n", error.what());
   return 1;

@@ -107,7 +107,7 @@ class MemoryPlanner {
       any |= life(written).head == old.head;
       const bool is_ours = !is_input(read) || inputs_[index(read)].donated;
       if (!is_ours || old.last != task.level || old.last_readers != 1 || old.is_overwritten ||
-          life(written).head != written) {
+          life(written).head != written || life(written).first != task.level) {
         continue;
       }
       old.is_overwritten = true;

@@ -47,6 +47,13 @@ std::array<void*, 3> parameters_of(Launch& launch) {
   return {static_cast<void*>(&table), &records, &slots};
 }
 
+/// A cuBLAS needs a driver of its own major version, and each version has dropped some chips.
+std::span<const char* const> blas_libraries(int driver, int chip) {
+  const std::span all(cuda::kBlasLibraries);
+  if (driver >= 13'000 && chip >= 75) return all;
+  return all.subspan(driver >= 12'000 && chip >= 50 ? 1 : 2);
+}
+
 class CudaDriver final : public Driver {
  public:
   CudaDriver(const Api& api, Device device) : Driver(device), api_(api) {
@@ -60,6 +67,9 @@ class CudaDriver final : public Driver {
     HOTFUSE_CALL(cuDeviceGetAttribute, &major, cuda::kAttributeMajor, handle);
     HOTFUSE_CALL(cuDeviceGetAttribute, &minor, cuda::kAttributeMinor, handle);
     target_ = &codegen::nvidia_target(major, minor);
+    int version = 0;
+    HOTFUSE_CALL(cuDriverGetVersion, &version);
+    blas_libraries_ = blas_libraries(version, (10 * major) + minor);
     HOTFUSE_CALL(cuDevicePrimaryCtxRetain, &context_, handle);
     const Scope scope(*this);
     HOTFUSE_CALL(cuStreamCreate, &stream_, cuda::kStreamNonBlocking);
@@ -131,9 +141,9 @@ class CudaDriver final : public Driver {
   }
 
   std::string load_blas() override {
-    const Library library(cuda::kBlasLibraries, {"CUDA_HOME", "/usr/local/cuda", "lib64"},
-                          "cuBLAS was not found; install it, and put it on LD_LIBRARY_PATH or "
-                          "under CUDA_HOME");
+    const Library library(blas_libraries_, {"CUDA_HOME", "/usr/local/cuda", "lib64"},
+                          "cuBLAS was not found in a version for this driver and GPU; install it, "
+                          "and put it on LD_LIBRARY_PATH or under CUDA_HOME");
     blas_.emplace(library);
     HOTFUSE_BLAS_CALL(cublasCreate_v2, &blas_handle_);
     HOTFUSE_BLAS_CALL(cublasSetStream_v2, blas_handle_, stream_);
@@ -251,6 +261,7 @@ class CudaDriver final : public Driver {
   const Api& api_;
   Handle context_ = nullptr;
   Handle stream_ = nullptr;
+  std::span<const char* const> blas_libraries_;
   std::optional<BlasApi> blas_;
   Handle blas_handle_ = nullptr;
 };
@@ -275,8 +286,10 @@ class Cuda final : public Vendor {
            library.name());
     }
     if (code != cuda::kSuccess && code != cuda::kErrorNoDevice) {
-      fail(kDeviceError, "cuInit failed with error {}: {}; check that nvidia-smi works", code,
-           api_.text_of(code));
+      fail(kDeviceError,
+           "cuInit failed with error {}: {}; check that nvidia-smi works, and that this process "
+           "was not forked from one that used CUDA",
+           code, api_.text_of(code));
     }
     if (code != cuda::kSuccess || api_.cuDeviceGetCount(&devices) != 0 || devices == 0) {
       fail(kDeviceError,

@@ -36,7 +36,8 @@ void Driver::fail_call(int code, const char* call) {
   }
   auto error = std::make_unique<const Error>(
       kDeviceError, fmt::format("{}: the device is lost, with its arrays, since {}; restart the "
-                                "process to use it again. The CPU still works",
+                                "process to use it again. The CPU still works, for arrays on it; "
+                                "Options::device says where new ones go",
                                 name, cause));
   const Error* first = nullptr;
   if (lost_.compare_exchange_strong(first, error.get())) first = error.release();

@@ -166,14 +166,15 @@ std::shared_ptr<const Module> Gpu::load(const std::shared_ptr<const GpuCode>& co
   }
   std::weak_ptr<const Module>& known = modules_[code->key];
   std::shared_ptr<const Module> module = known.lock();
-  if (!module) known = module = std::make_shared<const Module>(*driver_, code);
+  if (!module)
+    known = module = with_room([&] { return std::make_shared<const Module>(*driver_, code); });
   return module;
 }
 
 std::string Gpu::blas_library() {
   const Driver::Scope scope(*driver_);
   const std::lock_guard lock(blas_mutex_);
-  if (blas_library_.empty()) blas_library_ = driver_->load_blas();
+  if (blas_library_.empty()) blas_library_ = with_room([&] { return driver_->load_blas(); });
   return blas_library_;
 }
 

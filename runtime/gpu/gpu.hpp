@@ -54,6 +54,18 @@ class Gpu final : public DevicePool {
   /// Warns once if there is none.
   bool has_blas();
 
+  /// What `call` returns. If it runs out of memory, it is tried once more with the pool trimmed.
+  template <class Call>
+  auto with_room(const Call& call) {
+    try {
+      return call();
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::Memory) throw;
+    }
+    trim();
+    return call();
+  }
+
   // These are called inside a Scope.
   void write(std::byte* to, const void* from, std::size_t bytes);
   std::shared_ptr<const Module> load(const std::shared_ptr<const GpuCode>& code);

@@ -167,7 +167,10 @@ class HipDriver final : public Driver {
   [[nodiscard]] bool is_sticky(int code) const override {
     return std::ranges::count(hip::kStickyErrors, code) != 0;
   }
-  std::string explain(int code) override { return api_.text_of(code); }
+  std::string explain(int code) override {
+    return api_.text_of(code) +
+           (rocm_ == 5 ? "; before ROCm 5.7, kernels may need HOTFUSE_GPU_COMPILER=vendor" : "");
+  }
 
   template <class T, class Routine>
   int multiply(Routine* routine, const Gemm& product) const {

@@ -171,7 +171,8 @@ void Replay::launch_kernels(const ir::Plan& plan, std::size_t first) {
     refresh(std::get<ir::KernelLaunch>(plan.launches[i]), i);
   std::unique_ptr<Graph>& graph = bindings_[first].graph;
   if (!graph && end - first >= kGraphLaunches) {
-    graph = gpu_.driver().make_graph(std::span(launches_).subspan(first, end - first));
+    graph = gpu_.with_room(
+        [&] { return gpu_.driver().make_graph(std::span(launches_).subspan(first, end - first)); });
     for (std::size_t i = first; i < end; ++i) bindings_[i].is_node_stale = false;
   }
   for (std::size_t i = first; i < end; ++i) {

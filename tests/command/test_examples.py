@@ -130,6 +130,9 @@ class SmallOde(CommandTest):
             "0,1\n\n0,2\n": "d.csv:3: the times must rise",
             "5\n": "d.csv:1: expected a time and at least one value",
             "0,1\n": "d.csv: expected two rows or more",
+            "t,x\n#N/A,1\n": "d.csv:2: '#N/A' is not a finite number",
+            "0,,2\n1,5,\n": "d.csv:1: '' is not a finite number",
+            '# note\r"0";"1"\r\n1;2,5': "d.csv:3: '2,5' is not a finite number",
         }
         for content, cause in cases.items():
             (self.folder / "d.csv").write_text(content)

@@ -346,6 +346,14 @@ TEST_F(WholeStep, GivesEachTileItsOwnRowsOfWhatAllTilesCompute) {
       near(shifted(noise({300, 4}), floats(Doubles(16), Shape{4, 4}), counting({300})), expected));
 }
 
+TEST_F(WholeStep, KeepsWhatAReversedUpdateOfAWholeArrayReads) {
+  const Slice backwards({}, {}, -1);
+  const auto doubled = jit(
+      [&](const Array& x) { return slice_update(zeros_like(x), {backwards}, 2 * x[backwards]); },
+      {.donate_argnums = {0}});
+  EXPECT_TRUE(near(doubled(floats({1, 2, 3, 4, 5}) * 1), {2, 4, 6, 8, 10}));
+}
+
 TEST_F(WholeStep, OfRandomNetworksAgreesWithFusionOff) {
   each_seed(9, [&] {
     Widths widths;
@@ -357,6 +365,8 @@ TEST_F(WholeStep, OfRandomNetworksAgreesWithFusionOff) {
     const std::int64_t extras = pick(0, 63);
     const auto loss = [&](const Arrays& w, const Arrays& data) {
       Array x = (extras & 1) != 0 ? transpose(data[2]) : data[0];
+      // What needs all the rows, and is small, is computed by every tile.
+      if (extras % 3 == 0) x = x - mean(x, 0, true);
       for (std::size_t i = 0; i < w.size(); i += 2) {
         const Array weight = (extras & 2) != 0 ? w[i] / sqrt(sum(w[i] * w[i], 0, true) + 1) : w[i];
         Array y = activation(matmul(x, weight) + w[i + 1]);

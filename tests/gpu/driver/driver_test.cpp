@@ -344,6 +344,13 @@ TEST(Cuda, ReplaysManyLaunchesAsAGraphAndUpdatesOnlyWhatMoved) {
   });
 }
 
+TEST(Cuda, LoadsAKernelAgainAfterRunningOutOfMemory) {
+  with(kCuda, [](standin::Control& driver) {
+    driver.inject({.call = "cuModuleLoadData", .code = 2, .times = 1});
+    EXPECT_TRUE(near(floats({1, 2}) + 1, {2, 3}));
+  });
+}
+
 TEST(Cuda, TakesThePtxIfTheDriverCannotLink) {
   with(kCuda, [](standin::Control& driver) {
     change([](Options& next) { next.cache_size = 0; });
