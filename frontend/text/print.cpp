@@ -93,7 +93,7 @@ std::string format_slices(ir::Ints attributes) {
     text += stop < 0 ? fmt::format("{}:", start) : fmt::format("{}:{}", start, stop);
     if (step != 1) text += fmt::format(":{}", step);
   }
-  return "[" + (text.empty() ? "..." : text) + "]";
+  return fmt::format("[{}]", text.empty() ? "..." : text);
 }
 
 bool names_a_node(std::string_view name) {

@@ -9,7 +9,8 @@
 namespace hotfuse::runtime::cuda {
 
 constexpr const char* kDriverLibrary = "libcuda.so.1";
-constexpr std::array kBlasLibraries = {"libcublas.so.13", "libcublas.so.12", "libcublas.so.11"};
+inline constexpr std::array kBlasLibraries = {"libcublas.so.13", "libcublas.so.12",
+                                              "libcublas.so.11"};
 
 /// CUDA 11.4, the last branch that has drivers for sm_37.
 constexpr int kOldestDriver = 11040;
@@ -25,8 +26,8 @@ constexpr int kErrorNoDevice = 100;
 constexpr int kErrorUnsupportedPtxVersion = 222;
 constexpr int kErrorDriverMismatch = 803;
 /// After any of these, the context is lost for the life of the process.
-constexpr std::array kStickyErrors = {214, 220, 226, 700, 702, 710, 714, 715,
-                                      716, 717, 718, 719, 721, 810, 911};
+inline constexpr std::array kStickyErrors = {214, 220, 226, 700, 702, 710, 714, 715,
+                                             716, 717, 718, 719, 721, 810, 911};
 
 constexpr int kAttributeMajor = 75;
 constexpr int kAttributeMinor = 76;

@@ -10,10 +10,10 @@
 namespace hotfuse::runtime::hip {
 
 /// Newest first.
-constexpr std::array kDriverLibraries = {"libamdhip64.so.7", "libamdhip64.so.6",
-                                         "libamdhip64.so.5"};
-constexpr std::array kBlasLibraries = {"librocblas.so.5", "librocblas.so.4", "librocblas.so.3",
-                                       "librocblas.so.0"};
+inline constexpr std::array kDriverLibraries = {"libamdhip64.so.7", "libamdhip64.so.6",
+                                                "libamdhip64.so.5"};
+inline constexpr std::array kBlasLibraries = {"librocblas.so.5", "librocblas.so.4",
+                                              "librocblas.so.3", "librocblas.so.0"};
 
 /// As hipRuntimeGetVersion counts: major * 10,000,000 + minor * 100,000 + patch.
 constexpr int kOldestRuntime = 50'000'000;
@@ -26,7 +26,7 @@ constexpr int kErrorDeinitialized = 4;
 constexpr int kErrorNoDevice = 100;
 constexpr int kErrorInvalidDevice = 101;
 /// After any of these, the device is lost for the life of the process.
-constexpr std::array kStickyErrors = {214, 700, 702, 710, 719};
+inline constexpr std::array kStickyErrors = {214, 700, 702, 710, 719};
 
 constexpr unsigned kStreamNonBlocking = 1;
 constexpr unsigned kEventDisableTiming = 2;
@@ -44,7 +44,7 @@ struct PropertiesLayout {
   std::size_t architecture_offset;  ///< Of `char gcnArchName[256]`.
 };
 /// The first that the library has is used.
-constexpr std::array kPropertiesLayouts = {
+inline constexpr std::array kPropertiesLayouts = {
     PropertiesLayout{"hipGetDevicePropertiesR0600", 1472, 1160},
     PropertiesLayout{"hipGetDeviceProperties", 792, 396}};
 
