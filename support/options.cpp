@@ -72,6 +72,27 @@ GpuCompiler gpu_compiler_variable() {
   fail(ErrorKind::Value, "options: HOTFUSE_GPU_COMPILER is \"{}\"; use llvm or vendor", text);
 }
 
+CompileMode compile_variable() {
+  const std::string_view text = variable("HOTFUSE_COMPILE");
+  const std::string word = folded(text);
+  if (word.empty() || word == "background") return CompileMode::Background;
+  if (word == "wait") return CompileMode::Wait;
+  if (word == "off") return CompileMode::Off;
+  if (word == "forbid") return CompileMode::Forbid;
+  fail(ErrorKind::Value, "options: HOTFUSE_COMPILE is \"{}\"; use background, wait, off or forbid",
+       text);
+}
+
+std::vector<std::string> bundles_variable() {
+  std::vector<std::string> paths;
+  for (std::string_view rest = variable("HOTFUSE_BUNDLE"); !rest.empty();) {
+    const std::size_t end = std::min(rest.find(':'), rest.size());
+    if (end > 0) paths.emplace_back(rest.substr(0, end));
+    rest.remove_prefix(std::min(end + 1, rest.size()));
+  }
+  return paths;
+}
+
 /// Empty if the environment names no folder.
 std::string default_cache_dir() {
   if (const auto chosen = variable("HOTFUSE_CACHE_DIR"); !chosen.empty())
@@ -86,9 +107,8 @@ std::string default_cache_dir() {
   return {};
 }
 
-/// Absolute, so that the cache stays where it is when the host changes its working directory.
-std::string resolved_cache_dir(std::string path) {
-  if (path.empty()) path = default_cache_dir();
+/// Absolute, so that a file stays where it is when the host changes its working directory.
+std::string resolved(std::string path) {
   if (path.empty() || path.starts_with('/')) return path;
   // No shell expands the tilde in a Dockerfile, a unit file or a string literal.
   if (path.starts_with("~/")) {
@@ -113,7 +133,9 @@ std::string device_name(std::string_view text, std::string_view what) {
 
 Options normalized(Options options) {
   options.device = device_name(options.device, "set_options: device");
-  options.cache_dir = resolved_cache_dir(std::move(options.cache_dir));
+  options.cache_dir = resolved(options.cache_dir.empty() ? default_cache_dir() : options.cache_dir);
+  for (std::string& path : options.bundles) path = resolved(std::move(path));
+  options.remote_cache = std::string(trimmed(options.remote_cache));
   options.cpu_target = folded(options.cpu_target);
   if (options.cpu_target.empty()) options.cpu_target = "host";
   return options;
@@ -177,6 +199,10 @@ Options options_from_environment() {
   if (const auto size = variable("HOTFUSE_GPU_MEMORY"); !trimmed(size).empty()) {
     result.gpu_memory = parse_size(size, "options: HOTFUSE_GPU_MEMORY");
   }
+  result.compile = compile_variable();
+  result.bundles = bundles_variable();
+  result.remote_cache = variable("HOTFUSE_REMOTE_CACHE");
+  result.remote_cache_secret = variable("HOTFUSE_REMOTE_CACHE_SECRET");
   return normalized(std::move(result));
 }
 

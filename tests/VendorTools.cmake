@@ -15,7 +15,7 @@ find_path(HOTFUSE_CUDA_HEADERS cuda.h ${cuda} PATH_SUFFIXES include)
 find_path(HOTFUSE_HIP_HEADERS hip/hip_runtime_api.h ${rocm} PATH_SUFFIXES include)
 
 # The variables that every suite is run with.
-set(test_environment HOTFUSE_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/kernel-cache)
+set(test_environment HOTFUSE_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/kernel-cache HOTFUSE_COMPILE=wait)
 foreach(library HOTFUSE_NVRTC HOTFUSE_NVJITLINK HOTFUSE_HIPRTC)
   if(${library})
     list(APPEND test_environment ${library}=${${library}})

@@ -275,31 +275,31 @@ class Cuda final : public Vendor {
   explicit Cuda(const Library& library) : api_(library) {
     const int code = api_.cuInit(0);
     if (code == cuda::kErrorStubLibrary) {
-      fail(kDeviceError,
+      fail(ErrorKind::Device,
            "{} is the toolkit's stub, not a driver; take its stubs folder off LD_LIBRARY_PATH",
            library.name());
     }
     if (code == cuda::kErrorDriverMismatch) {
-      fail(kDeviceError,
+      fail(ErrorKind::Device,
            "{} and the NVIDIA kernel module are of different versions; reboot after a driver "
            "update",
            library.name());
     }
     if (code != cuda::kSuccess && code != cuda::kErrorNoDevice) {
-      fail(kDeviceError,
+      fail(ErrorKind::Device,
            "cuInit failed with error {}: {}; check that nvidia-smi works, and that this process "
            "was not forked from one that used CUDA",
            code, api_.text_of(code));
     }
     if (code != cuda::kSuccess || api_.cuDeviceGetCount(&devices) != 0 || devices == 0) {
-      fail(kDeviceError,
+      fail(ErrorKind::Device,
            "the NVIDIA driver finds no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES");
     }
     int number = 0;
     api_.cuDriverGetVersion(&number);
     version = version_text(number);
     if (number < cuda::kOldestDriver) {
-      fail(kDeviceError,
+      fail(ErrorKind::Device,
            "the NVIDIA driver is for {}, which is too old; update it to one for {} "
            "or later",
            version, version_text(cuda::kOldestDriver));

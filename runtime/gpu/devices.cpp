@@ -25,7 +25,7 @@ class Registry {
   Gpu& open(Device device) {
     const std::unique_lock lock = load(device);
     if (device.index() >= vendor_->devices) {
-      fail(kDeviceError, "{}: there is no such device; the last is {}", to_string(device),
+      fail(ErrorKind::Device, "{}: there is no such device; the last is {}", to_string(device),
            to_string(Device(device.kind(), vendor_->devices - 1)));
     }
     std::unique_ptr<Gpu>& gpu = gpus_[static_cast<std::size_t>(device.index())];

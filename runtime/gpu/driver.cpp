@@ -32,13 +32,14 @@ void Driver::fail_call(int code, const char* call) {
   const std::string name = to_string(device_);
   const std::string cause = fmt::format("{} failed with error {}: {}", call, code, explain(code));
   if (!is_sticky(code)) {
-    fail(code == kOutOfMemory ? ErrorKind::Memory : kDeviceError, "{}: {}", name, cause);
+    fail(code == kOutOfMemory ? ErrorKind::Memory : ErrorKind::Device, "{}: {}", name, cause);
   }
   auto error = std::make_unique<const Error>(
-      kDeviceError, fmt::format("{}: the device is lost, with its arrays, since {}; restart the "
-                                "process to use it again. The CPU still works, for arrays on it; "
-                                "Options::device says where new ones go",
-                                name, cause));
+      ErrorKind::Device,
+      fmt::format("{}: the device is lost, with its arrays, since {}; restart the "
+                  "process to use it again. The CPU still works, for arrays on it; "
+                  "Options::device says where new ones go",
+                  name, cause));
   const Error* first = nullptr;
   if (lost_.compare_exchange_strong(first, error.get())) first = error.release();
   throw Error(*first);
@@ -47,13 +48,13 @@ void Driver::fail_call(int code, const char* call) {
 void Driver::check_blas(int status, const char* call, int out_of_memory) {
   if (status == 0) return;
   synchronize();  // The cause may be an earlier fault of the device, which this names.
-  fail(status == out_of_memory ? ErrorKind::Memory : kDeviceError, "{}: {} failed with status {}{}",
-       to_string(device_), call, status,
+  fail(status == out_of_memory ? ErrorKind::Memory : ErrorKind::Device,
+       "{}: {} failed with status {}{}", to_string(device_), call, status,
        status == out_of_memory ? ": out of memory; leave it room with HOTFUSE_GPU_MEMORY" : "");
 }
 
 void fail_forked(Device device) {
-  fail(kDeviceError,
+  fail(ErrorKind::Device,
        "{}: this process was forked after its parent began to use the GPU, which drivers do not "
        "support; start it with exec or spawn, or compute on the CPU",
        to_string(device));

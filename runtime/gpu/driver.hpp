@@ -19,8 +19,6 @@ struct GpuCode;
 
 namespace hotfuse::runtime::gpu {
 
-constexpr ErrorKind kDeviceError = ErrorKind::State;
-
 using Handle = void*;
 
 enum class Direction : std::uint8_t { ToDevice, ToHost, OnDevice };

@@ -197,11 +197,11 @@ class Hip final : public Vendor {
     const int code = api_.hipInit(0);
     // ROCm 5 says "invalid device" where there is none.
     if (code != hip::kSuccess && code != hip::kErrorNoDevice && code != hip::kErrorInvalidDevice) {
-      fail(kDeviceError, "hipInit failed with error {}: {}; check that rocminfo works", code,
+      fail(ErrorKind::Device, "hipInit failed with error {}: {}; check that rocminfo works", code,
            api_.text_of(code));
     }
     if (code != hip::kSuccess || api_.hipGetDeviceCount(&devices) != 0 || devices == 0) {
-      fail(kDeviceError,
+      fail(ErrorKind::Device,
            "ROCm finds no GPU; check rocminfo, HIP_VISIBLE_DEVICES, and that you may open "
            "/dev/kfd");
     }
@@ -210,7 +210,7 @@ class Hip final : public Vendor {
     rocm_ = number / 10'000'000;
     version = fmt::format("HIP {}.{}", rocm_, number / 100'000 % 100);
     if (number < hip::kOldestRuntime) {
-      fail(kDeviceError, "{} is too old; update to ROCm 5 or later", version);
+      fail(ErrorKind::Device, "{} is too old; update to ROCm 5 or later", version);
     }
   }
 

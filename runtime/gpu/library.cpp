@@ -36,7 +36,7 @@ Library::Library(std::span<const char* const> names, const Toolkit& toolkit,
       }
     }
   }
-  fail(kDeviceError, "{} ({})", advice, reason);
+  fail(ErrorKind::Device, "{} ({})", advice, reason);
 }
 
 void* Library::find(const char* symbol) const { return dlsym(handle_, symbol); }
@@ -44,7 +44,7 @@ void* Library::find(const char* symbol) const { return dlsym(handle_, symbol); }
 void* Library::require(const char* symbol) const {
   void* address = find(symbol);
   if (address == nullptr)
-    fail(kDeviceError, "{} is too old: it lacks {}; update it", name_, symbol);
+    fail(ErrorKind::Device, "{} is too old: it lacks {}; update it", name_, symbol);
   return address;
 }
 

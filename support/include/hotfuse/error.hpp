@@ -17,6 +17,8 @@ enum class ErrorKind : std::uint8_t {
   Memory,    ///< Out of memory.
   Io,        ///< A file that cannot be read or written.
   Compile,   ///< A kernel that could not be compiled.
+  Device,    ///< A GPU that is missing or lost, or whose driver refused a call.
+  Stopped,   ///< The host asked for the call to stop, as Python does on Ctrl-C.
   Internal,  ///< A fault in Hotfuse.
 };
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "hotfuse/export.hpp"
 
@@ -11,6 +12,14 @@ namespace hotfuse {
 enum class GpuCompiler : std::uint8_t {
   Llvm,    ///< The LLVM inside Hotfuse, which needs no toolkit.
   Vendor,  ///< NVRTC or hipRTC.
+};
+
+/// What happens when a kernel is in no bundle and no cache. The results are the same in each mode.
+enum class CompileMode : std::uint8_t {
+  Background,  ///< It is interpreted until it has been compiled. A GPU waits.
+  Wait,        ///< The call waits for the compiler.
+  Off,         ///< It is interpreted, and never compiled. On a GPU that is an error.
+  Forbid,      ///< The call fails with an error that names it.
 };
 
 /// The settings of the whole process. Each starts from the environment variable named beside it.
@@ -38,6 +47,14 @@ struct Options {
   std::string device = "cpu";
   /// HOTFUSE_GPU_MEMORY. The most bytes of array memory to hold on each GPU. 0 means no cap.
   std::uint64_t gpu_memory = 0;
+  /// HOTFUSE_COMPILE: "background", "wait", "off" or "forbid".
+  CompileMode compile = CompileMode::Background;
+  /// HOTFUSE_BUNDLE, where ":" separates them. The paths of bundles to take kernels from.
+  std::vector<std::string> bundles;
+  /// HOTFUSE_REMOTE_CACHE. A redis:// address, behind the disk cache. Empty for none.
+  std::string remote_cache;
+  /// HOTFUSE_REMOTE_CACHE_SECRET. If set, only remote entries that were signed with it are used.
+  std::string remote_cache_secret;
 
   bool operator==(const Options&) const = default;
 };

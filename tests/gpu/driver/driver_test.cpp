@@ -66,7 +66,7 @@ void with(const Vendor& vendor, const std::function<void(standin::Control&)>& bo
 }
 
 std::string error_of(const std::function<void()>& body) {
-  return harness::error_of(ErrorKind::State, body);
+  return harness::error_of(ErrorKind::Device, body);
 }
 
 void expect_the_cpu_works() {

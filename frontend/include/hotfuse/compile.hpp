@@ -1,0 +1,12 @@
+// Compilation in the background.
+#pragma once
+
+#include "hotfuse/export.hpp"
+
+namespace hotfuse {
+
+/// Returns once no compile is pending, so that every kernel used so far runs as compiled code,
+/// unless it could not be compiled.
+HOTFUSE_API void wait_for_compiles();
+
+}  // namespace hotfuse

@@ -1,0 +1,23 @@
+// For a binding to a language that has a global lock, or that handles Ctrl-C itself.
+#pragma once
+
+#include "hotfuse/export.hpp"
+
+namespace hotfuse::detail {
+
+/// Each is called on the thread that called Hotfuse, under none of Hotfuse's locks, and may be
+/// null.
+struct HostHooks {
+  /// Before a wait or a long computation, during which no code of the user's runs. Pairs do not
+  /// nest. The result is given to `enter`.
+  void* (*leave)() = nullptr;
+  void (*enter)(void* state) = nullptr;
+  /// About twenty times a second between `leave` and `enter`. With true, the call fails with an
+  /// error of kind Stopped, and what was donated to it is lost.
+  bool (*should_stop)() = nullptr;
+};
+
+/// For the whole process. `hooks` must stay valid for good.
+HOTFUSE_API void set_host_hooks(const HostHooks* hooks);
+
+}  // namespace hotfuse::detail
