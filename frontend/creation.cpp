@@ -83,23 +83,6 @@ std::int64_t range_length(const Array& start, const Array& stop, const Array& st
   return static_cast<std::int64_t>(std::min<Bits>(((high - low - 1) / stride) + 1, kTooMany));
 }
 
-/// Throws unless every byte offset of the view fits an int64 with room to spare.
-void check_strides(DType dtype, ir::Ints shape, ir::Ints strides) {
-  if (strides.size() != shape.size()) {
-    fail(ErrorKind::Value, "borrow: the strides {} do not match the shape {}",
-         ir::format_shape(strides), ir::format_shape(shape));
-  }
-  constexpr double kMaxSpanBytes = 0x1p60;
-  double span = 0;
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    span += std::fabs(static_cast<double>(strides[axis])) * static_cast<double>(shape[axis]);
-  }
-  if (span * static_cast<double>(itemsize(dtype)) > kMaxSpanBytes) {
-    fail(ErrorKind::Limit, "borrow: the shape {} with the strides {} spans more than 2^60 bytes",
-         ir::format_shape(shape), ir::format_shape(strides));
-  }
-}
-
 }  // namespace
 
 frontend::Blank frontend::allocate(std::string_view operation, DType dtype, ir::Ints shape) {
@@ -134,25 +117,6 @@ Array astype(const Array& x, DType dtype) {
   const Record& record = frontend::usable("astype", x);
   if (record.dtype == dtype && !record.weak) return x;
   return filled("astype", record.shape(), x, dtype);
-}
-
-Array borrow(const void* data, DType dtype, const Shape& shape, const Shape& strides,
-             std::shared_ptr<const void> owner) {
-  ir::check_shape("borrow", shape);
-  if (!strides.empty()) check_strides(dtype, shape, strides);
-  if (ir::element_count(shape) == 0) return frontend::allocate("borrow", dtype, shape).array;
-  if (data == nullptr) {
-    fail(ErrorKind::Value, "borrow: the memory of {} is a null pointer",
-         ir::format_type(dtype, shape));
-  }
-  if (reinterpret_cast<std::uintptr_t>(data) % itemsize(dtype) != 0) {
-    fail(ErrorKind::Value,
-         "borrow: the memory of {} is not aligned to {} bytes; copy it with asarray instead",
-         ir::format_type(dtype, shape), itemsize(dtype));
-  }
-  runtime::Storage storage = runtime::Storage::borrow(data, std::move(owner));
-  std::byte* const first = storage.data();
-  return frontend::make_stored(dtype, shape, strides, {std::move(storage), first});
 }
 
 Array zeros(const Shape& shape, DType dtype) { return filled_with("zeros", shape, 0, dtype); }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "frontend/free_list.hpp"
+#include "frontend/overlap.hpp"
 #include "frontend/program.hpp"
 #include "frontend/promotion.hpp"
 #include "frontend/tracer.hpp"
@@ -18,8 +19,8 @@ constexpr std::size_t kMaxPlansPerFunction = 256;
 
 struct JitPlan {
   frontend::Program program;
-  /// Their memory, not their Arrays, so that the user may still donate those.
-  std::vector<runtime::Tensor> captured;
+  /// Views of them, so that the user may still donate the arrays themselves.
+  Arrays captured;
   std::vector<frontend::Narrowing> narrowings;
   std::shared_ptr<const void> result_structure;
 };
@@ -49,6 +50,7 @@ struct JitCall::Frame {
     return *Record::of(*arguments.leaves[leaf]);
   }
 
+  void protect_shared_loans();
   void gather_inputs();
   void return_donations() noexcept;
 
@@ -59,6 +61,8 @@ struct JitCall::Frame {
   std::vector<runtime::Tensor> inputs;
   std::vector<runtime::Tensor> outputs;
   Arrays results;
+  frontend::OverlapFinder overlaps;
+  std::vector<runtime::Storage> protections;
   Frame* next_free = nullptr;
 };
 
@@ -69,11 +73,28 @@ using Frames = frontend::FreeList<JitCall::Frame, 4>;
 
 }  // namespace
 
+/// The same memory can be borrowed twice, which no count of references shows. One more reference
+/// keeps the executable from writing there.
+void JitCall::Frame::protect_shared_loans() {
+  const auto is_loan = [&](std::size_t leaf) { return record(leaf).tensor.storage.is_borrowed(); };
+  if (std::ranges::none_of(donated, is_loan)) return;
+  const std::size_t leaves = arguments.leaves.size();
+  for (std::size_t leaf = 0; leaf < leaves; ++leaf) {
+    overlaps.add(record(leaf), leaf, std::ranges::binary_search(donated, leaf));
+  }
+  for (const Array& array : plan->captured) overlaps.add(*Record::of(array), leaves, false);
+  overlaps.drain([&](std::size_t one, std::size_t other) {
+    for (const std::size_t leaf : {one, other}) {
+      if (leaf < leaves) protections.push_back(record(leaf).tensor.storage);
+    }
+  });
+}
+
 /// A donated record gives up its reference, so the executable sees the only one unless the memory
 /// is also passed, viewed or captured elsewhere.
 void JitCall::Frame::gather_inputs() {
   inputs.resize(arguments.leaves.size());
-  inputs.insert(inputs.end(), plan->captured.begin(), plan->captured.end());
+  for (const Array& array : plan->captured) inputs.push_back(Record::of(array)->tensor);
   auto next_donated = donated.begin();
   for (std::size_t leaf = 0; leaf < arguments.leaves.size(); ++leaf) {
     if (next_donated != donated.end() && *next_donated == leaf) {
@@ -119,6 +140,8 @@ JitCall::~JitCall() {
   frame_->inputs.clear();
   frame_->outputs.clear();
   frame_->results.clear();
+  frame_->overlaps.clear();
+  frame_->protections.clear();
   Frames::give(frame_);
 }
 
@@ -183,14 +206,16 @@ void JitCall::trace(const std::function<Results(Leaves)>& function) {
   frontend::Placement whole = placement;
   for (const Array& array : traced.captured) whole.add("jit", array);
   const Device device = whole.choose(traced.outputs);
-  std::vector<runtime::Tensor> captured;
+  Arrays captured;
   for (Array array : traced.captured) {
     // Only borrowed memory can change, and so has to be copied at every call.
     if (device.is_gpu() && !Record::of(array)->tensor.storage.is_borrowed())
       array = to_device(array, device);
     placement.add("jit", array);
     layouts.push_back(frontend::layout_of(array));
-    captured.push_back(Record::of(array)->tensor);
+    const Record& record = *Record::of(array);
+    captured.push_back(frontend::make_stored(record.dtype, record.shape(), record.strides(),
+                                             record.tensor, record.device));
   }
   frame.plan = std::make_shared<const JitPlan>(
       JitPlan{frontend::Program(traced.graph, layouts, std::move(traced.outputs), placement),
@@ -206,6 +231,7 @@ std::span<Array> JitCall::run() {
   }
   frame.outputs.resize(plan.program.output_count());
   frame.results.resize(plan.program.output_count());
+  frame.protect_shared_loans();
   frame.gather_inputs();
   try {
     plan.program.run(frame.inputs, frame.outputs, frame.results);

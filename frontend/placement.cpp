@@ -30,10 +30,11 @@ Device frontend::Placement::choose(std::span<const ArrayType> outputs) const {
 Array frontend::on_host(const Array& x) {
   const Record& record = *Record::of(x);
   if (!record.is_on_gpu()) return x;
-  return make_stored(
-      record.dtype, record.shape(), record.strides(),
-      runtime::gpu::open(x.device())
-          .download(record.tensor.data, record.dtype, record.shape(), record.strides()));
+  runtime::gpu::Gpu& gpu = runtime::gpu::open(x.device());
+  runtime::Tensor copy =
+      gpu.download(record.tensor.data, record.dtype, record.shape(), record.strides());
+  gpu.sharing().collect();
+  return make_stored(record.dtype, record.shape(), record.strides(), std::move(copy));
 }
 
 Array frontend::placed(const Array& x, std::optional<Device> device) {
@@ -63,7 +64,9 @@ Device Array::device() const {
 
 const Array& Array::block_until_ready() const {
   if (frontend::readable("block_until_ready", *this).is_on_gpu()) {
-    runtime::gpu::open(device()).synchronize();
+    runtime::gpu::Gpu& gpu = runtime::gpu::open(device());
+    gpu.synchronize();
+    gpu.sharing().collect();
   }
   return *this;
 }

@@ -52,6 +52,7 @@ struct DeviceBlock : Block {
 struct Loan {
   const void* data;
   std::shared_ptr<const void> owner;
+  bool writable;
 };
 
 constexpr std::uint32_t kLoanClass = 0;
@@ -275,9 +276,9 @@ Storage Storage::allocate(std::size_t bytes) {
   return Storage(block);
 }
 
-Storage Storage::borrow(const void* data, std::shared_ptr<const void> owner) {
+Storage Storage::borrow(const void* data, std::shared_ptr<const void> owner, bool writable) {
   Block* block = take_block(kLoanClass, sizeof(Loan));
-  new (block->memory.data) Loan{.data = data, .owner = std::move(owner)};
+  new (block->memory.data) Loan{.data = data, .owner = std::move(owner), .writable = writable};
   return Storage(block);
 }
 
@@ -290,7 +291,7 @@ std::byte* Storage::data() const {
 std::size_t Storage::bytes() const { return block_ != nullptr ? block_->bytes : 0; }
 
 bool Storage::is_exclusive() const {
-  return block_ != nullptr && block_->size_class != kLoanClass &&
+  return block_ != nullptr && (block_->size_class != kLoanClass || loan_in(block_)->writable) &&
          block_->references.load(std::memory_order_acquire) == 1;
 }
 

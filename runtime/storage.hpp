@@ -24,13 +24,15 @@ class Storage {
   /// Uninitialised, and aligned to 64 bytes. `bytes` may be 0. Throws if memory runs out.
   static Storage allocate(std::size_t bytes);
 
-  /// The caller's memory, which is never written. `owner`, if any, is kept while it is in use.
-  static Storage borrow(const void* data, std::shared_ptr<const void> owner = {});
+  /// The caller's memory, which is written only if it is `writable` and exclusive. `owner`, if
+  /// any, is kept while it is in use.
+  static Storage borrow(const void* data, std::shared_ptr<const void> owner = {},
+                        bool writable = false);
 
   [[nodiscard]] std::byte* data() const;
   /// As asked of `allocate`; 0 for borrowed memory.
   [[nodiscard]] std::size_t bytes() const;
-  /// Whether the memory is the pool's and this is the only reference, so that it may be written.
+  /// Whether the memory may be written, and this is the only reference to it.
   [[nodiscard]] bool is_exclusive() const;
   [[nodiscard]] bool is_borrowed() const;
   explicit operator bool() const { return block_ != nullptr; }

@@ -5,7 +5,8 @@
 
 namespace hotfuse {
 
-/// Writes "hotfuse: warning: MESSAGE" to standard error, unless `topic` has had its warning.
+/// Unless `topic` has had its warning, writes "hotfuse: warning: MESSAGE" to standard error, or
+/// runs the user's callback. So call it under no lock.
 void warn_once(std::string_view topic, std::string_view message);
 
 }  // namespace hotfuse

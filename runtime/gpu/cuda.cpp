@@ -104,12 +104,19 @@ class CudaDriver final : public Driver {
   }
 
   void synchronize() override { HOTFUSE_CALL(cuStreamSynchronize, stream_); }
+  bool is_idle() override { return is_ready(api_.cuStreamQuery(stream_), "cuStreamQuery"); }
   Handle make_event() override {
     Handle event = nullptr;
     HOTFUSE_CALL(cuEventCreate, &event, cuda::kEventDisableTiming);
     return event;
   }
-  void record(Handle event) override { HOTFUSE_CALL(cuEventRecord, event, stream_); }
+  void record(Handle event, Handle stream) override { HOTFUSE_CALL(cuEventRecord, event, stream); }
+  bool has_happened(Handle event) override {
+    return is_ready(api_.cuEventQuery(event), "cuEventQuery");
+  }
+  void make_wait(Handle stream, Handle event) override {
+    HOTFUSE_CALL(cuStreamWaitEvent, stream, event, 0);
+  }
   void wait(Handle event) override { HOTFUSE_CALL(cuEventSynchronize, event); }
 
   Handle load_module(const GpuCode& code) override {
@@ -260,7 +267,6 @@ class CudaDriver final : public Driver {
 
   const Api& api_;
   Handle context_ = nullptr;
-  Handle stream_ = nullptr;
   std::span<const char* const> blas_libraries_;
   std::optional<BlasApi> blas_;
   Handle blas_handle_ = nullptr;

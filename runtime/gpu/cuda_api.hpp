@@ -68,9 +68,12 @@ struct KernelNode {
                            Handle stream))                                                        \
   X(cuStreamCreate, (Handle* stream, unsigned flags))                                             \
   X(cuStreamSynchronize, (Handle stream))                                                         \
+  X(cuStreamQuery, (Handle stream))                                                               \
+  X(cuStreamWaitEvent, (Handle stream, Handle event, unsigned flags))                             \
   X(cuEventCreate, (Handle* event, unsigned flags))                                               \
   X(cuEventRecord, (Handle event, Handle stream))                                                 \
   X(cuEventSynchronize, (Handle event))                                                           \
+  X(cuEventQuery, (Handle event))                                                                 \
   X(cuLinkCreate_v2, (unsigned count, int* options, void** values, Handle* link))                 \
   X(cuLinkAddData_v2, (Handle link, int type, void* data, std::size_t bytes, const char* name,    \
                        unsigned count, int* options, void** values))                              \

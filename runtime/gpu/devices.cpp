@@ -33,12 +33,14 @@ class Registry {
     return *gpu;
   }
 
-  void trim() {
-    if (owner_ != fork_generation()) return;
+  std::vector<Gpu*> opened() {
+    if (owner_ != fork_generation()) return {};
     const std::lock_guard lock(mutex_);
+    std::vector<Gpu*> found;
     for (const std::unique_ptr<Gpu>& gpu : gpus_) {
-      if (gpu) gpu->trim();
+      if (gpu) found.push_back(gpu.get());
     }
+    return found;
   }
 
  private:
@@ -110,7 +112,12 @@ Device default_device() {
 }
 
 void trim_memory() {
-  for (const Device::Kind kind : kVendors) registry(kind).trim();
+  for (const Device::Kind kind : kVendors) {
+    for (Gpu* gpu : registry(kind).opened()) {
+      gpu->sharing().collect(true);
+      gpu->trim();
+    }
+  }
 }
 
 }  // namespace hotfuse::runtime::gpu

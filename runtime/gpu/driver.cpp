@@ -10,8 +10,9 @@ namespace {
 
 constinit std::atomic<bool> exiting{false};
 
-/// CUDA and HIP number it alike.
+/// CUDA and HIP number these alike.
 constexpr int kOutOfMemory = 2;
+constexpr int kNotReady = 600;
 
 }  // namespace
 
@@ -43,6 +44,11 @@ void Driver::fail_call(int code, const char* call) {
   const Error* first = nullptr;
   if (lost_.compare_exchange_strong(first, error.get())) first = error.release();
   throw Error(*first);
+}
+
+bool Driver::is_ready(int code, const char* call) {
+  if (code != kNotReady) check(code, call);
+  return code != kNotReady;
 }
 
 void Driver::check_blas(int status, const char* call, int out_of_memory) {

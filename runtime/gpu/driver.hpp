@@ -91,6 +91,7 @@ class Driver {
   [[nodiscard]] Device device() const { return device_; }
   [[nodiscard]] const std::string& model() const { return model_; }
   [[nodiscard]] const codegen::Target& target() const { return *target_; }
+  [[nodiscard]] Handle stream() const { return stream_; }
 
   /// Runs `release` in a Scope, for a destructor. It is skipped where the driver must not be
   /// called: on a lost device, in a forked child, and once the process has begun to exit.
@@ -113,9 +114,12 @@ class Driver {
                     std::size_t bytes) = 0;
 
   virtual void synchronize() = 0;
+  virtual bool is_idle() = 0;
   virtual Handle make_event() = 0;
-  virtual void record(Handle event) = 0;
+  virtual void record(Handle event, Handle stream) = 0;
+  virtual bool has_happened(Handle event) = 0;
   virtual void wait(Handle event) = 0;
+  virtual void make_wait(Handle stream, Handle event) = 0;
 
   virtual Handle load_module(const GpuCode& code) = 0;
   virtual Handle find_function(Handle module, const std::string& name) = 0;
@@ -133,10 +137,13 @@ class Driver {
   void check(int code, const char* call) {
     if (code != 0) fail_call(code, call);
   }
+  /// The answer of a query that returned `code`.
+  bool is_ready(int code, const char* call);
   void check_blas(int status, const char* call, int out_of_memory);
 
   std::string model_;
   const codegen::Target* target_ = nullptr;
+  Handle stream_ = nullptr;
 
  private:
   /// Returns what `leave` needs.

@@ -10,6 +10,7 @@
 
 #include "ir/plan.hpp"
 #include "runtime/gpu/driver.hpp"
+#include "runtime/gpu/sharing.hpp"
 #include "runtime/gpu/staging.hpp"
 #include "runtime/storage.hpp"
 #include "support/hash.hpp"
@@ -36,9 +37,11 @@ class Module {
 /// Safe from several threads at once.
 class Gpu final : public DevicePool {
  public:
-  explicit Gpu(std::unique_ptr<Driver> driver) : driver_(std::move(driver)), staging_(*driver_) {}
+  explicit Gpu(std::unique_ptr<Driver> driver)
+      : driver_(std::move(driver)), staging_(*driver_), sharing_(*driver_) {}
 
   [[nodiscard]] Driver& driver() const { return *driver_; }
+  Sharing& sharing() { return sharing_; }
 
   /// Uninitialised. Throws, with the sizes, if there is no room even after the pool was trimmed.
   Storage allocate(std::size_t bytes);
@@ -77,6 +80,7 @@ class Gpu final : public DevicePool {
 
   std::unique_ptr<Driver> driver_;
   Staging staging_;
+  Sharing sharing_;
   std::atomic<std::size_t> held_bytes_ = 0;
 
   std::mutex modules_mutex_;

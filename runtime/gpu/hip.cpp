@@ -57,6 +57,11 @@ std::span<const char* const> blas_libraries(int rocm) {
   return rocm == 6 ? all.subspan(1, 1) : all.subspan(2);
 }
 
+/// hipStreamLegacy, which is 1, is another name for the null stream. Before 6.3.2 it could crash.
+Handle known(Handle stream) {
+  return reinterpret_cast<std::uintptr_t>(stream) == 1 ? nullptr : stream;
+}
+
 class HipDriver final : public Driver {
  public:
   HipDriver(const Api& api, int rocm, Device device) : Driver(device), api_(api), rocm_(rocm) {
@@ -104,12 +109,21 @@ class HipDriver final : public Driver {
   }
 
   void synchronize() override { HOTFUSE_CALL(hipStreamSynchronize, stream_); }
+  bool is_idle() override { return is_ready(api_.hipStreamQuery(stream_), "hipStreamQuery"); }
   Handle make_event() override {
     Handle event = nullptr;
     HOTFUSE_CALL(hipEventCreateWithFlags, &event, hip::kEventDisableTiming);
     return event;
   }
-  void record(Handle event) override { HOTFUSE_CALL(hipEventRecord, event, stream_); }
+  void record(Handle event, Handle stream) override {
+    HOTFUSE_CALL(hipEventRecord, event, known(stream));
+  }
+  bool has_happened(Handle event) override {
+    return is_ready(api_.hipEventQuery(event), "hipEventQuery");
+  }
+  void make_wait(Handle stream, Handle event) override {
+    HOTFUSE_CALL(hipStreamWaitEvent, known(stream), event, 0);
+  }
   void wait(Handle event) override { HOTFUSE_CALL(hipEventSynchronize, event); }
 
   Handle load_module(const GpuCode& code) override {
@@ -186,7 +200,6 @@ class HipDriver final : public Driver {
 
   const Api& api_;
   int rocm_;
-  Handle stream_ = nullptr;
   std::optional<BlasApi> blas_;
   Handle blas_handle_ = nullptr;
 };

@@ -66,9 +66,12 @@ inline constexpr std::array kPropertiesLayouts = {
   X(hipMemcpyDtoDAsync, (void* to, void* from, std::size_t bytes, Handle stream))                 \
   X(hipStreamCreateWithFlags, (Handle* stream, unsigned flags))                                   \
   X(hipStreamSynchronize, (Handle stream))                                                        \
+  X(hipStreamQuery, (Handle stream))                                                              \
+  X(hipStreamWaitEvent, (Handle stream, Handle event, unsigned flags))                            \
   X(hipEventCreateWithFlags, (Handle* event, unsigned flags))                                     \
   X(hipEventRecord, (Handle event, Handle stream))                                                \
   X(hipEventSynchronize, (Handle event))                                                          \
+  X(hipEventQuery, (Handle event))                                                                \
   X(hipModuleLoadData, (Handle* module, const void* image))                                       \
   X(hipModuleGetFunction, (Handle* function, Handle module, const char* name))                    \
   X(hipModuleUnload, (Handle module))                                                             \

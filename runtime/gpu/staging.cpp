@@ -14,7 +14,7 @@ std::byte* Staging::claim(Buffer& buffer) {
 }
 
 void Staging::hand_over(Buffer& buffer) {
-  driver_.record(buffer.done);
+  driver_.record(buffer.done, driver_.stream());
   buffer.is_busy = true;
 }
 

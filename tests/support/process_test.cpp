@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "harness.hpp"
+#include "hotfuse/log.hpp"
 #include "support/counters.hpp"
 #include "support/log.hpp"
 
@@ -111,6 +112,22 @@ TEST(Warnings, ATopicWarnsOnce) {
     warn_once("b", "third");
   });
   EXPECT_EQ(outcome, (Outcome{.errors = "hotfuse: warning: first {}\nhotfuse: warning: third\n"}));
+}
+
+TEST(Warnings, GoToTheCallbackWhileThereIsOne) {
+  const Outcome outcome = in_child([] {
+    std::vector<std::string> heard;
+    set_log_callback([&](std::string_view message) {
+      heard.emplace_back(message);
+      warn_once("b", "from inside");
+      throw std::runtime_error("ignored");
+    });
+    warn_once("a", "first");
+    set_log_callback({});
+    warn_once("c", "last");
+    EXPECT_EQ(heard, (std::vector<std::string>{"first", "from inside"}));
+  });
+  EXPECT_EQ(outcome, (Outcome{.errors = "hotfuse: warning: last\n"}));
 }
 
 TEST(Warnings, AClosedPipeDoesNotEndTheProcess) {

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <set>
+#include <thread>
 
 #include "frontend/expect.hpp"
 #include "standins/common/control.hpp"
@@ -280,7 +281,8 @@ TEST_P(Drivers, CannotLeaveADonatedArrayHalfUpdated) {
     const Array x = counting({20'000});
     driver.inject({.call = vendor_.launch, .code = 701, .skip = 1, .times = 1});
     EXPECT_THAT(error_of([&] { step(x); }), HasSubstr("arrays donated to this call are lost"));
-    EXPECT_THAT(error_of([&] { static_cast<void>(x + 1); }), HasSubstr("was donated"));
+    EXPECT_THAT(harness::error_of(ErrorKind::State, [&] { static_cast<void>(x + 1); }),
+                HasSubstr("was donated"));
   });
 }
 
@@ -320,6 +322,122 @@ TEST_P(Drivers, ShowARemovedWaitAsWrongValues) {
     const Array large = counting<int>({2'000'000});
     driver.heal();
     EXPECT_NE(large[1].item(), 1) << "a staging buffer was filled again too soon";
+  });
+}
+
+/// A host program's own use of the GPU, straight through the driver.
+class Host {
+ public:
+  explicit Host(const Vendor& vendor)
+      : is_cuda_(vendor.kind == "cuda"), library_(dlopen(vendor.library.c_str(), RTLD_NOW)) {
+    call("cuInit", "hipInit", 0U);
+    if (is_cuda_) {
+      call("cuDevicePrimaryCtxRetain", "", &context_, 0);
+      call("cuCtxSetCurrent", "", context_);
+    }
+    stream.device = vendor.kind;
+    call("cuStreamCreate", "hipStreamCreateWithFlags", &stream.handle, 1U);
+    call("cuMemAlloc_v2", "hipMalloc", &memory, kBytes);
+    call("cuMemHostAlloc", "hipHostMalloc", &pinned_, kBytes, 0U);
+  }
+
+  /// Only queues the copy.
+  void write(const std::array<float, 4>& values) {
+    std::ranges::copy(values, pinned_);
+    call("cuMemcpyHtoDAsync_v2", "hipMemcpyHtoDAsync", memory, pinned_, kBytes, stream.handle);
+  }
+  std::vector<float> read(const void* address) {
+    call("cuMemcpyDtoHAsync_v2", "hipMemcpyDtoHAsync", pinned_, address, kBytes, stream.handle);
+    call("cuStreamSynchronize", "hipStreamSynchronize", stream.handle);
+    return {pinned_, pinned_ + 4};
+  }
+  bool has_its_context() {
+    void* current = nullptr;
+    if (is_cuda_) call("cuCtxGetCurrent", "", &current);
+    return current == context_;
+  }
+
+  Stream stream;
+  float* memory = nullptr;
+
+ private:
+  static constexpr std::size_t kBytes = 4 * sizeof(float);
+
+  template <class... Args>
+  void call(const char* cuda, const char* hip, Args... arguments) {
+    const auto entry = reinterpret_cast<int (*)(Args...)>(dlsym(library_, is_cuda_ ? cuda : hip));
+    EXPECT_EQ(entry(arguments...), 0) << cuda;
+  }
+
+  bool is_cuda_;
+  void* library_;
+  void* context_ = nullptr;
+  float* pinned_ = nullptr;
+};
+
+TEST_P(Drivers, RunInTheOrderOfTheHostsStreamWithNoWait) {
+  with(vendor_, [&](standin::Control& driver) {
+    Host host(vendor_);
+    const Array x = borrow({host.memory + 3, host.stream.device}, float32, {4}, {-1});
+    const auto twice = jit([](const Array& a) { return a * 2; });
+    twice(x).block_until_ready();
+    host.write({1, 2, 3, 4});
+    driver.clear();
+    const Array y = on_stream(host.stream, [&] { return twice(x); });
+    EXPECT_EQ(driver.stats().waits, 0);
+    EXPECT_TRUE(host.has_its_context());
+    EXPECT_EQ(host.read(y.data()), (std::vector<float>{8, 6, 4, 2}));
+
+    host.write({5, 6, 7, 8});
+    EXPECT_FALSE(near(twice(x), {16, 14, 12, 10})) << "the stand-in shows a missing order";
+  });
+}
+
+TEST_P(Drivers, KeepTheHostsMemoryUntilItHasBeenRead) {
+  with(vendor_, [&](standin::Control& driver) {
+    Host host(vendor_);
+    host.write({1, 2, 3, 4});
+    wait_for_stream(host.stream);
+    int releases = 0;
+    const auto lend = [&] {
+      const std::shared_ptr<const void> owner(nullptr, [&](const void*) {
+        ++releases;
+        EXPECT_EQ(driver.pending(), 0);
+        trim_memory();
+      });
+      return borrow({.data = host.memory, .device = host.stream.device, .owner = owner}, float32,
+                    {4});
+    };
+    const Array y = lend() + 1;
+    EXPECT_EQ(releases, 0);
+    EXPECT_TRUE(near(y, {2, 3, 4, 5}));
+    EXPECT_EQ(releases, 1);
+    lend();
+    EXPECT_EQ(releases, 2) << "nothing is queued";
+  });
+}
+
+TEST_P(Drivers, WriteTheHostsMemoryOnlyIfItIsWritableAndDonated) {
+  with(vendor_, [&](standin::Control& /*driver*/) {
+    Host host(vendor_);
+    host.write({1, 2, 3, 4});
+    const auto step = jit([](const Array& a) { return a + 1; }, {.donate_argnums = {0}});
+    for (const bool writable : {false, true}) {
+      const Array y = on_stream(host.stream, [&] {
+        return step(borrow({host.memory, host.stream.device, writable}, float32, {4}));
+      });
+      EXPECT_TRUE(near(y, {2, 3, 4, 5}));
+      EXPECT_EQ(host.read(host.memory)[0], writable ? 2 : 1);
+    }
+  });
+}
+
+TEST_P(Drivers, LaunchAsAnotherThreadsFirstCall) {
+  with(vendor_, [](standin::Control& /*driver*/) {
+    const auto twice = jit([](const Array& a) { return a * 2; });
+    Array x = twice(floats({1, 2}));
+    std::thread([&] { x = twice(x); }).join();
+    EXPECT_TRUE(near(x, {4, 8}));
   });
 }
 
