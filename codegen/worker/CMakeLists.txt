@@ -1,10 +1,10 @@
 # The compiler worker. A cache miss waits for it to start, so it has no relocations to apply and
 # loads only the C library, which stays shared so that the worker can load other compilers.
-add_executable(hotfuse-compiler main.cpp answer.cpp fmt.cpp)
+add_executable(hotfuse-compiler main.cpp answer.cpp)
 target_link_libraries(hotfuse-compiler PRIVATE hotfuse_llvm hotfuse_vendor)
 # hipRTC brings an LLVM of its own, which crashes if it finds any symbol of ours.
 target_link_options(hotfuse-compiler PRIVATE
-  -no-pie -static-libstdc++ -static-libgcc LINKER:--as-needed LINKER:--exclude-libs,ALL
+  -no-pie -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL
   $<$<CONFIG:Release,MinSizeRel>:LINKER:--strip-all>)
 
 # The library looks for it at ../libexec/hotfuse from its own folder.

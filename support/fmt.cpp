@@ -1,5 +1,5 @@
-// fmt's out-of-line functions, compiled into the worker. The shared fmt would load the shared C++
-// library with it, which takes longer than linking a kernel.
+// fmt's out-of-line functions, compiled in, so that nothing of ours needs the shared fmt to run. In
+// the worker that would also load the shared C++ library, which takes longer than linking a kernel.
 
 #include <fmt/format-inl.h>
 
