@@ -8,7 +8,7 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "cache/disk_cache.hpp"
+#include "cache/store.hpp"
 #include "codegen/protocol.hpp"
 #include "runtime/compiler.hpp"
 #include "runtime/vendor_libraries.hpp"
@@ -155,11 +155,15 @@ struct Claim {
 };
 
 void fetch(std::span<const Claim> claims) {
-  const cache::DiskCache disk(options());
+  const cache::Store store(options());
+  std::vector<Digest> keys;
+  for (const Claim& claim : claims) keys.push_back(claim.load->key);
+  const cache::Store::Payloads payloads = store.get(keys);
   std::vector<const Claim*> misses;
   std::vector<codegen::Request> requests;
-  for (const Claim& claim : claims) {
-    const std::optional<std::string> stored = disk.get(claim.load->key);
+  for (std::size_t i = 0; i < claims.size(); ++i) {
+    const Claim& claim = claims[i];
+    const std::optional<std::string>& stored = payloads[i];
     const std::optional<codegen::Code> code = stored ? codegen::decode_code(*stored) : std::nullopt;
     count(code ? Counter::CacheHits : Counter::CacheMisses);
     if (code) {
@@ -172,6 +176,7 @@ void fetch(std::span<const Claim> claims) {
   if (misses.empty()) return;
 
   const std::vector<CompileResult> results = compile_all(requests);
+  std::vector<cache::Item> compiled;
   for (std::size_t i = 0; i < misses.size(); ++i) {
     if (const Error* error = std::get_if<Error>(&results[i])) {
       misses[i]->give_up(std::make_exception_ptr(*error));
@@ -180,8 +185,9 @@ void fetch(std::span<const Claim> claims) {
     const auto& code = std::get<codegen::Code>(results[i]);
     count(Counter::Compiles);
     misses[i]->succeed(code);
-    disk.put(misses[i]->load->key, describe(requests[i]), codegen::encode(code));
+    compiled.push_back({misses[i]->load->key, describe(requests[i]), codegen::encode(code)});
   }
+  store.put(compiled);
 }
 
 void require_runs_here(const codegen::Target& target) {
@@ -243,7 +249,7 @@ std::vector<std::shared_ptr<const GpuCode>> find_code(std::span<const ir::Kernel
 
 void store_cubin(const GpuCode& code, std::string cubin) {
   const codegen::Code both{.bytes = code.bytes, .cubin = std::move(cubin)};
-  cache::DiskCache(options()).put(code.key, code.description, codegen::encode(both));
+  cache::Store(options()).put(cache::Item{code.key, code.description, codegen::encode(both)});
 }
 
 void release_unused_kernels() { memory().release_unused(); }

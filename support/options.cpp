@@ -14,6 +14,7 @@
 #include "hotfuse/device.hpp"
 #include "support/error.hpp"
 #include "support/process.hpp"
+#include "support/redis_address.hpp"
 
 namespace hotfuse {
 namespace {
@@ -131,11 +132,18 @@ std::string device_name(std::string_view text, std::string_view what) {
   }
 }
 
+/// The error for a bad address begins with `what`.
+std::string remote_address(std::string_view text, std::string_view what) {
+  text = trimmed(text);
+  if (!text.empty()) parse_redis_address(text, what);
+  return std::string(text);
+}
+
 Options normalized(Options options) {
   options.device = device_name(options.device, "set_options: device");
   options.cache_dir = resolved(options.cache_dir.empty() ? default_cache_dir() : options.cache_dir);
   for (std::string& path : options.bundles) path = resolved(std::move(path));
-  options.remote_cache = std::string(trimmed(options.remote_cache));
+  options.remote_cache = remote_address(options.remote_cache, "set_options: remote_cache");
   options.cpu_target = folded(options.cpu_target);
   if (options.cpu_target.empty()) options.cpu_target = "host";
   return options;
@@ -201,7 +209,8 @@ Options options_from_environment() {
   }
   result.compile = compile_variable();
   result.bundles = bundles_variable();
-  result.remote_cache = variable("HOTFUSE_REMOTE_CACHE");
+  result.remote_cache =
+      remote_address(variable("HOTFUSE_REMOTE_CACHE"), "options: HOTFUSE_REMOTE_CACHE");
   result.remote_cache_secret = variable("HOTFUSE_REMOTE_CACHE_SECRET");
   return normalized(std::move(result));
 }

@@ -3,9 +3,11 @@
 #include <ctime>
 
 #include "cache/disk_cache.hpp"
+#include "cache/remote_cache.hpp"
 #include "frontend/command/commands.hpp"
 #include "frontend/command/words.hpp"
 #include "frontend/text/source.hpp"
+#include "hotfuse/error.hpp"
 #include "support/options.hpp"
 
 namespace hotfuse::command {
@@ -33,6 +35,12 @@ void cache_stats() {
   fmt::print("size: {} (cap {})\n", format_size(usage.bytes), format_size(cache.caps().bytes));
   if (const std::string problem = cache.problem(); !problem.empty()) {
     fmt::print("not in use: {}\n", problem);
+  }
+  if (options().remote_cache.empty()) return;
+  try {
+    fmt::print("remote cache: {}\n", cache::RemoteCache(options()).check());
+  } catch (const Error& error) {
+    fmt::print("{}\n", error.what());
   }
 }
 

@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "cache/disk_cache.hpp"
+#include "cache/remote_cache.hpp"
 #include "frontend/command/commands.hpp"
 #include "frontend/command/words.hpp"
 #include "frontend/trace.hpp"
@@ -134,6 +135,11 @@ std::string describe_cache() {
       damaged == 0 ? "healthy" : fmt::format("{} damaged: run 'hotfuse cache verify'", damaged));
 }
 
+std::string describe_remote_cache() {
+  const Options chosen = options();
+  return chosen.remote_cache.empty() ? "none" : cache::RemoteCache(chosen).check();
+}
+
 }  // namespace
 
 bool doctor() {
@@ -149,9 +155,10 @@ bool doctor() {
            [] { return runtime::describe_vendor_library(runtime::VendorTool::NvJitLink); });
     report("hiprtc", [] { return runtime::describe_vendor_library(runtime::VendorTool::Hiprtc); });
   }
-  // Programs run without these two, only more slowly.
+  // Programs run without these three, only more slowly.
   report("blas", runtime::describe_blas);
   report("cache", describe_cache);
+  report("remote cache", describe_remote_cache);
   report_gpus();
   const bool has_device = report("default device", describe_default_device);
   return has_cpu && compiles && has_device;
