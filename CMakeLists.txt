@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(hotfuse VERSION 0.1.0 DESCRIPTION "A JIT-compiling kernel fusion engine" LANGUAGES C CXX)
 
+set(HOTFUSE_LLVM AUTO CACHE STRING "Compile with LLVM: ON, OFF, or AUTO for wherever it is found")
 option(HOTFUSE_BUILD_TESTS "Build the tests" OFF)
 option(HOTFUSE_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(HOTFUSE_VERIFY "Check the IR after each pass, as debug builds do" OFF)

@@ -6,8 +6,17 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+# The worker is found from these. An expression keeps a generator from adding a folder for each
+# configuration.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}/bin>)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}/lib>)
+
+# An enclosing project's flags reach this one. Fast math would change values and, once linked, the
+# floating-point mode of the whole process. Its lack of a build type should not make Hotfuse slow.
+if(NOT PROJECT_IS_TOP_LEVEL)
+  add_compile_options(-fno-fast-math "$<$<CONFIG:>:-O2;-DNDEBUG>")
+  add_link_options(-fno-fast-math -fno-unsafe-math-optimizations -O2)
+endif()
 
 # Constant folding must round as kernels do, so the host compiler may not contract a*b+c.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)

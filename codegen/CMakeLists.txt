@@ -1,11 +1,11 @@
 hotfuse_layer(codegen USES ir)
 
-add_subdirectory(llvm)
+set(HOTFUSE_LLVM_VERSION 0)
+if(HOTFUSE_LLVM)
+  add_subdirectory(llvm)
+endif()
 add_subdirectory(vendor)
 add_subdirectory(worker)
-
-string(REGEX MATCH "^[0-9]+" llvm_major ${HOTFUSE_LLVM_VERSION})
-set_source_files_properties(gpu_target.cpp PROPERTIES COMPILE_DEFINITIONS HOTFUSE_LLVM_MAJOR=${llvm_major})
 
 # The compiler's build id, which is part of every cache key: a hash of the version of LLVM and of
 # each source that has a say in the code generated for a Kernel.

@@ -19,7 +19,7 @@ const Target& nvidia_target(int major, int minor) {
   const Target* best = nullptr;
   for (const Target& target : targets()) {
     if (target.family != Family::Nvidia || capability(target) > (10 * major) + minor) continue;
-    if (target.first_llvm > HOTFUSE_LLVM_MAJOR) continue;
+    if (llvm_major() != 0 && target.first_llvm > llvm_major()) continue;
     if (best == nullptr || capability(target) > capability(*best)) best = &target;
   }
   if (best == nullptr) {

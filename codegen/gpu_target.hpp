@@ -7,6 +7,9 @@
 
 namespace hotfuse::codegen {
 
+/// Of the LLVM in the worker, or 0 in a build without one.
+int llvm_major();
+
 /// The newest target that this build has and whose PTX runs on a chip of this compute capability. A
 /// Compile error if the chip is older than all of them.
 const Target& nvidia_target(int major, int minor);

@@ -7,14 +7,15 @@ add_library(hotfuse::hotfuse ALIAS hotfuse)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(hotfuse PROPERTIES
   VERSION ${PROJECT_VERSION}
-  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+  SOVERSION 0  # Whatever the version: every later release serves the programs of an earlier one.
   LINKER_LANGUAGE CXX
   LINK_DEPENDS ${exports})
 target_link_libraries(hotfuse PRIVATE hotfuse_frontend)
 # nodelete: its threads and its fork handlers outlive a dlclose.
 target_link_options(hotfuse PRIVATE
   LINKER:--version-script=${exports} LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
-target_compile_features(hotfuse PUBLIC cxx_std_20)
+# CMake refuses to give this to a project that has not enabled C++.
+target_compile_features(hotfuse PUBLIC $<$<BOOL:$<CXX_COMPILER_ID>>:cxx_std_20>)
 target_include_directories(hotfuse PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/support/include>
@@ -22,11 +23,17 @@ target_include_directories(hotfuse PUBLIC
 
 include(CMakePackageConfigHelpers)
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/hotfuse)
-write_basic_package_version_file(hotfuseConfigVersion.cmake COMPATIBILITY SameMinorVersion)
-install(TARGETS hotfuse EXPORT hotfuse)
+write_basic_package_version_file(hotfuseConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(TARGETS hotfuse EXPORT hotfuse
+  LIBRARY COMPONENT hotfuse_runtime NAMELINK_COMPONENT hotfuse_development)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME hotfuse_development)
 install(DIRECTORY include/ ${PROJECT_SOURCE_DIR}/support/include/ TYPE INCLUDE)
 install(EXPORT hotfuse NAMESPACE hotfuse:: FILE hotfuseConfig.cmake DESTINATION ${package})
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/hotfuseConfigVersion.cmake DESTINATION ${package})
+cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_INCLUDEDIR
+  BASE_DIRECTORY ${CMAKE_INSTALL_FULL_LIBDIR} OUTPUT_VARIABLE headers_from_library)
+configure_file(${PROJECT_SOURCE_DIR}/cmake/hotfuse.pc.in hotfuse.pc @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/hotfuse.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/command/CMakeLists.txt)
   add_subdirectory(command)

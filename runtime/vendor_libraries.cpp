@@ -170,7 +170,7 @@ codegen::Toolchain toolchain_for(const Target& target, Output output) {
   if (!target.machine.is_gpu() || output == Output::LlvmIr || output == Output::Source)
     return tools;
   const bool is_nvidia = target.family == Family::Nvidia;
-  if (options().gpu_compiler == GpuCompiler::Vendor) {
+  if (options().gpu_compiler == GpuCompiler::Vendor || codegen::llvm_major() == 0) {
     tools.compiler =
         find_vendor_library(is_nvidia ? VendorTool::Nvrtc : VendorTool::Hiprtc, target);
   }

@@ -1,3 +1,6 @@
+if(NOT TARGET hotfuse_llvm)
+  message(FATAL_ERROR "The tests need a build with LLVM, and make one without it themselves.")
+endif()
 find_package(GTest REQUIRED)
 include(GoogleTest)
 include(VendorTools.cmake)

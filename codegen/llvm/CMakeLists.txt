@@ -3,11 +3,19 @@
 # Debian and Ubuntu keep each LLVM in a folder of its own. Take the newest that has lld's libraries.
 file(GLOB lld_folders /usr/lib/llvm-*/lib/cmake/lld)
 list(SORT lld_folders COMPARE NATURAL ORDER DESCENDING)
-find_package(LLD CONFIG QUIET HINTS ${LLVM_DIR}/../lld ${lld_folders})
+if(NOT CMAKE_DISABLE_FIND_PACKAGE_LLVM)
+  find_package(LLD CONFIG QUIET HINTS ${LLVM_DIR}/../lld ${lld_folders})
+endif()
 if(NOT LLD_FOUND OR LLVM_VERSION_MAJOR LESS 19)
-  message(FATAL_ERROR
-    "Hotfuse needs the libraries of LLVM and lld, version 19 or newer, such as the packages "
-    "llvm-22-dev, liblld-22-dev and lld-22. ./dev installs them; -DLLD_DIR=FOLDER chooses others.")
+  string(CONCAT advice
+    "Hotfuse's compiler needs the libraries of LLVM and lld, version 19 or newer, such as the "
+    "packages llvm-22-dev, liblld-22-dev and lld-22. ./dev installs them; -DLLD_DIR=FOLDER chooses "
+    "others. With -DHOTFUSE_LLVM=OFF it runs on its interpreter, bundles, NVRTC and hipRTC.")
+  if(NOT HOTFUSE_LLVM STREQUAL "AUTO")
+    message(FATAL_ERROR "${advice}")
+  endif()
+  message(WARNING "Building without LLVM, so CPU kernels will be interpreted. ${advice}")
+  return()
 endif()
 message(STATUS "Using LLVM ${LLVM_PACKAGE_VERSION} in ${LLVM_INSTALL_PREFIX}")
 set(HOTFUSE_LLVM_VERSION ${LLVM_PACKAGE_VERSION} PARENT_SCOPE)

@@ -1,15 +1,34 @@
-# The compiler worker. A cache miss waits for it to start, so it has no relocations to apply and
-# loads only the C library, which stays shared so that the worker can load other compilers.
-add_executable(hotfuse-compiler main.cpp answer.cpp)
-target_link_libraries(hotfuse-compiler PRIVATE hotfuse_llvm hotfuse_vendor)
-# hipRTC brings an LLVM of its own, which crashes if it finds any symbol of ours.
-target_link_options(hotfuse-compiler PRIVATE
+add_library(hotfuse_worker OBJECT main.cpp answer.cpp)
+target_link_libraries(hotfuse_worker PUBLIC hotfuse_vendor)
+# A cache miss waits for the worker to start, so it has no relocations to apply and loads only the C
+# library, which stays shared so that the worker can load other compilers. hipRTC brings an LLVM of
+# its own, which crashes if it finds any symbol of ours.
+target_link_options(hotfuse_worker INTERFACE
   -no-pie -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL
   $<$<CONFIG:Release,MinSizeRel>:LINKER:--strip-all>)
 
-# The library looks for it at ../libexec/hotfuse from its own folder.
+add_executable(hotfuse-compiler)
+target_link_libraries(hotfuse-compiler PRIVATE hotfuse_worker)
+if(TARGET hotfuse_llvm)
+  target_link_libraries(hotfuse-compiler PRIVATE hotfuse_llvm)
+else()
+  target_sources(hotfuse-compiler PRIVATE without_llvm.cpp)
+endif()
+
+# The library and the command look for it at ../libexec/hotfuse from their own folders.
 set_target_properties(hotfuse-compiler PROPERTIES
-  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/hotfuse)
-cmake_path(GET CMAKE_INSTALL_LIBDIR PARENT_PATH above_library)
-cmake_path(APPEND above_library libexec hotfuse OUTPUT_VARIABLE destination)
-install(TARGETS hotfuse-compiler RUNTIME DESTINATION ${destination})
+  RUNTIME_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}/libexec/hotfuse>)
+foreach(folder LIBDIR BINDIR)
+  cmake_path(GET CMAKE_INSTALL_${folder} PARENT_PATH above)
+  cmake_path(APPEND above libexec hotfuse OUTPUT_VARIABLE from_${folder})
+endforeach()
+install(TARGETS hotfuse-compiler RUNTIME DESTINATION ${from_LIBDIR} COMPONENT hotfuse_runtime)
+# With a library folder such as lib/x86_64-linux-gnu those are two places, and one gets a link.
+if(NOT from_LIBDIR STREQUAL from_BINDIR)
+  cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR
+    BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR} OUTPUT_VARIABLE way)
+  cmake_path(SET way NORMALIZE ../${way}/../libexec/hotfuse/hotfuse-compiler)
+  file(CREATE_LINK ${way} ${CMAKE_CURRENT_BINARY_DIR}/link SYMBOLIC)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/link DESTINATION ${from_BINDIR}
+    RENAME hotfuse-compiler COMPONENT hotfuse_runtime)
+endif()
