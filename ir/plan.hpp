@@ -12,14 +12,23 @@
 
 namespace hotfuse::ir {
 
+/// Whether an input's memory receives the output with its own number. Such inputs come first, are
+/// donated, and are as many as the outputs.
+enum class Destination : std::uint8_t {
+  None,
+  Direct,  ///< It is written as soon as nothing needs it.
+  Last,    ///< It is written after all else, since it overlaps another input.
+};
+
 /// How the caller holds an input.
 struct InputLayout {
   IntVector strides;     ///< In elements, for each axis. Empty means row-major and dense.
-  bool donated = false;  ///< The plan may overwrite it. Only for a dense input.
+  bool donated = false;  ///< The plan may overwrite it. Only a destination may have strides.
 
   /// A 0-d input whose bits, zero-extended, stand where its block's address would. So a host's
   /// scalar reaches a GPU with no copy. It is not donated, and never passed through as an output.
   bool by_value = false;
+  Destination destination = Destination::None;
 
   bool operator==(const InputLayout&) const = default;
 };

@@ -71,6 +71,9 @@ class HOTFUSE_API JitCall {
 
   /// For the caller to fill first.
   Arguments& arguments();
+  /// Before `find`, for a call with no donation: the first `count` leaves are memory that the
+  /// results, which are as many, are written to. Other leaves may overlap them.
+  void set_destinations(std::size_t count);
   /// Looks for a plan that fits the arguments.
   bool find();
   /// Makes the plan that `find` missed, by calling `function` on stand-ins for the leaves.
