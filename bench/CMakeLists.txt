@@ -2,12 +2,18 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 
 # Hotfuse's side of run.py. It has only what users have: the public API and the shared library.
-add_executable(workloads main.cpp workloads.cpp)
+add_library(workload_table OBJECT workloads.cpp)
+target_link_libraries(workload_table PRIVATE hotfuse::hotfuse)
+add_executable(workloads main.cpp $<TARGET_OBJECTS:workload_table>)
 target_link_libraries(workloads PRIVATE hotfuse::hotfuse)
 target_compile_definitions(workloads PRIVATE HOTFUSE_VERSION="${PROJECT_VERSION}")
 add_dependencies(workloads hotfuse-compiler)
 
-# It links the layers themselves, since it times the passes one at a time.
+# These link the layers themselves, since they time a part of a call.
+add_executable(gpu_compile gpu_compile.cpp $<TARGET_OBJECTS:workload_table>)
+target_link_libraries(gpu_compile PRIVATE hotfuse_frontend)
+add_dependencies(gpu_compile hotfuse-compiler)
+
 find_package(benchmark REQUIRED)
 add_executable(engine_costs engine_costs.cpp)
 target_link_libraries(engine_costs PRIVATE hotfuse_frontend benchmark::benchmark)

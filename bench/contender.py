@@ -10,8 +10,9 @@ Arrays pass as inputs/N.npy and outputs/N.npy, under the child's working directo
     time FORM SECONDS         Calls a loaded form for so long. Gives the median call's seconds.
     clear                     Drops the loaded forms.
 
-Hotfuse also writes the inputs, on `inputs WORKLOAD`. It adds its count of compiles to the reply to
-`load`, and its launches in a call to that to `time`. main.cpp and peer.py are the children's side.
+Hotfuse also writes the inputs, on `inputs WORKLOAD`. It adds the first call's compiles and
+interpreted launches to the reply to `load`, and its launches in a call to that to `time`. main.cpp
+and peer.py are the children's side.
 """
 
 import contextlib
@@ -21,11 +22,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 HOTFUSE = "hotfuse"
-PEERS = ("jax", "torch", "numba")
+PEERS = ("jax", "torch", "numba", "numpy")
 
 REPLY_SECONDS = 900  # A cold torch.compile takes minutes on a small machine.
 
@@ -37,6 +39,9 @@ TUNED_MALLOC = {
     "MALLOC_ARENA_MAX": "1",
 }
 
+# By how their names begin. These would slow a peer, or make a cold start warm.
+NOT_INHERITED = ("OPENBLAS_", "MALLOC_", "HOTFUSE_BUNDLE", "HOTFUSE_REMOTE_CACHE", "HOTFUSE_CACHE_")
+
 
 class ContenderError(Exception):
     """A contender refused a request, or died."""
@@ -44,18 +49,30 @@ class ContenderError(Exception):
 
 @dataclass(frozen=True)
 class Places:
-    program: Path  # Hotfuse's side.
+    build: Path
     scratch: Path  # Holds inputs/ and outputs/.
     caches: Path  # Of compiled code.
+    settings: Mapping[str, str] = field(default_factory=dict)  # Further environment variables.
+
+    @property
+    def program(self) -> Path:
+        """Hotfuse's side."""
+        return self.build / "bench" / "workloads"
+
+    @property
+    def command(self) -> Path:
+        return self.build / "bin" / "hotfuse"
 
 
-def environment(caches: Path, tuned_malloc: bool) -> dict[str, str]:
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("OPENBLAS_", "MALLOC_"))}
+def environment(places: Places, tuned_malloc: bool = False) -> dict[str, str]:
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(NOT_INHERITED)}
+    caches = places.caches
     return {
         **inherited,
         **(TUNED_MALLOC if tuned_malloc else {}),
         # Two of OpenMP's threads that wake on one core spin against each other for milliseconds.
         "OMP_PROC_BIND": "true",
+        "HOTFUSE_COMPILE": "background",
         "HOTFUSE_CACHE_DIR": str(caches / "hotfuse"),
         "JAX_COMPILATION_CACHE_DIR": str(caches / "jax"),
         # By default JAX does not store small programs.
@@ -64,7 +81,28 @@ def environment(caches: Path, tuned_malloc: bool) -> dict[str, str]:
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # Else JAX takes most of a GPU's memory.
         "NUMBA_CACHE_DIR": str(caches / "numba"),
         "TORCHINDUCTOR_CACHE_DIR": str(caches / "torch"),
+        **places.settings,
     }
+
+
+def run_tool(command: Sequence[object], places: Places, text: str = "") -> str:
+    """Gives `text` to a program of Hotfuse's, and returns what it prints."""
+    try:
+        done = subprocess.run(
+            list(map(str, command)),
+            cwd=places.scratch,
+            env=environment(places),
+            input=text,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            check=False,
+        )
+    except OSError as error:
+        raise ContenderError(str(error)) from None
+    if done.returncode != 0:
+        raise ContenderError(" ".join(done.stderr.split()) or f"status {done.returncode}")
+    return done.stdout
 
 
 class Contender:
@@ -84,7 +122,7 @@ class Contender:
         return subprocess.Popen(
             command,
             cwd=self._places.scratch,
-            env=environment(self._places.caches, self.tuned_malloc),
+            env=environment(self._places, self.tuned_malloc),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,

@@ -140,6 +140,7 @@ class TemporaryCache {
     }
     hotfuse::Options options = hotfuse::options();
     options.cache_dir = folder_;
+    options.compile = hotfuse::CompileMode::Wait;
     hotfuse::set_options(options);
   }
   TemporaryCache(const TemporaryCache&) = delete;

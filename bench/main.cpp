@@ -7,6 +7,7 @@
 #include <sstream>
 #include <stdexcept>
 
+#include "hotfuse/compile.hpp"
 #include "hotfuse/npy.hpp"
 #include "hotfuse/stats.hpp"
 #include "workloads.hpp"
@@ -18,16 +19,6 @@ using Clock = std::chrono::steady_clock;
 
 double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
-}
-
-template <class Entry>
-const Entry& find(const std::vector<Entry>& entries, const std::string& name) {
-  std::string names;
-  for (const Entry& entry : entries) {
-    if (entry.name == name) return entry;
-    names += " " + entry.name;
-  }
-  throw std::invalid_argument("'" + name + "' is not one of" + names);
 }
 
 struct Timing {
@@ -53,6 +44,7 @@ Timing time_calls(const Case& work, double budget) {
 /// A first stretch, not counted, wakes the threads and fills the caches.
 Timing time_warm(const Case& work, double budget) {
   time_calls(work, budget);
+  hotfuse::wait_for_compiles();
   return time_calls(work, budget);
 }
 
@@ -95,9 +87,11 @@ std::string answer(std::istream& request, std::map<std::string, Case>& cases) {
     const Form& form = find(workload.forms, next(request));
     const int calls = next<int>(request);
     const Case& work = cases[form.name] = form.bind(load("inputs"));
+    const hotfuse::Stats before = hotfuse::stats();
     const auto start = Clock::now();
     work.call();
-    reply << seconds_since(start) << ' ' << hotfuse::stats().compiles;
+    reply << seconds_since(start) << ' ' << hotfuse::stats().compiles - before.compiles << ' '
+          << hotfuse::stats().interpreted_launches - before.interpreted_launches;
     for (int i = 1; i < calls; ++i) work.call();
     save("outputs", work.outputs());
   } else if (verb == "time") {

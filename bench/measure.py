@@ -1,7 +1,4 @@
-"""The two measurements: the steady state, and the time to the first result.
-
-In both, an answer is checked before its time counts, and the contenders take turns.
-"""
+"""A workload's steady state. An answer is checked before its time counts, and all take turns."""
 
 import contextlib
 import dataclasses
@@ -36,22 +33,41 @@ def noting_failure(series: Series) -> Iterator[None]:
         series.failure = str(error)
 
 
+@contextlib.contextmanager
+def empty_caches(places: Places, **settings: str) -> Iterator[Places]:
+    # Beside the lasting caches, so as to be on a real disk where /tmp is in memory.
+    with tempfile.TemporaryDirectory(dir=places.caches) as caches:
+        yield dataclasses.replace(places, caches=Path(caches), settings=settings)
+
+
+@contextlib.contextmanager
+def started(peers: Sequence[str], places: Places, on_cpu: bool = True) -> Iterator[list[Contender]]:
+    """Hotfuse, and then each peer. On the CPU a peer comes twice, the second with malloc tuned."""
+    mallocs = (False, True) if on_cpu else (False,)
+    starts = [(HOTFUSE, False), *((peer, tuned) for peer in peers for tuned in mallocs)]
+    with contextlib.ExitStack() as stack:
+        yield [
+            stack.enter_context(contextlib.closing(Contender(system, places, tuned)))
+            for system, tuned in starts
+        ]
+
+
 class Trial:
     """A workload, with its inputs on disk and the answer that they should give."""
 
     def __init__(self, workload: Workload, hotfuse: Contender, places: Places) -> None:
-        self._workload = workload
-        self._places = places
+        self.workload = workload
+        self.places = places
         empty(places.scratch / "inputs")
         hotfuse.ask("inputs", workload.name)
-        self._forms = hotfuse.ask("forms", workload.name)
+        self.form = hotfuse.ask("forms", workload.name)[0]  # The one of Hotfuse's that is judged.
         inputs = load_arrays(places.scratch / "inputs")
         self._dtype = inputs[0].dtype
         self._expected = workload.reference(*(array.astype(np.float64) for array in inputs))
 
     def steady(self, contenders: Sequence[Contender], rounds: int) -> Result:
         """The first contender is Hotfuse."""
-        result = Result(self._workload, "steady", [])
+        result = Result(self.workload, "steady", [], self.workload.target)
         turns = [turn for contender in contenders for turn in self._load_forms(contender)]
         result.series = [series for _, series in turns]
         for done in range(rounds):
@@ -71,25 +87,35 @@ class Trial:
                 contender.ask("clear")
         return result
 
-    def first_result(self, with_jax: bool, rounds: int) -> list[Result]:
-        """Each time is from a fresh process. A warm one has the cache that a cold one left."""
-        forms = [(HOTFUSE, self._forms[0])] + ([("jax", "jit")] if with_jax else [])
-        cold, warm = (
-            Result(self._workload, start, [Series(*form) for form in forms])
-            for start in ("cold", "warm")
-        )
-        for _ in range(rounds):
-            # Beside the lasting caches, so as to be on a real disk where /tmp is in memory.
-            with tempfile.TemporaryDirectory(dir=self._places.caches) as caches:
-                places = dataclasses.replace(self._places, caches=Path(caches))
-                for series in cold.series + warm.series:
-                    if not series.problem:
-                        self._time_first_call(series, places)
-        return [cold, warm]
+    def interpreted(self, with_numpy: bool, rounds: int) -> Result:
+        """The steady state with no compiled code, beside NumPy."""
+        with (
+            empty_caches(self.places, HOTFUSE_COMPILE="off") as places,
+            started(["numpy"] if with_numpy else [], places) as contenders,
+        ):
+            series = self.steady(contenders, rounds).series
+        return Result(self.workload, "interpreted", series, target=1)
+
+    def load_request(self, form: str) -> tuple[object, ...]:
+        return "load", self.workload.name, form, self.workload.calls
+
+    def load(self, contender: Contender, series: Series) -> float:
+        """Checks the answer, and returns the seconds that the first call took."""
+        folder = self.places.scratch / "outputs"
+        empty(folder)
+        seconds, *counts = contender.ask(*self.load_request(series.form))
+        outputs = load_arrays(folder)
+        series.disagreement = self.workload.disagreement(outputs, self._expected)
+        if others := {output.dtype for output in outputs} - {self._dtype}:
+            series.disagreement = f"it gave {others.pop()}, not {self._dtype}"
+        if counts:
+            series.compiles = max(series.compiles or 0, int(counts[0]))
+            series.interpreted = max(series.interpreted or 0, int(counts[1]))
+        return float(seconds)
 
     def _load_forms(self, contender: Contender) -> Iterator[tuple[Contender, Series]]:
         try:
-            forms = contender.ask("forms", self._workload.name)
+            forms = contender.ask("forms", self.workload.name)
         except ContenderError as error:
             series = Series(contender.system, "itself", contender.tuned_malloc, failure=str(error))
             yield contender, series
@@ -97,29 +123,12 @@ class Trial:
         for form in forms:
             series = Series(contender.system, form, contender.tuned_malloc)
             with noting_failure(series):
-                self._load(contender, series)
+                self.load(contender, series)
             yield contender, series
-
-    def _load(self, contender: Contender, series: Series) -> list[str]:
-        folder = self._places.scratch / "outputs"
-        empty(folder)
-        reply = contender.ask("load", self._workload.name, series.form, self._workload.calls)
-        outputs = load_arrays(folder)
-        series.disagreement = self._workload.disagreement(outputs, self._expected)
-        if others := {output.dtype for output in outputs} - {self._dtype}:
-            series.disagreement = f"it gave {others.pop()}, not {self._dtype}"
-        return reply
 
     def _time(self, contender: Contender, series: Series) -> None:
         with noting_failure(series):
             seconds, *launches = contender.ask("time", series.form, TURN_SECONDS)
-            series.seconds.append(float(seconds) / self._workload.steps)
+            series.seconds.append(float(seconds) / self.workload.steps)
             if launches:
-                series.launches = float(launches[0]) / self._workload.steps
-
-    def _time_first_call(self, series: Series, places: Places) -> None:
-        with noting_failure(series), contextlib.closing(Contender(series.system, places)) as fresh:
-            seconds, *compiles = self._load(fresh, series)
-            series.seconds.append(float(seconds))
-            if compiles:
-                series.compiles = max(series.compiles or 0, int(compiles[0]))
+                series.launches = float(launches[0]) / self.workload.steps

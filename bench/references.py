@@ -1,6 +1,10 @@
-"""The workloads' answers in float64 NumPy, with every derivative written by hand."""
+"""The workloads in NumPy, with every derivative written by hand.
 
-from collections.abc import Callable, Sequence
+In float64 they give the right answers. peer_numpy.py times some of them, so they waste no work.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -59,13 +63,19 @@ class Dense:
         self.weight, self.bias = weight, bias
         self.grads = [np.zeros_like(weight), np.zeros_like(bias)]
 
-    def __call__(self, x: Array) -> tuple[Array, Pullback]:
+    def on_data(self, x: Array) -> tuple[Array, Pullback]:
+        """The data needs no gradient, so this pullback hands on what it was given."""
+
         def pullback(delta: Array) -> Array:
             self.grads[0] += x.T @ delta
             self.grads[1] += delta.sum(0)
-            return np.asarray(delta @ self.weight.T)
+            return delta
 
         return x @ self.weight + self.bias, pullback
+
+    def __call__(self, x: Array) -> tuple[Array, Pullback]:
+        y, pullback = self.on_data(x)
+        return y, lambda delta: pullback(delta) @ self.weight.T
 
 
 def relu(x: Array) -> tuple[Array, Pullback]:
@@ -73,7 +83,8 @@ def relu(x: Array) -> tuple[Array, Pullback]:
 
 
 def tanh(x: Array) -> tuple[Array, Pullback]:
-    return np.tanh(x), lambda delta: delta / np.cosh(x) ** 2
+    y = np.tanh(x)
+    return y, lambda delta: delta * (1 - y * y)
 
 
 def swish(x: Array) -> tuple[Array, Pullback]:
@@ -98,7 +109,7 @@ def composed(functions: Sequence[Function]) -> Function:
     return function
 
 
-def activated(layers: Sequence[Dense], activation: Function) -> list[Function]:
+def activated(layers: Sequence[Function], activation: Function) -> list[Function]:
     return [part for layer in layers for part in (layer, activation)]
 
 
@@ -131,14 +142,14 @@ def cross_entropy(model: Function, x: Array, labels: Array) -> Any:
 
 
 def mlp_loss(layers: Sequence[Dense], x: Array, y: Array) -> Any:
-    predicted, pullback = composed(activated(layers, relu)[:-1])(x)
+    predicted, pullback = composed(activated([layers[0].on_data, *layers[1:]], relu)[:-1])(x)
     pullback(2 * (predicted - y) / y.size)
     return np.mean((predicted - y) ** 2)
 
 
 def classifier_loss(layers: Sequence[Dense], pixels: Array, labels: Array) -> Any:
     steps = [rk4_step(composed(activated(layers[1:-1], tanh)), 1 / 8)] * 8
-    return cross_entropy(composed([layers[0], tanh, *steps, layers[-1]]), pixels, labels)
+    return cross_entropy(composed([layers[0].on_data, tanh, *steps, layers[-1]]), pixels, labels)
 
 
 def trajectory_loss(layers: Sequence[Dense], start: Array, wanted: Array) -> Any:
@@ -157,25 +168,30 @@ def trajectory_loss(layers: Sequence[Dense], start: Array, wanted: Array) -> Any
 
 def softmax_gradients(x: Array, labels: Array, weight: Array, bias: Array) -> list[Array]:
     layer = Dense(weight, bias)
-    return [np.array(cross_entropy(layer, x, labels)), *layer.grads]
+    return [np.array(cross_entropy(layer.on_data, x, labels)), *layer.grads]
 
 
 def softmax_loss(*inputs: Array) -> list[Array]:
     return softmax_gradients(*inputs)[:1]
 
 
-def training(loss_of: Callable[..., Any], epochs: int) -> Callable[..., list[Array]]:
-    """Adam's steps on a loss. The answer is the losses of the last epoch."""
-
-    def train(samples: Array, targets: Array, *params: Array) -> list[Array]:
-        moments = [(np.zeros_like(p), np.zeros_like(p)) for p in params]
+def epochs(
+    loss_of: Callable[..., Any], samples: Array, targets: Array, *params: Array
+) -> Iterator[list[Array]]:
+    """Adam's steps on a loss, without end. Gives the losses of each epoch."""
+    moments = [(np.zeros_like(p), np.zeros_like(p)) for p in params]
+    steps = itertools.count(1)
+    while True:
         losses = []
-        for step, batch in enumerate(list(zip(samples, targets, strict=True)) * epochs, start=1):
+        for x, y, step in zip(samples, targets, steps, strict=False):
             layers = list(map(Dense, params[::2], params[1::2]))
-            losses.append(loss_of(layers, *batch))
+            losses.append(loss_of(layers, x, y))
             grads = [grad for layer in layers for grad in layer.grads]
             for p, g, (m, v) in zip(params, grads, moments, strict=True):
                 adam_update(step, p, g, m, v)
-        return [np.array(losses[-len(samples) :])]
+        yield [np.array(losses)]
 
-    return train
+
+def training(loss_of: Callable[..., Any], count: int) -> Callable[..., list[Array]]:
+    """The answer is the losses of the last of so many epochs."""
+    return lambda *inputs: next(itertools.islice(epochs(loss_of, *inputs), count - 1, None))

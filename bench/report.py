@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from results import Result, Series
+from results import Bound, Result, Series
 
 
 def milliseconds(seconds: float) -> str:
@@ -18,8 +18,10 @@ def describe(series: Series) -> str:
     text = f"{milliseconds(series.median):>8} ms  ({milliseconds(low)} to {milliseconds(high)})"
     if series.launches is not None:
         text += f"  launches: {series.launches:g}"
-    if series.compiles is not None:
-        text += f"  compiles: {series.compiles}"
+    elif series.compiles is not None:
+        text += f"  compiles: {series.compiles}  interpreted launches: {series.interpreted}"
+    if series.later_seconds:
+        text += f"  later: {milliseconds(series.later_median)} ms"
     return text
 
 
@@ -50,12 +52,15 @@ def summary_row(result: Result) -> list[str]:
     ]
 
 
-def summary(results: Sequence[Result]) -> str:
-    """A row for each result, and then every problem again, so that none scrolls past."""
+def summary(results: Sequence[Result], bounds: Sequence[Bound]) -> str:
+    """A row for each, and then every problem again, so that none scrolls past."""
     heading = ["Workload", "ms", "Fastest peer", "ms", "Speedup", "Level", "Target", "Launches"]
     rows = [[*heading, "Over by-hand"], *map(summary_row, results)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    for bound in bounds:
+        limit = judged(bound.limit, "{:.3g}", bound.met)
+        lines.append(f"{bound.title}: {bound.figure:.3g} {bound.unit}, target {limit}")
     for result in results:
         lines += [f"{result.title}: {s.label}: {s.problem}" for s in result.series if s.problem]
     return "\n".join(lines)

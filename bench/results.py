@@ -15,8 +15,10 @@ class Series:
     form: str
     tuned_malloc: bool = False
     seconds: list[float] = field(default_factory=list)  # Of a step, for each round.
+    later_seconds: list[float] = field(default_factory=list)  # Of a later call in that process.
     launches: float | None = None  # In a step.
-    compiles: int | None = None  # Before the first result.
+    compiles: int | None = None  # In the first call.
+    interpreted: int | None = None  # Launches, in the first call.
     failure: str | None = None  # Why it could not run.
     disagreement: str | None = None  # How its answer was wrong.
 
@@ -33,6 +35,10 @@ class Series:
     @property
     def median(self) -> float:
         return statistics.median(self.seconds)
+
+    @property
+    def later_median(self) -> float:
+        return statistics.median(self.later_seconds)
 
     @property
     def quartiles(self) -> tuple[float, float]:
@@ -62,24 +68,46 @@ class Verdict:
 
 
 @dataclass
+class Bound:
+    """A figure that must not pass a limit."""
+
+    title: str
+    figure: float
+    limit: float
+    unit: str
+
+    @property
+    def met(self) -> bool:
+        return self.figure <= self.limit
+
+
+@dataclass
 class Result:
     workload: Workload
-    start: str  # "steady", or for the time to the first result, "cold" or "warm".
+    start: str  # "steady", or what else was timed, such as "cold", "interpreted" or "to PTX".
     series: list[Series]  # The first is the form of Hotfuse's that is judged.
+    target: float | None  # How many times as fast as the fastest peer.
 
     @property
     def title(self) -> str:
-        return self.workload.name + ("" if self.start == "steady" else f", {self.start} start")
+        return self.workload.name + ("" if self.start == "steady" else f", {self.start}")
 
     def fastest_peer(self) -> Series | None:
         timed = [s for s in self.series if s.system != HOTFUSE and s.seconds and not s.problem]
         return min(timed, key=lambda series: series.median, default=None)
 
+    def _is_as_named(self) -> bool:
+        """Whether the counts show that Hotfuse's kernels came from where the start says."""
+        ours = self.series[0]
+        if self.start in ("warm", "bundled"):
+            return not ours.compiles and not ours.interpreted
+        if self.start == "interpreted":
+            return bool(ours.interpreted) and not ours.compiles
+        return self.start == "cold" or not ours.interpreted
+
     def verdict(self) -> Verdict:
         workload, ours, peer = self.workload, self.series[0], self.fastest_peer()
-        verdict = Verdict(target=workload.target)
-        if self.start != "steady" and workload.first_result:
-            verdict.target = workload.first_result[self.start == "warm"] or None
+        verdict = Verdict(target=self.target)
         if ours.problem:
             return verdict
         if peer:
@@ -88,7 +116,9 @@ class Result:
             if self.start == "steady":
                 verdict.level = verdict.speedup >= 1 / LEVEL
             if verdict.target:
-                verdict.target_met = verdict.speedup >= verdict.target
+                verdict.target_met = verdict.speedup >= verdict.target and self._is_as_named()
+        if self.start != "steady":
+            return verdict
         if workload.launches and ours.launches is not None:
             verdict.launches_met = ours.launches <= workload.launches
         for series in self.series:

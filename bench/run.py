@@ -1,4 +1,4 @@
-"""Times Hotfuse beside JAX, PyTorch and Numba, after checking that their answers agree.
+"""Times Hotfuse beside JAX, PyTorch, Numba and NumPy, after checking that their answers agree.
 
 The exit status is 1 if an answer is wrong or Hotfuse fails. docs/performance.md gives the method.
 """
@@ -18,11 +18,16 @@ from pathlib import Path
 
 import report
 from contender import HOTFUSE, PEERS, Contender, ContenderError, Places
-from measure import Trial
-from results import Result
-from workloads import WORKLOADS, Workload
+from first_result import Starts, epoch_bounds, find
+from gpu_compile import beside_vendors, to_cubin
+from measure import Trial, started
+from memory import memory_bounds
+from results import Bound, Result
+from workloads import FIRST_EPOCH, FIRST_STEP, WORKLOADS, Sooner, Workload
 
 FIRST_RESULT_ROUNDS = 5
+GPU_COMPILE_ROUNDS = 3
+CPU_PEERS = ("numba", "numpy")
 
 
 def workloads_named(name: str) -> list[Workload]:
@@ -52,7 +57,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     build = Path(__file__).resolve().parent.parent / "build"
     add("workloads", nargs="*", type=workloads_named, help="such as chain or chain/256 (all)")
-    add("--peers", type=peers_named, help="some of jax,torch,numba, or none (those installed)")
+    add("--peers", type=peers_named, help="some of jax,torch,numba,numpy, or none (all there)")
     add("--device", type=device_named, default="cpu", help="cpu, cuda:N or hip:N, for all (cpu)")
     add("--only", choices=["steady", "first"], help="the steady state, or the first result")
     add("--rounds", type=int, default=15, metavar="N", help="turns for each contender (15)")
@@ -60,14 +65,17 @@ def parse_arguments() -> argparse.Namespace:
     add("--build", type=Path, default=build, metavar="DIR", help="the build folder (build)")
     arguments = parser.parse_args()
 
-    arguments.program = arguments.build.resolve() / "bench" / "workloads"
-    if not arguments.program.is_file():
-        parser.error(f"there is no {arguments.program}; build with -DHOTFUSE_BUILD_BENCHMARKS=ON")
+    arguments.build = arguments.build.resolve()
+    if not (program := arguments.build / "bench" / "workloads").is_file():
+        parser.error(f"there is no {program}; build with -DHOTFUSE_BUILD_BENCHMARKS=ON")
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
     if arguments.json and not arguments.json.parent.is_dir():
         parser.error(f"there is no folder {arguments.json.parent}")
     arguments.workloads = [w for group in arguments.workloads for w in group] or WORKLOADS
+    names = [workload.name for workload in arguments.workloads]
+    if FIRST_EPOCH in names and FIRST_STEP not in names:  # The epoch's target is set by the step's.
+        arguments.workloads = arguments.workloads + workloads_named(FIRST_STEP)
     if arguments.only:
         is_first = arguments.only == "first"
         arguments.workloads = [
@@ -76,11 +84,17 @@ def parse_arguments() -> argparse.Namespace:
         if not arguments.workloads:
             parser.error(f"--only {arguments.only} leaves none of these workloads")
     if arguments.device != "cpu":
-        if "numba" in (arguments.peers or []):
-            parser.error("Numba's workloads are written for the CPU")
+        if set(CPU_PEERS) & set(arguments.peers or []):
+            parser.error("Numba's and NumPy's workloads are written for the CPU")
         # The targets for speed are the CPU's.
         arguments.workloads = [
-            dataclasses.replace(w, target=None, first_result=w.first_result and (0, 0))
+            dataclasses.replace(
+                w,
+                target=None,
+                first_result=w.first_result and Sooner(),
+                interpreted=False,
+                gpu_compile=False,
+            )
             for w in arguments.workloads
         ]
     return arguments
@@ -101,13 +115,29 @@ def version_of(contender: Contender) -> str:
 def measure_all(
     arguments: argparse.Namespace, contenders: Sequence[Contender], places: Places
 ) -> Iterator[Result]:
-    with_jax = any(contender.system == "jax" for contender in contenders)
+    peers = [contender.system for contender in contenders[1:]]
+    rounds = min(arguments.rounds, FIRST_RESULT_ROUNDS)
     for workload in arguments.workloads:
         trial = Trial(workload, contenders[0], places)
         if arguments.only != "first" and workload.steady:
             yield trial.steady(contenders, arguments.rounds)
-        if arguments.only != "steady" and workload.first_result:
-            yield from trial.first_result(with_jax, min(arguments.rounds, FIRST_RESULT_ROUNDS))
+        if arguments.only == "steady" or not workload.first_result:
+            continue
+        starts = Starts(trial, peers, with_bundle=arguments.device == "cpu").measure(rounds)
+        yield from starts
+        if workload.interpreted:
+            yield trial.interpreted("numpy" in peers, rounds)
+        if workload.gpu_compile:
+            yield from beside_vendors(workload, places, min(rounds, GPU_COMPILE_ROUNDS))
+            if workload.name == FIRST_STEP:
+                yield to_cubin(workload, starts[0].series[1:], places, rounds)
+
+
+def measure_bounds(results: Sequence[Result], places: Places) -> list[Bound]:
+    cold_epoch = find(results, FIRST_EPOCH, "cold")
+    if not cold_epoch or not cold_epoch.target:
+        return []
+    return [*epoch_bounds(results), *memory_bounds(places, len(cold_epoch.series[0].seconds) or 1)]
 
 
 def main() -> int:
@@ -117,35 +147,36 @@ def main() -> int:
     peers = arguments.peers
     absent = {}
     if peers is None:
-        wanted = [peer for peer in PEERS if on_cpu or peer != "numba"]
+        wanted = [peer for peer in PEERS if on_cpu or peer not in CPU_PEERS]
         peers = [peer for peer in wanted if importlib.util.find_spec(peer)]
         absent = {peer: "is not installed" for peer in wanted if peer not in peers}
 
     results = []
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hotfuse-bench-")))
-        places = Places(arguments.program, scratch, arguments.program.with_name("caches"))
-        places.caches.mkdir(exist_ok=True)
-        mallocs = (False, True) if on_cpu else (False,)
-        starts = [(HOTFUSE, False), *((peer, tuned) for peer in peers for tuned in mallocs)]
-        contenders = [
-            stack.enter_context(contextlib.closing(Contender(system, places, tuned)))
-            for system, tuned in starts
-        ]
+        caches = arguments.build / "bench" / "caches"
+        caches.mkdir(exist_ok=True)
+        # The steady state is that of compiled code, and so are the answers that are checked for it.
+        places = Places(arguments.build, scratch, caches, {"HOTFUSE_COMPILE": "wait"})
+        contenders = stack.enter_context(
+            started(peers, places, on_cpu and arguments.only != "first")
+        )
         versions = {contender.system: version_of(contender) for contender in contenders} | absent
         print(f"{describe_machine()}; on {arguments.device}")
         print(", ".join(f"{system} {version}" for system, version in versions.items()), flush=True)
         for result in measure_all(arguments, contenders, places):
             results.append(result)
             print(f"\n{report.details(result)}", flush=True)
+        bounds = measure_bounds(results, places)
 
-    print(f"\n{report.summary(results)}")
+    print(f"\n{report.summary(results, bounds)}")
     if arguments.json:
         document = {
             "machine": describe_machine(),
             "device": arguments.device,
             "versions": versions,
             "results": [report.as_json(result) for result in results],
+            "bounds": [{**dataclasses.asdict(bound), "met": bound.met} for bound in bounds],
         }
         arguments.json.write_text(json.dumps(document, indent=1) + "\n")
     series = [series for result in results for series in result.series]
@@ -156,4 +187,4 @@ if __name__ == "__main__":
     try:
         sys.exit(main())
     except ContenderError as error:
-        sys.exit(f"run.py: Hotfuse could not make the inputs: {error}")
+        sys.exit(f"run.py: Hotfuse failed: {error}")

@@ -70,7 +70,8 @@ Form pure(std::string name, F function) {
       *result = std::apply(jitted, arguments);
       await(*result);
     };
-    return Case{call, [result] { return hotfuse::tree_leaves(*result); }};
+    return Case{call, [result] { return hotfuse::tree_leaves(*result); },
+                [=] { return hotfuse::tree_leaves(std::apply(function, arguments)); }};
   };
   return {std::move(name), bind};
 }
@@ -243,7 +244,10 @@ Form step_by_step(Loss loss_of) {
       }
       await(losses->back());
     };
-    return Case{call, [losses] { return Arrays{hotfuse::stack(*losses)}; }};
+    return Case{call, [losses] { return Arrays{hotfuse::stack(*losses)}; },
+                [state, loss_of, x = inputs[0][0], y = inputs[1][0]] {
+                  return hotfuse::tree_leaves(adam_step(loss_of)(*state, x, y));
+                }};
   };
   return {"jit", bind};
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,8 @@ struct Case {
   std::function<void()> call;
   /// What the last call computed.
   std::function<Arrays()> outputs;
+  /// All the results of one step, for tracing. It may be empty.
+  std::function<Arrays()> step;
 };
 
 /// One way to write a workload.
@@ -34,5 +37,15 @@ struct Workload {
 };
 
 const std::vector<Workload>& workloads();
+
+template <class Entry>
+const Entry& find(const std::vector<Entry>& entries, const std::string& name) {
+  std::string names;
+  for (const Entry& entry : entries) {
+    if (entry.name == name) return entry;
+    names += " " + entry.name;
+  }
+  throw std::invalid_argument("'" + name + "' is not one of" + names);
+}
 
 }  // namespace bench

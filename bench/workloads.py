@@ -15,6 +15,15 @@ LEVEL = 1.1  # Hotfuse is level with a peer if it takes at most this many times 
 
 
 @dataclass(frozen=True)
+class Sooner:
+    """How many times sooner than the peers the first result must come."""
+
+    cold: float | None = None
+    compiled: float | None = None  # Cold, if it waits for all its kernels.
+    warm: float | None = None  # And from a bundle.
+
+
+@dataclass(frozen=True)
 class Workload:
     name: str
     reference: Callable[..., Sequence[Array]]  # From the inputs in float64 to the outputs.
@@ -24,7 +33,9 @@ class Workload:
     target: float | None = None  # How many times as fast as the fastest peer.
     launches: int | None = 1  # The most in a step.
     by_hand: float | None = None  # The most time, as a multiple of that of the form "by-hand".
-    first_result: tuple[float, float] | None = None  # How many times sooner than JAX: cold, warm.
+    first_result: Sooner | None = None  # If set, the time to the first result is measured.
+    interpreted: bool = False  # Whether the interpreter is timed beside NumPy, which it must beat.
+    gpu_compile: bool = False  # Whether compiling it for GPUs is timed.
     steady: bool = True  # Whether the steady state is timed.
     steps: int = 1  # In a call. Times and launches are shown for one step.
     calls: int = 2  # Before the outputs are checked. The second replays what the first built.
@@ -55,36 +66,39 @@ def mlp_of_width(width: int) -> Workload:
     return training(f"mlp_width/{width}", ref.mlp_loss, launches=None, steps=steps)
 
 
-SOONER = (2, 15)  # With an empty cache, the first result waits for all its kernels.
+SOONER = Sooner(cold=10, compiled=2, warm=15)
+# What is asked of each of the five main workloads. mlp_adam's share is split between these two.
+MAIN: dict[str, Any] = {"first_result": SOONER, "interpreted": True, "gpu_compile": True}
+FIRST_STEP, FIRST_EPOCH = "mlp_depth/8", "mlp_adam"
 
 WORKLOADS = [
-    Workload(
-        "logit_grad/first/f32", ref.logit_first, 0, 2e-6, 2, by_hand=1.15, first_result=SOONER
-    ),
+    Workload("logit_grad/first/f32", ref.logit_first, 0, 2e-6, target=2, by_hand=1.15, **MAIN),
     Workload("logit_grad/first/f64", ref.logit_first, 0, 1e-13, target=2, by_hand=1.15),
     Workload("logit_grad/second/f32", ref.logit_second, 0, 2e-6),
     Workload("logit_grad/second/f64", ref.logit_second, 0, 1e-13),
     Workload("adamw_many", ref.adamw_many, 1e-6, 2e-7, target=1),
     Workload("chain/4096", ref.chain, 1e-5, 1e-5, target=1.4),
-    Workload("chain/256", ref.chain, 1e-5, 1e-5, target=1.4, first_result=(4, 10)),
+    Workload("chain/256", ref.chain, 1e-5, 1e-5, target=1.4, first_result=Sooner(4, 4, 10)),
     Workload("rows/layer_norm", ref.layer_norm, 1e-5, 1e-5, target=1.2),
     Workload("rows/softmax", ref.softmax, 1e-5, 0, target=1.5),
     Workload("softmax_loss/value", ref.softmax_loss, 1e-5, 0, launches=2),
     Workload(
-        "softmax_loss/gradients",
-        ref.softmax_gradients,
-        1e-5,
-        2e-6,
-        target=3,
-        launches=2,
-        first_result=SOONER,
+        "softmax_loss/gradients", ref.softmax_gradients, 1e-5, 2e-6, target=3, launches=2, **MAIN
     ),
-    training("mlp_adam", ref.mlp_loss, target=6, launches=2, steps=200, first_result=(1, 0)),
-    training("ode_classifier", ref.classifier_loss, 3, target=6, launches=4, first_result=SOONER),
-    training("small_ode", ref.trajectory_loss, 3, target=7, launches=3, first_result=SOONER),
+    training(
+        FIRST_EPOCH,
+        ref.mlp_loss,
+        target=6,
+        launches=2,
+        steps=200,
+        first_result=Sooner(cold=1),
+        interpreted=True,
+    ),
+    training("ode_classifier", ref.classifier_loss, 3, target=6, launches=4, **MAIN),
+    training("small_ode", ref.trajectory_loss, 3, target=7, launches=3, **MAIN),
     training("wide_ode", ref.trajectory_loss, 2, launches=None),
     # mlp_adam's first step, and that of a network twice as deep.
-    training("mlp_depth/8", ref.mlp_loss, 3, steady=False, first_result=SOONER),
+    training(FIRST_STEP, ref.mlp_loss, 3, steady=False, first_result=SOONER, gpu_compile=True),
     training("mlp_depth/16", ref.mlp_loss, 3, steady=False, first_result=SOONER),
     *(mlp_of_width(2**power) for power in range(2, 11)),
 ]
