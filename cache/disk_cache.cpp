@@ -32,6 +32,8 @@ std::optional<Listing> examine(const Folder& folder, const StoredFile& stored) {
   try {
     const auto file = folder.open_file(stored.name, O_RDONLY);
     if (!file) return std::nullopt;
+    // In a folder that is not trusted no file is, and `verify` must not empty a shared cache.
+    if (folder.is_trusted()) folder.require_trust(stored.name, *file);
     const std::string bytes = folder.read(stored.name, *file);
     const Entry entry = decode_entry(stored.key, bytes);
     listing.description = entry.description;
@@ -40,6 +42,15 @@ std::optional<Listing> examine(const Folder& folder, const StoredFile& stored) {
     listing.problem = error.what();
   }
   return listing;
+}
+
+Usage total(const std::optional<Folder>& folder, bool temporary) {
+  Usage usage;
+  if (!folder) return usage;
+  for (const StoredFile& file : folder->scan()) {
+    if (file.temporary == temporary) usage += usage_of(file.bytes);
+  }
+  return usage;
 }
 
 }  // namespace
@@ -102,15 +113,9 @@ bool DiskCache::remove(const Digest& key) const {
   });
 }
 
-Usage DiskCache::stats() const {
-  Usage usage;
-  if (const auto folder = Folder::open(folder_, shared_)) {
-    for (const StoredFile& file : folder->scan()) {
-      if (!file.temporary) usage += usage_of(file.bytes);
-    }
-  }
-  return usage;
-}
+Usage DiskCache::stats() const { return total(Folder::open(folder_, shared_), false); }
+
+Usage DiskCache::temporaries() const { return total(Folder::open(folder_, shared_), true); }
 
 std::string DiskCache::problem() const {
   try {

@@ -33,7 +33,7 @@ struct Listing {
   std::uint64_t bytes = 0;     ///< Of the file.
   std::int64_t last_used = 0;  ///< In seconds since 1970.
   std::string description;     ///< As given to `put`; empty if there is a `problem`.
-  std::string problem;         ///< Why it is damaged or unreadable; empty if it is sound.
+  std::string problem;         ///< Why it cannot be used; empty if it is sound.
 };
 
 /// Holds no resource, so it is cheap to make one for each use.
@@ -59,6 +59,8 @@ class DiskCache {
   // They touch no file but the cache's own.
 
   [[nodiscard]] Usage stats() const;
+  /// The entries that are being written, or that a killed writer left.
+  [[nodiscard]] Usage temporaries() const;
   /// Reads and checks every entry. The most recently used comes first.
   [[nodiscard]] std::vector<Listing> list() const;
   /// Removes the entries that have a problem, and returns them.

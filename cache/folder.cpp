@@ -95,7 +95,7 @@ Folder Folder::create(const std::string& path, bool shared) {
 }
 
 void Folder::require_trust() const {
-  if (shared_ || is_private(status_)) return;
+  if (is_trusted()) return;
   fail(ErrorKind::Io,
        "cache: {} is not used, because another user can write to it and it holds executable code; "
        "make it yours alone (chmod 700), or set HOTFUSE_CACHE_SHARED=1",

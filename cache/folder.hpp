@@ -41,7 +41,9 @@ class Folder {
   /// Makes it, and any parent, if it does not exist.
   static Folder create(const std::string& path, bool shared);
 
-  /// Throws unless the folder is private or sharing was chosen.
+  /// Whether the folder is private or sharing was chosen.
+  [[nodiscard]] bool is_trusted() const { return shared_ || is_private(status_); }
+  /// Throws unless it is.
   void require_trust() const;
   /// The same for one of its files.
   void require_trust(const std::string& name, const OpenFile& file) const;

@@ -1,4 +1,5 @@
 // `hotfuse cache`: the disk cache's maintenance calls, in words.
+#include <algorithm>
 #include <array>
 #include <ctime>
 
@@ -25,6 +26,15 @@ std::string local_time(std::time_t seconds) {
   return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%d %H:%M:%S", &parts)};
 }
 
+void remove_with(cache::Usage (cache::DiskCache::*removal)() const) {
+  const cache::DiskCache cache(options());
+  const std::uint64_t before = cache.temporaries().entries;
+  const cache::Usage removed = (cache.*removal)();
+  const std::uint64_t gone = before - std::min(before, cache.temporaries().entries);
+  fmt::print("removed {}{}\n", describe(removed),
+             gone == 0 ? "" : " and " + counted(gone, "temporary file", "temporary files"));
+}
+
 }  // namespace
 
 void cache_stats() {
@@ -33,6 +43,9 @@ void cache_stats() {
   fmt::print("folder: {}\n", cache.folder().empty() ? "none" : cache.folder());
   fmt::print("entries: {} (cap {})\n", usage.entries, cache.caps().entries);
   fmt::print("size: {} (cap {})\n", format_size(usage.bytes), format_size(cache.caps().bytes));
+  if (const cache::Usage temporaries = cache.temporaries(); temporaries.entries > 0) {
+    fmt::print("temporary files: {} ({})\n", temporaries.entries, format_size(temporaries.bytes));
+  }
   if (const std::string problem = cache.problem(); !problem.empty()) {
     fmt::print("not in use: {}\n", problem);
   }
@@ -69,8 +82,8 @@ bool cache_verify() {
   return removed.empty();
 }
 
-void cache_prune() { fmt::print("removed {}\n", describe(cache::DiskCache(options()).prune())); }
+void cache_prune() { remove_with(&cache::DiskCache::prune); }
 
-void cache_clear() { fmt::print("removed {}\n", describe(cache::DiskCache(options()).clear())); }
+void cache_clear() { remove_with(&cache::DiskCache::clear); }
 
 }  // namespace hotfuse::command

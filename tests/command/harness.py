@@ -24,11 +24,16 @@ class CommandTest(unittest.TestCase):
         self.folder = Path(scratch.name)
         self.cache = self.folder / "cache"
 
+    def environment(self, changes=None):
+        """A variable that is changed to None is unset."""
+        every = {**os.environ, "HOTFUSE_CACHE_DIR": str(self.cache), **(changes or {})}
+        return {name: value for name, value in every.items() if value is not None}
+
     def hotfuse(self, *arguments, program="hotfuse", status=0, env=None, **options):
         done = subprocess.run(
             [COMMAND.with_name(program), *map(str, arguments)],
             cwd=self.folder,
-            env={**os.environ, "HOTFUSE_CACHE_DIR": str(self.cache), **(env or {})},
+            env=self.environment(env),
             capture_output=True,
             encoding="utf-8",
             check=False,

@@ -1,4 +1,4 @@
-"""The command line itself, and `explain`, `cache` and `doctor`."""
+"""The command line itself, and `explain` and `doctor`."""
 
 import re
 
@@ -83,33 +83,6 @@ class Explain(CommandTest):
             self.assertIn(sign, done.stdout)
             code = next((self.folder / target).glob(f"0-*.{extension}")).read_bytes()
             self.assertTrue(len(code) > 100 and code.startswith(start), code[:20])
-
-
-class Cache(CommandTest):
-    def entries(self):
-        return figure("entries", self.hotfuse("cache", "stats").stdout)
-
-    def test_it_reports_and_removes_only_its_own_files(self):
-        self.assertEqual(self.entries(), 0)
-        compiles = figure("compiles", self.hotfuse("run", self.program(TWO_LAUNCHES)).stderr)
-        keys = [line.split()[0] for line in self.hotfuse("cache", "list").stdout.splitlines()]
-        self.assertEqual((self.entries(), len(keys)), (compiles, compiles))
-        self.hotfuse("cache", "verify")
-
-        next(self.cache.rglob(f"*{keys[0]}*")).write_bytes(b"damaged")
-        self.assertIn("1 damaged", self.hotfuse("doctor").stdout)
-        self.assertIn(f"removed {keys[0]}", self.hotfuse("cache", "verify", status=1).stdout)
-        self.assertEqual(self.entries(), compiles - 1)
-
-        (self.cache / "notes.txt").write_text("mine")
-        self.hotfuse("cache", "prune")
-        self.assertEqual(self.entries(), compiles - 1)
-        self.hotfuse("cache", "prune", env={"HOTFUSE_CACHE_SIZE": "1K"})
-        self.assertEqual(self.entries(), 0)
-        self.hotfuse("run", "p.fuse")
-        self.hotfuse("cache", "clear")
-        self.assertEqual(self.entries(), 0)
-        self.assertEqual((self.cache / "notes.txt").read_text(), "mine")
 
 
 class Doctor(CommandTest):
