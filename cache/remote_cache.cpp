@@ -7,9 +7,9 @@
 #include <exception>
 #include <map>
 #include <mutex>
+#include <thread>
 
 #include "cache/entry.hpp"
-#include "cache/redis.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
 #include "support/process.hpp"
@@ -21,6 +21,10 @@ using Clock = std::chrono::steady_clock;
 using Kind = Redis::Reply::Kind;
 
 constexpr std::size_t kSignatureBytes = 32;
+
+/// Between the looks for an entry that another process has claimed.
+constexpr std::chrono::milliseconds kFirstPause{10};
+constexpr std::chrono::milliseconds kLongestPause{200};
 
 std::string name_of(const Digest& key) { return "hotfuse:" + key.hex(); }
 
@@ -61,7 +65,8 @@ Entry open_value(std::string_view secret, const Digest& key, std::string_view va
 struct Standing {
   bool failed = false;
   bool refuses_writes = false;
-  Clock::duration lateness{};  ///< How far its visits have run over their fair time, in all.
+  bool waited_in_vain = false;  ///< For another's claim. The process then waits for none again.
+  Clock::duration lateness{};   ///< How far its visits have run over their fair time, in all.
 };
 
 struct Standings {
@@ -108,22 +113,67 @@ void require_value(const Redis::Reply& reply) {
   if (reply.kind == Kind::Done) fail(ErrorKind::Io, "its answer makes no sense");
 }
 
+std::vector<std::size_t> empty_places(std::span<const std::optional<Item>> found) {
+  std::vector<std::size_t> places;
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    if (!found[i]) places.push_back(i);
+  }
+  return places;
+}
+
 }  // namespace
 
 RemoteCache::RemoteCache(const Options& options)
     : address_(parse_redis_address(options.remote_cache, "remote cache: the address")),
       secret_(options.remote_cache_secret),
-      identity_(digest(options.remote_cache)) {}
+      identity_(digest(options.remote_cache)),
+      compiles_(options.compile == CompileMode::Background ||
+                options.compile == CompileMode::Wait) {}
 
 bool RemoteCache::is_usable() const {
   return with_standing(identity_, [](const Standing& standing) { return !standing.failed; });
 }
 
+bool RemoteCache::takes_writes() const {
+  return !address_.read_only && with_standing(identity_, [](const Standing& standing) {
+    return !standing.failed && !standing.refuses_writes;
+  });
+}
+
+bool RemoteCache::is_allowed(const Redis::Reply& reply) const {
+  if (reply.kind == Kind::Bytes) fail(ErrorKind::Io, "its answer makes no sense");
+  if (reply.kind != Kind::Refusal) return true;
+  with_standing(identity_, [](Standing& standing) { standing.refuses_writes = true; });
+  warn(fmt::format("nothing is stored in {}, because {}", address_.shown(), reply.text));
+  return false;
+}
+
 std::vector<std::optional<Item>> RemoteCache::get(std::span<const Digest> keys) const {
   std::vector<std::optional<Item>> found(keys.size());
-  if (keys.empty() || !is_usable()) return found;
+  fetch(keys, found);
+  std::vector<Digest> missing;
+  for (const std::size_t i : empty_places(found)) missing.push_back(keys[i]);
+  // One that wins any claim waits for none of the rest, so no two wait for each other.
+  if (missing.empty() || !compiles_ || !are_claimed_by_others(missing)) return found;
+
+  const Clock::time_point deadline = Clock::now() + address_.wait;
+  for (Clock::duration pause = kFirstPause; is_usable() && !empty_places(found).empty();
+       pause = std::min<Clock::duration>(pause * 3 / 2, kLongestPause)) {
+    const bool is_over = with_standing(identity_, [&](Standing& standing) {
+      return standing.waited_in_vain |= Clock::now() >= deadline;
+    });
+    if (is_over) break;
+    std::this_thread::sleep_until(std::min(Clock::now() + pause, deadline));
+    fetch(keys, found);
+  }
+  return found;
+}
+
+void RemoteCache::fetch(std::span<const Digest> keys, std::span<std::optional<Item>> found) const {
+  const std::vector<std::size_t> places = empty_places(found);
+  if (places.empty() || !is_usable()) return;
   std::vector<std::string> names;
-  std::ranges::transform(keys, std::back_inserter(names), name_of);
+  for (const std::size_t place : places) names.push_back(name_of(keys[place]));
   std::vector<Redis::Command> commands;
   for (const std::string& name : names) commands.push_back({"GET", name});
   const std::string expire = std::to_string(address_.expire.count());
@@ -131,28 +181,42 @@ std::vector<std::optional<Item>> RemoteCache::get(std::span<const Digest> keys) 
     for (const std::string& name : names) commands.push_back({"PEXPIRE", name, expire});
   }
 
-  visit(address_, identity_, keys.size(), [&](Redis& redis) {
+  visit(address_, identity_, places.size(), [&](Redis& redis) {
     const std::vector<Redis::Reply> replies = redis.ask(commands);
-    for (std::size_t i = 0; i < keys.size(); ++i) {
+    for (std::size_t i = 0; i < places.size(); ++i) {
       require_value(replies[i]);
       if (replies[i].kind == Kind::Nil) continue;
-      const Entry entry = open_value(secret_, keys[i], replies[i].text);
+      const Digest& key = keys[places[i]];
+      const Entry entry = open_value(secret_, key, replies[i].text);
       if (entry.problem.empty()) {
-        found[i] = Item{keys[i], std::string(entry.description), std::string(entry.payload)};
+        found[places[i]] = Item{key, std::string(entry.description), std::string(entry.payload)};
       } else {
         warn(fmt::format("{} in {} is not used, because {}", names[i], address_.shown(),
                          entry.problem));
       }
     }
   });
-  return found;
+}
+
+bool RemoteCache::are_claimed_by_others(std::span<const Digest> keys) const {
+  if (address_.wait.count() == 0 || !takes_writes()) return false;
+  std::vector<std::string> names;
+  for (const Digest& key : keys) names.push_back(name_of(key) + ":claim");
+  const std::string lease = std::to_string(address_.wait.count());
+  std::vector<Redis::Command> commands;
+  for (const std::string& name : names) commands.push_back({"SET", name, "", "NX", "PX", lease});
+
+  bool are_claimed = false;
+  visit(address_, identity_, keys.size(), [&](Redis& redis) {
+    are_claimed = std::ranges::all_of(redis.ask(commands), [&](const Redis::Reply& reply) {
+      return is_allowed(reply) && reply.kind == Kind::Nil;
+    });
+  });
+  return are_claimed;
 }
 
 void RemoteCache::put(std::span<const Item> items) const {
-  const bool is_closed = with_standing(identity_, [](const Standing& standing) {
-    return standing.failed || standing.refuses_writes;
-  });
-  if (items.empty() || address_.read_only || is_closed) return;
+  if (items.empty() || !takes_writes()) return;
 
   visit(address_, identity_, items.size(), [&](Redis& redis) {
     std::vector<std::pair<std::string, std::string>> values;
@@ -169,10 +233,9 @@ void RemoteCache::put(std::span<const Item> items) const {
       if (address_.expire.count() > 0) command.insert(command.end(), {"PX", expire});
     }
     for (const Redis::Reply& reply : redis.ask(commands)) {
-      if (reply.kind == Kind::Done) continue;
-      if (reply.kind != Kind::Refusal) fail(ErrorKind::Io, "its answer makes no sense");
-      with_standing(identity_, [](Standing& standing) { standing.refuses_writes = true; });
-      warn(fmt::format("nothing is stored in {}, because {}", address_.shown(), reply.text));
+      if (is_allowed(reply) && reply.kind != Kind::Done) {
+        fail(ErrorKind::Io, "its answer makes no sense");
+      }
     }
   });
 }

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "cache/redis.hpp"
 #include "hotfuse/options.hpp"
 #include "support/hash.hpp"
 #include "support/redis_address.hpp"
@@ -26,13 +27,14 @@ struct Item {
 /// Holds no resource, so it is cheap to make one for each use.
 class RemoteCache {
  public:
-  /// Uses `remote_cache`, which must not be empty, and `remote_cache_secret`.
+  /// Uses `remote_cache`, which must not be empty, `remote_cache_secret` and `compile`.
   explicit RemoteCache(const Options& options);
 
   /// False once this process has given up on the server.
   [[nodiscard]] bool is_usable() const;
 
-  /// What is stored under each key.
+  /// What is stored under each key. If the options let the process compile, it claims the keys that
+  /// are missing; or, if others have claimed them all, waits a bounded time for their entries.
   [[nodiscard]] std::vector<std::optional<Item>> get(std::span<const Digest> keys) const;
 
   /// Does nothing in read-only mode, or once the server has refused a write.
@@ -43,9 +45,18 @@ class RemoteCache {
   [[nodiscard]] std::string check() const;
 
  private:
+  /// Fills the empty places in `found` with what is stored now.
+  void fetch(std::span<const Digest> keys, std::span<std::optional<Item>> found) const;
+  /// Claims those of `keys` that nobody has. Says whether others had them all.
+  [[nodiscard]] bool are_claimed_by_others(std::span<const Digest> keys) const;
+  /// Whether a reply to SET says that it was allowed.
+  [[nodiscard]] bool is_allowed(const Redis::Reply& reply) const;
+  [[nodiscard]] bool takes_writes() const;
+
   RedisAddress address_;
   std::string secret_;
   Digest identity_;  ///< Of the address, under which the process remembers its failures.
+  bool compiles_;
 };
 
 }  // namespace hotfuse::cache

@@ -1,7 +1,7 @@
 // The caches as one: the disk first, and behind it the remote cache, if the options name one.
 //
 // Any thread may call it, and every failure is a miss. The local calls are quick. The others may
-// wait for the network, for no longer than the remote cache's time-out.
+// wait for the network, and for another process's compile, within the remote cache's limits.
 #pragma once
 
 #include <optional>

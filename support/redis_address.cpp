@@ -129,8 +129,13 @@ class Parser {
     } else if (name == "timeout") {
       address_.timeout = expect(duration(value), "has a timeout that is not a time such as 200ms");
       require(address_.timeout <= std::chrono::minutes(1), "has a timeout of more than a minute");
+    } else if (name == "wait") {
+      address_.wait = value == "0"
+                          ? milliseconds(0)
+                          : expect(duration(value), "has a wait that is not a time such as 2s");
+      require(address_.wait <= std::chrono::minutes(1), "has a wait of more than a minute");
     } else {
-      require(false, "has a parameter that is not read_only, expire or timeout");
+      require(false, "has a parameter that is not read_only, expire, timeout or wait");
     }
   }
 

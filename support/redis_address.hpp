@@ -18,6 +18,7 @@ struct RedisAddress {
   bool read_only = false;
   std::chrono::milliseconds timeout{500};  ///< For one whole visit, from the host's name onwards.
   std::chrono::milliseconds expire{0};     ///< How long an unused entry stays. 0 is for ever.
+  std::chrono::milliseconds wait{2000};    ///< For a kernel that another process is compiling.
 
   /// "redis://HOST:PORT/DATABASE", which is safe to show.
   [[nodiscard]] std::string shown() const;

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <netdb.h>
 
+#include <deque>
 #include <thread>
 
 #include "cache/store.hpp"
@@ -28,8 +29,8 @@ using namespace std::chrono_literals;
 using testing::HasSubstr;
 using testing::Not;
 
-/// For a server that is meant to answer, however busy the machine is.
-const std::string kPatient = "?timeout=60s";
+/// For a server that is meant to answer, however busy the machine is. It makes no claims.
+const std::string kPatient = "?timeout=60s&wait=0";
 
 std::string name(int number) { return "hotfuse:" + key(number).hex(); }
 
@@ -116,6 +117,8 @@ TEST(RedisAddress, AMistakeIsNamedAndNothingIsQuoted) {
            {"redis://cache.test?expire=0", "expire"},
            {"redis://cache.test?expire=1sesame", "expire"},
            {"redis://cache.test?timeout=2m", "more than a minute"},
+           {"redis://cache.test?wait=sesame", "wait"},
+           {"redis://cache.test?wait=1h", "more than a minute"},
        }) {
     const Options chosen{.remote_cache = address};
     const std::string message = error_of(ErrorKind::Value, [&] { set_options(chosen); });
@@ -251,6 +254,59 @@ TEST_F(Remote, AFullServerStillHitsAndIsNotWrittenToAgain) {
     EXPECT_TRUE(fetches(1));
   });
   EXPECT_EQ(redis.connections(), before + 2);
+}
+
+TEST_F(Remote, OfThoseThatMissAtOnceOneCompilesAndTheRestFetch) {
+  use("", "?timeout=60s&wait=1m");
+  std::deque<Child> users;
+  for (int user = 0; user < 16; ++user) {
+    users.emplace_back([&] {
+      if (remote_only().get(std::array{key(1), key(2)}) ==
+          Store::Payloads{payload(1), payload(2)}) {
+        return;
+      }
+      write_all(STDERR_FILENO, "c");
+      usleep(100'000);
+      send(1);
+      send(2);
+    });
+  }
+  std::string compiles;
+  for (Child& user : users) compiles += user.wait().errors;
+  EXPECT_EQ(compiles, "c");
+}
+
+TEST_F(Remote, AClaimThatIsNeverMadeGoodIsAwaitedOnce) {
+  use("", "?timeout=60s&wait=50ms");
+  for (int number = 0; number < 10; ++number) redis.ask({"SET", name(number) + ":claim", ""});
+  EXPECT_FALSE(fetches(0));
+  const std::int64_t before = redis.connections();
+  for (int number = 1; number < 10; ++number) EXPECT_FALSE(fetches(number));
+  EXPECT_EQ(redis.connections(), before + 18);  // For each a look and a claim, and no second look.
+}
+
+TEST_F(Remote, AClaimLapsesAndItsHolderWaitsForNoOther) {
+  use("", "?timeout=60s&wait=1m");
+  redis.ask({"SET", name(1) + ":claim", ""});
+  const std::int64_t before = redis.connections();
+  EXPECT_EQ(remote_only().get(std::array{key(1), key(2)}), Store::Payloads(2));
+  EXPECT_EQ(redis.connections(), before + 2);
+  EXPECT_NEAR(redis.number("TTL", name(2) + ":claim"), 40, 20);
+}
+
+TEST_F(Remote, OneThatCannotDeliverClaimsNothing) {
+  use("", "?timeout=60s");
+  for (const CompileMode mode : {CompileMode::Off, CompileMode::Forbid}) {
+    settings.compile = mode;
+    EXPECT_FALSE(fetches(1));
+  }
+  settings.compile = CompileMode::Wait;
+  use("", "?timeout=60s&read_only=1");
+  EXPECT_FALSE(fetches(1));
+  EXPECT_THAT(redis.ask({"INFO", "commandstats"}), Not(HasSubstr("cmdstat_set")));
+  use("", "?timeout=60s");
+  redis.ask({"CONFIG", "SET", "maxmemory", "1"});
+  expect_warning("out of memory", [&] { EXPECT_FALSE(fetches(1) || fetches(1)); });
 }
 
 TEST_F(Remote, AStoppedServerCostsOneTimeOut) {

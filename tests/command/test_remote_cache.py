@@ -5,6 +5,7 @@ import hmac
 import socket
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from harness import EXAMPLES, CommandTest, figure
 
@@ -62,10 +63,25 @@ class RemoteCache(CommandTest):
             self.assertEqual(done.stdout, first.stdout)
             self.assertNotIn("warning", done.stderr)
 
+    def test_a_warm_server_serves_every_mode(self):
+        first = self.train("first")
+        for mode in "background", "forbid":
+            done = self.train(mode, HOTFUSE_COMPILE=mode, HOTFUSE_COMPILER="/no/such/worker")
+            self.assertEqual((done.stdout, figure("compiles", done.stderr)), (first.stdout, 0))
+            self.assertNotIn("warning", done.stderr)
+
+    def test_machines_that_start_together_compile_each_kernel_once(self):
+        self.settings["HOTFUSE_REMOTE_CACHE"] += "&wait=1m"
+        with ThreadPoolExecutor(8) as pool:
+            runs = list(pool.map(self.train, "01234567"))
+        kernels = len(list((self.folder / "0").glob("*.hfk")))
+        self.assertEqual(sum(figure("compiles", done.stderr) for done in runs), kernels)
+        self.assertEqual(len({done.stdout for done in runs}), 1)
+
     def test_a_value_is_the_disk_entry_and_its_signature(self):
         self.train("first")
         files = list((self.folder / "first").glob("*.hfk"))
-        self.assertEqual(int(self.redis("DBSIZE")), len(files))
+        self.assertEqual(len(self.redis("KEYS", "hotfuse:" + "?" * 32).split()), len(files))
         self.assertTrue(files)
         for file in files:
             name, entry = f"hotfuse:{file.stem}", file.read_bytes()
