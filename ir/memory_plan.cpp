@@ -85,7 +85,8 @@ class MemoryPlanner {
       Life& old = life(input);
       life(returned).head = input;
       old.is_overwritten = true;
-      if (pieces_[returned].writers.empty()) continue;
+      if (pieces_[returned].writers.empty() || inputs_[i].destination == Destination::Last)
+        continue;
       const BufferId next = pieces_.pieces[pieces_[returned].writers[0]].reads[0].buffer;
       const bool takes_over =
           old.last == life(next).first && old.last_readers == 1 &&

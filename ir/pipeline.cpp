@@ -1,5 +1,8 @@
 #include "ir/pipeline.hpp"
 
+#include <algorithm>
+
+#include "ir/fusion/destinations.hpp"
 #include "ir/fusion/reductions.hpp"
 #include "ir/launches.hpp"
 #include "ir/memory_plan.hpp"
@@ -25,7 +28,8 @@ Plan make_plan(const Graph& graph, std::span<const InputLayout> inputs, const Ma
   const Graph simplified = simplify(graph);
   if (kVerify) verify_simplified(simplified);
 
-  return plan_round(simplified, inputs, machine, 0);
+  const auto others = std::ranges::count(inputs, Destination::None, &InputLayout::destination);
+  return plan_round(simplified, inputs, machine, inputs.size() - static_cast<std::size_t>(others));
 }
 
 Plan plan_round(const Graph& round, std::span<const InputLayout> inputs, const Machine& machine,
@@ -33,8 +37,10 @@ Plan plan_round(const Graph& round, std::span<const InputLayout> inputs, const M
   Pieces pieces = cut_into_pieces(round, inputs, machine, carried);
   if (kVerify) verify(pieces, inputs);
 
+  lay_out_for_destinations(pieces, round, inputs);
+  const std::vector<BufferId> results = pieces.outputs;
   Partition partition = fuse(pieces, machine);
-  add_returns(pieces, partition, carried);
+  add_returns(pieces, partition, round, inputs.first(carried));
   if (kVerify) verify(partition, pieces);
 
   std::vector<Task> tasks = make_tasks(pieces, std::move(partition), machine);
@@ -44,6 +50,9 @@ Plan plan_round(const Graph& round, std::span<const InputLayout> inputs, const M
 
   Plan plan;
   const std::vector<Address> addresses = plan_memory(pieces, inputs, carried, tasks, plan);
+  if (const auto later = postpone_destinations(inputs, results, addresses)) {
+    return plan_round(round, *later, machine, carried);
+  }
   if (kVerify) verify(addresses, pieces, inputs, tasks);
 
   add_launches(pieces, std::move(tasks), addresses, plan);

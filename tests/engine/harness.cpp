@@ -18,15 +18,18 @@ namespace {
 
 using reference::Values;
 
+constexpr std::byte kUnwritten{0xa5};
+
 /// Memory that ends at an unreadable page, and comes after one.
-runtime::Storage fenced(std::size_t bytes) {
+runtime::Storage fenced(std::size_t bytes, bool writable) {
   const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
   const std::size_t inside = (bytes + page - 1) / page * page;
   void* mapping = mmap(nullptr, inside + (2 * page), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   std::byte* first = static_cast<std::byte*>(mapping) + page;
   mprotect(first, inside, PROT_READ | PROT_WRITE);
+  if (writable) std::fill_n(first, inside, kUnwritten);
   const std::shared_ptr<void> owner(mapping, [=](void* all) { munmap(all, inside + (2 * page)); });
-  return runtime::Storage::borrow(first + inside - bytes, owner);
+  return runtime::Storage::borrow(first + inside - bytes, owner, writable);
 }
 
 /// A copy of `bytes` on the GPU. Unless it is donated, it is a block of exactly that size, so that
@@ -67,7 +70,9 @@ runtime::Tensor lay_out(const ir::Node& node, const ir::InputLayout& layout, con
     high = std::max(high, at);
   });
   const auto bytes = static_cast<std::size_t>((high - low + 1) * item);
-  runtime::Tensor tensor{layout.donated ? runtime::Storage::allocate(bytes) : fenced(bytes)};
+  const bool receives = layout.destination != ir::Destination::None;
+  runtime::Tensor tensor{layout.donated && !receives ? runtime::Storage::allocate(bytes)
+                                                     : fenced(bytes, receives)};
   tensor.data = tensor.storage.data() - (low * item);
   auto next = values.begin();
   reference::each_offset(node.shape, strides, 0, [&](std::int64_t at) {
@@ -94,6 +99,16 @@ Values read_back(const ir::Node& node, const ir::InputLayout& layout, runtime::T
   return values;
 }
 
+/// Whether only the elements of a destination on the host were written. It wipes them.
+bool has_clean_gaps(const ir::Node& node, const ir::InputLayout& layout, runtime::Tensor tensor) {
+  const auto item = static_cast<std::int64_t>(itemsize(node.dtype));
+  std::byte* end = tensor.storage.data();
+  reference::each_offset(node.shape, strides_of(node, layout), 0, [&](std::int64_t at) {
+    end = std::max(end, std::fill_n(tensor.data + (at * item), item, kUnwritten));
+  });
+  return std::all_of(tensor.storage.data(), end, [](std::byte b) { return b == kUnwritten; });
+}
+
 }  // namespace
 
 std::vector<Values> execute(const ir::Graph& graph, std::span<const Values> inputs,
@@ -102,10 +117,13 @@ std::vector<Values> execute(const ir::Graph& graph, std::span<const Values> inpu
   // A GPU takes some inputs from the host: by value if they are 0-d, and else as copies.
   std::vector<bool> on_host;
   const auto home = [&](std::size_t input) { return on_host[input] ? Device() : device; };
+  const auto receives = [&](std::size_t input) {
+    return input < layouts.size() && layouts[input].destination != ir::Destination::None;
+  };
   std::vector<runtime::Tensor> arguments;
   arguments.reserve(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    on_host.push_back(!layouts[i].by_value && (graph.size() + i) % 4 == 0);
+    on_host.push_back(!layouts[i].by_value && !receives(i) && (graph.size() + i) % 4 == 0);
     arguments.push_back(lay_out(graph[graph.inputs()[i]], layouts[i], inputs[i], home(i)));
   }
   const runtime::Executable executable(graph, layouts, device, on_host);
@@ -119,9 +137,13 @@ std::vector<Values> execute(const ir::Graph& graph, std::span<const Values> inpu
   }
   std::vector<Values> outputs;
   for (std::size_t i = 0; i < results.size(); ++i) {
-    const std::optional<std::size_t> passed = executable.passed_input(i);
+    const std::optional<std::size_t> passed = receives(i) ? i : executable.passed_input(i);
+    if (receives(i)) results[i] = arguments[i];
     outputs.push_back(read_back(graph[graph.outputs()[i]],
                                 passed ? layouts[*passed] : ir::InputLayout{}, results[i], device));
+    EXPECT_TRUE(!receives(i) || device.is_gpu() ||
+                has_clean_gaps(graph[graph.outputs()[i]], layouts[i], results[i]))
+        << "output " << i << " was written between its elements";
   }
   return outputs;
 }
