@@ -5,6 +5,7 @@
 #include <string>
 
 #include "support/error.hpp"
+#include "support/process.hpp"
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -172,8 +173,10 @@ const Target& find_target(std::string_view name) {
 
 bool runs_here(const Target& target) {
   // CPUID traps under a hypervisor, so it is asked once.
-  static const int level = detect_level();
-  return target.family == kHostFamily && target.level <= level;
+  struct Detected {
+    int level = detect_level();
+  };
+  return target.family == kHostFamily && target.level <= process_wide<Detected>().level;
 }
 
 const Target& host_target() { return *std::find_if(kTargets.rbegin(), kTargets.rend(), runs_here); }

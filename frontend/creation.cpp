@@ -8,6 +8,7 @@
 #include "frontend/tracer.hpp"
 #include "hotfuse/elementwise.hpp"
 #include "hotfuse/ops.hpp"
+#include "runtime/fp_mode.hpp"
 #include "support/error.hpp"
 
 namespace hotfuse {
@@ -31,6 +32,7 @@ Array filled(std::string_view operation, ir::Ints shape, const Array& value, DTy
       return trace.wrap(trace.broadcast(trace.node(operation, value, dtype), shape));
     });
   }
+  const runtime::FpMode mode(false);
   const Bits bits = frontend::scalar_bits(operation, record, dtype);
   auto [array, bytes] = frontend::allocate(operation, dtype, shape);
   if (bytes.empty()) return frontend::placed(array, device);
@@ -63,6 +65,7 @@ Array iota(std::string_view operation, std::int64_t length) {
 /// How many elements `arange` has, or more than any array may.
 std::int64_t range_length(const Array& start, const Array& stop, const Array& step, bool floats) {
   constexpr std::int64_t kTooMany = ir::kMaxElements + 1;
+  const runtime::FpMode mode(false);
   if (step.item() == 0) fail(ErrorKind::Value, "arange: the step is 0");
   if (floats) {
     const double length = std::ceil((stop.item() - start.item()) / step.item());
@@ -162,6 +165,7 @@ Array arange(const Array& start, const Array& stop, const Array& step, std::opti
 Array linspace(double start, double stop, std::int64_t num, DType dtype, bool endpoint) {
   ir::check_shape("linspace", std::array{num});
   const std::int64_t intervals = std::max<std::int64_t>(endpoint ? num - 1 : num, 1);
+  const runtime::FpMode mode(false);
   const Array first = start;
   const Array last = stop;
   const Array step = (stop - start) / static_cast<double>(intervals);

@@ -9,6 +9,7 @@
 #include "hotfuse/autodiff.hpp"
 #include "hotfuse/elementwise.hpp"
 #include "hotfuse/ops.hpp"
+#include "runtime/fp_mode.hpp"
 
 namespace hotfuse::nn {
 namespace {
@@ -138,6 +139,7 @@ Dense draw(std::mt19937_64& generator, std::int64_t inputs, std::int64_t outputs
                                       std::to_string(outputs) + " may not be negative");
   }
   Dense layer{zeros({inputs, outputs}, dtype), zeros(outputs, dtype)};
+  const runtime::FpMode mode(false);
   const auto fan = static_cast<double>(init == Init::Glorot ? inputs + outputs : inputs);
   const double limit = std::sqrt((init == Init::LeCun ? 3 : 6) / fan);
   std::vector<double> weights(static_cast<std::size_t>(layer.weight.size()));

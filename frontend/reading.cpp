@@ -5,6 +5,7 @@
 #include "frontend/placement.hpp"
 #include "frontend/promotion.hpp"
 #include "frontend/record.hpp"
+#include "runtime/fp_mode.hpp"
 #include "support/error.hpp"
 
 namespace hotfuse {
@@ -28,6 +29,7 @@ void gather(const Record& record, DType dtype, std::byte* out) {
     std::memcpy(out, record.tensor.data, static_cast<std::size_t>(count) * out_size);
     return;
   }
+  const runtime::FpMode mode(false);
   const auto in_size = static_cast<std::int64_t>(itemsize(record.dtype));
   std::array<std::int64_t, ir::kMaxRank> position{};
   std::int64_t offset = 0;
@@ -124,6 +126,7 @@ std::string to_string(const Array& x) {
   if (record->kind == Record::Kind::Donated) return "<donated " + type + ">";
   if (x.size() == 0) return "[] " + type;
   const Array host = frontend::on_host(x);
+  const runtime::FpMode mode(false);
   Printer printer(*Record::of(host));
   printer.print(0, Record::of(host)->tensor.data);
   return record->weak ? printer.text : printer.text + " " + type;

@@ -10,11 +10,20 @@
 #include "frontend/placement.hpp"
 #include "frontend/record.hpp"
 #include "frontend/trace.hpp"
+#include "runtime/fp_mode.hpp"
+#include "support/log.hpp"
 
 namespace hotfuse::frontend {
 
+/// Keeps the host and the making of a graph or a plan apart. Constants are folded alike and trap
+/// nothing, whatever the host's floating-point mode, and its log callback runs afterwards.
+class HostScreen {
+  HeldWarnings warnings_;
+  runtime::FpMode mode_{false};
+};
+
 /// From its construction to its destruction, it is the thread's current trace.
-class Trace {
+class Trace : HostScreen {
  public:
   /// What the numbers that the function uses become. A graph that is built at every call takes them
   /// as inputs, so that its plan serves any values.

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "frontend/text/parser.hpp"
+#include "runtime/fp_mode.hpp"
 #include "support/dtype.hpp"
 
 namespace hotfuse::text {
@@ -25,6 +26,7 @@ bool begins_declaration(const Token& token, Lexer ahead) {
 }  // namespace
 
 Syntax::Syntax(std::string name, std::string_view bytes) : source(std::move(name), bytes) {
+  const runtime::FpMode mode(false);
   Parser(*this).program();
 }
 

@@ -4,6 +4,7 @@
 #include "frontend/text/print.hpp"
 #include "frontend/trace.hpp"
 #include "ir/simplify.hpp"
+#include "runtime/fp_mode.hpp"
 
 namespace hotfuse {
 
@@ -31,6 +32,7 @@ NamedArrays Program::operator()(const NamedArrays& inputs, std::uint64_t seed) c
 }
 
 std::string detail::flat_to_fuse(const FlatFunction& function, Leaves arguments) {
+  const runtime::FpMode mode(false);
   std::vector<frontend::ArrayType> types;
   for (const Array& argument : arguments) types.push_back(frontend::type_of(argument));
   const frontend::Traced traced = frontend::trace(types, function);
