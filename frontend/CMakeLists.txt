@@ -1,13 +1,15 @@
-hotfuse_layer(frontend USES runtime FOLDERS text)
+hotfuse_layer(frontend USES runtime FOLDERS c text)
+set_property(SOURCE c/process.cpp PROPERTY COMPILE_DEFINITIONS HOTFUSE_VERSION="${PROJECT_VERSION}")
 
 # The library that users link. It takes every object of the layers that have public headers, and
 # what those need from the others.
 add_library(hotfuse SHARED $<TARGET_OBJECTS:hotfuse_frontend> $<TARGET_OBJECTS:hotfuse_support>)
 add_library(hotfuse::hotfuse ALIAS hotfuse)
-set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set(exports ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
+configure_file(exports.map.in ${exports} @ONLY)
 set_target_properties(hotfuse PROPERTIES
   VERSION ${PROJECT_VERSION}
-  SOVERSION 0  # Whatever the version: every later release serves the programs of an earlier one.
+  SOVERSION 0  # Whatever the version: every later release serves the C programs of an earlier one.
   LINKER_LANGUAGE CXX
   LINK_DEPENDS ${exports})
 target_link_libraries(hotfuse PRIVATE hotfuse_frontend)

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "frontend/destinations.hpp"
 #include "frontend/free_list.hpp"
 #include "frontend/overlap.hpp"
 #include "frontend/program.hpp"
@@ -56,6 +57,7 @@ struct JitCall::Frame {
 
   Arguments arguments;
   std::vector<std::size_t> donated;  ///< The positions of the stored leaves that are, ascending.
+  frontend::Destinations destinations;
   Digest key;
   std::shared_ptr<const JitPlan> plan;
   std::vector<runtime::Tensor> inputs;
@@ -103,6 +105,9 @@ void JitCall::Frame::gather_inputs() {
       inputs[leaf] = record(leaf).tensor;
     }
   }
+  for (runtime::Tensor& place : std::span(inputs).first(destinations.count)) {
+    place.storage = runtime::Storage::borrow(place.data, {}, true);
+  }
   for (const std::size_t leaf : donated) {
     Record& giver = record(leaf);
     if (giver.kind == Record::Kind::Donated) {
@@ -136,6 +141,7 @@ JitCall::~JitCall() {
   frame_->arguments.structure.clear();
   frame_->arguments.ends.clear();
   frame_->donated.clear();
+  frame_->destinations.count = 0;
   frame_->plan.reset();
   frame_->inputs.clear();
   frame_->outputs.clear();
@@ -146,6 +152,8 @@ JitCall::~JitCall() {
 }
 
 JitCall::Arguments& JitCall::arguments() { return frame_->arguments; }
+
+void JitCall::set_destinations(std::size_t count) { frame_->destinations.count = count; }
 
 const void* JitCall::result_structure() const { return frame_->plan->result_structure.get(); }
 
@@ -170,6 +178,7 @@ bool JitCall::find() {
       if (frame.record(leaf).kind == Record::Kind::Stored) frame.donated.push_back(leaf);
     }
   }
+  frame.destinations.survey(frame.arguments.leaves, key);
   for (const std::size_t end : frame.arguments.ends) key.push_back(static_cast<std::int64_t>(end));
   key.push_back(structure_words);
   key.push_back(static_cast<std::int64_t>(hotfuse::options_generation()));
@@ -179,6 +188,7 @@ bool JitCall::find() {
 }
 
 void JitCall::trace(const std::function<Results(Leaves)>& function) {
+  const frontend::HostScreen screen;
   Frame& frame = *frame_;
   std::vector<frontend::ArrayType> types;
   std::vector<ir::InputLayout> layouts;
@@ -189,6 +199,7 @@ void JitCall::trace(const std::function<Results(Leaves)>& function) {
     layouts.push_back(frontend::layout_of(*leaf));
   }
   for (const std::size_t leaf : frame.donated) layouts[leaf].donated = frame.record(leaf).dense;
+  frame.destinations.mark(layouts);
 
   std::shared_ptr<const void> structure;
   frontend::Traced traced = frontend::trace(types, [&](Leaves tracers) {
@@ -198,7 +209,9 @@ void JitCall::trace(const std::function<Results(Leaves)>& function) {
         leaves[leaf] = *frame.arguments.leaves[leaf];
       }
     }
+    frame.destinations.unify(leaves);
     Results results = function(leaves);
+    frame.destinations.fit(frame.arguments.leaves, results.leaves);
     structure = std::move(results.structure);
     return std::move(results.leaves);
   });
@@ -206,6 +219,7 @@ void JitCall::trace(const std::function<Results(Leaves)>& function) {
   frontend::Placement whole = placement;
   for (const Array& array : traced.captured) whole.add("jit", array);
   const Device device = whole.choose(traced.outputs);
+  frame.destinations.check_device(frame.arguments.leaves, device);
   Arrays captured;
   for (Array array : traced.captured) {
     // Only borrowed memory can change, and so has to be copied at every call.
@@ -231,6 +245,7 @@ std::span<Array> JitCall::run() {
   }
   frame.outputs.resize(plan.program.output_count());
   frame.results.resize(plan.program.output_count());
+  frame.destinations.check_captured(frame.arguments.leaves, plan.captured);
   frame.protect_shared_loans();
   frame.gather_inputs();
   try {

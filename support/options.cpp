@@ -13,6 +13,7 @@
 
 #include "hotfuse/device.hpp"
 #include "support/error.hpp"
+#include "support/named_options.hpp"
 #include "support/process.hpp"
 #include "support/redis_address.hpp"
 
@@ -43,55 +44,72 @@ std::string_view variable(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-bool flag_variable(const char* name) {
-  const std::string word = folded(variable(name));
-  if (word == "1" || word == "true" || word == "on" || word == "yes") return true;
-  if (word.empty() || word == "0" || word == "false" || word == "off" || word == "no") return false;
-  fail(ErrorKind::Value, "options: {} is \"{}\"; use 1 or 0", name, variable(name));
+// Each `read` takes a value that is not empty. The error for a bad one begins with `what`.
+
+void read(std::string_view text, std::string_view what, bool& flag) {
+  const std::string word = folded(text);
+  flag = word == "1" || word == "true" || word == "on" || word == "yes";
+  if (flag || word == "0" || word == "false" || word == "off" || word == "no") return;
+  fail(ErrorKind::Value, "{} is \"{}\"; use 1 or 0", what, text);
 }
 
-int threads_variable() {
-  const std::string_view text = variable("HOTFUSE_THREADS");
-  const std::string word = folded(text);
-  if (word.empty() || word == "auto") return 0;
-  int threads = 0;
+void read(std::string_view text, std::string_view what, int& threads) {
+  const std::string word = folded(text) == "auto" ? "0" : folded(text);
   const char* last = word.data() + word.size();
   const auto [end, error] = std::from_chars(word.data(), last, threads);
   if (error != std::errc{} || end != last || threads < 0 || threads > kMaxThreads) {
-    fail(ErrorKind::Value,
-         "options: HOTFUSE_THREADS is \"{}\"; use a whole number from 1 to {}, or 0 for every CPU",
-         text, kMaxThreads);
+    fail(ErrorKind::Value, "{} is \"{}\"; use a whole number from 1 to {}, or 0 for every CPU",
+         what, text, kMaxThreads);
   }
-  return threads;
 }
 
-GpuCompiler gpu_compiler_variable() {
-  const std::string_view text = variable("HOTFUSE_GPU_COMPILER");
-  const std::string word = folded(text);
-  if (word.empty() || word == "llvm") return GpuCompiler::Llvm;
-  if (word == "vendor") return GpuCompiler::Vendor;
-  fail(ErrorKind::Value, "options: HOTFUSE_GPU_COMPILER is \"{}\"; use llvm or vendor", text);
+void read(std::string_view text, std::string_view what, std::uint64_t& size) {
+  size = parse_size(text, what);
 }
 
-CompileMode compile_variable() {
-  const std::string_view text = variable("HOTFUSE_COMPILE");
-  const std::string word = folded(text);
-  if (word.empty() || word == "background") return CompileMode::Background;
-  if (word == "wait") return CompileMode::Wait;
-  if (word == "off") return CompileMode::Off;
-  if (word == "forbid") return CompileMode::Forbid;
-  fail(ErrorKind::Value, "options: HOTFUSE_COMPILE is \"{}\"; use background, wait, off or forbid",
-       text);
-}
+/// In the order of the enumerators.
+constexpr std::array<std::string_view, 2> kGpuCompilers{"llvm", "vendor"};
+constexpr std::array<std::string_view, 4> kCompileModes{"background", "wait", "off", "forbid"};
 
-std::vector<std::string> bundles_variable() {
-  std::vector<std::string> paths;
-  for (std::string_view rest = variable("HOTFUSE_BUNDLE"); !rest.empty();) {
-    const std::size_t end = std::min(rest.find(':'), rest.size());
-    if (end > 0) paths.emplace_back(rest.substr(0, end));
-    rest.remove_prefix(std::min(end + 1, rest.size()));
+void read(std::string_view text, std::string_view what, GpuCompiler& compiler) {
+  const auto* found = std::ranges::find(kGpuCompilers, folded(text));
+  if (found == kGpuCompilers.end()) {
+    fail(ErrorKind::Value, "{} is \"{}\"; use llvm or vendor", what, text);
   }
-  return paths;
+  compiler = static_cast<GpuCompiler>(found - kGpuCompilers.begin());
+}
+
+void read(std::string_view text, std::string_view what, CompileMode& mode) {
+  const auto* found = std::ranges::find(kCompileModes, folded(text));
+  if (found == kCompileModes.end()) {
+    fail(ErrorKind::Value, "{} is \"{}\"; use background, wait, off or forbid", what, text);
+  }
+  mode = static_cast<CompileMode>(found - kCompileModes.begin());
+}
+
+void read(std::string_view text, std::string_view /*what*/, std::vector<std::string>& paths) {
+  paths.clear();
+  while (!text.empty()) {
+    const std::size_t end = std::min(text.find(':'), text.size());
+    if (end > 0) paths.emplace_back(text.substr(0, end));
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+}
+
+void read(std::string_view text, std::string_view /*what*/, std::string& string) { string = text; }
+
+std::string show(std::integral auto number) { return std::to_string(number); }
+std::string show(const std::string& string) { return string; }
+std::string show(GpuCompiler compiler) {
+  return std::string(kGpuCompilers.at(static_cast<std::size_t>(compiler)));
+}
+std::string show(CompileMode mode) {
+  return std::string(kCompileModes.at(static_cast<std::size_t>(mode)));
+}
+std::string show(const std::vector<std::string>& paths) {
+  std::string text;
+  for (const std::string& path : paths) text += (text.empty() ? "" : ":") + path;
+  return text;
 }
 
 /// Empty if the environment names no folder.
@@ -161,7 +179,68 @@ std::optional<int> unit_power(std::string_view unit) {
   return static_cast<int>(index) + 1;
 }
 
+struct Setting {
+  std::string_view name;
+  const char* variable;
+  /// An empty text gives the default.
+  void (*set)(Options& options, std::string_view text, std::string_view what);
+  std::string (*get)(const Options& options);
+};
+
+/// `Check`, if any, gives the value of a string, or throws.
+template <auto Field, auto Check = nullptr>
+constexpr Setting setting(std::string_view name, const char* variable) {
+  const auto set = [](Options& options, std::string_view text, std::string_view what) {
+    if (trimmed(text).empty()) {
+      options.*Field = Options().*Field;
+    } else if constexpr (!std::is_null_pointer_v<decltype(Check)>) {
+      options.*Field = Check(text, what);
+    } else {
+      read(text, what, options.*Field);
+    }
+  };
+  return {name, variable, set, [](const Options& options) { return show(options.*Field); }};
+}
+
+constexpr std::array kSettings{
+    setting<&Options::cache_dir>("cache_dir", "HOTFUSE_CACHE_DIR"),
+    setting<&Options::cache_size>("cache_size", "HOTFUSE_CACHE_SIZE"),
+    setting<&Options::cache_shared>("cache_shared", "HOTFUSE_CACHE_SHARED"),
+    setting<&Options::threads>("threads", "HOTFUSE_THREADS"),
+    setting<&Options::cpu_target>("cpu_target", "HOTFUSE_CPU_TARGET"),
+    setting<&Options::fusion>("fusion", "HOTFUSE_FUSION"),
+    setting<&Options::fast_math>("fast_math", "HOTFUSE_FAST_MATH"),
+    setting<&Options::flush_subnormals>("flush_subnormals", "HOTFUSE_FLUSH_SUBNORMALS"),
+    setting<&Options::gpu_compiler>("gpu_compiler", "HOTFUSE_GPU_COMPILER"),
+    setting<&Options::device, device_name>("device", "HOTFUSE_DEVICE"),
+    setting<&Options::gpu_memory>("gpu_memory", "HOTFUSE_GPU_MEMORY"),
+    setting<&Options::compile>("compile", "HOTFUSE_COMPILE"),
+    setting<&Options::bundles>("bundles", "HOTFUSE_BUNDLE"),
+    setting<&Options::remote_cache, remote_address>("remote_cache", "HOTFUSE_REMOTE_CACHE"),
+    setting<&Options::remote_cache_secret>("remote_cache_secret", "HOTFUSE_REMOTE_CACHE_SECRET")};
+
+const Setting& find_setting(std::string_view operation, std::string_view name) {
+  std::string known;
+  for (const Setting& each : kSettings) {
+    if (each.name == name) return each;
+    known.append(known.empty() ? "" : ", ").append(each.name);
+  }
+  fail(ErrorKind::Value, "{}: there is no setting \"{}\"; there are {}", operation, name, known);
+}
+
 struct CurrentOptions {
+  /// Under the lock, as is `replace`.
+  const Options& get() {
+    if (!value) value = options_from_environment();
+    return *value;
+  }
+
+  void replace(Options next) {
+    if (value == next) return;
+    value = std::move(next);
+    detail::options_generation.fetch_add(1, std::memory_order_release);
+  }
+
   ForkSafeMutex mutex;
   std::optional<Options> value;
 };
@@ -193,33 +272,16 @@ std::string format_size(std::uint64_t bytes) {
 
 Options options_from_environment() {
   Options result;
-  if (const auto size = variable("HOTFUSE_CACHE_SIZE"); !trimmed(size).empty()) {
-    result.cache_size = parse_size(size, "options: HOTFUSE_CACHE_SIZE");
+  for (const Setting& each : kSettings) {
+    each.set(result, variable(each.variable), fmt::format("options: {}", each.variable));
   }
-  result.cache_shared = flag_variable("HOTFUSE_CACHE_SHARED");
-  result.threads = threads_variable();
-  result.cpu_target = variable("HOTFUSE_CPU_TARGET");
-  result.fusion = variable("HOTFUSE_FUSION").empty() || flag_variable("HOTFUSE_FUSION");
-  result.fast_math = flag_variable("HOTFUSE_FAST_MATH");
-  result.flush_subnormals = flag_variable("HOTFUSE_FLUSH_SUBNORMALS");
-  result.gpu_compiler = gpu_compiler_variable();
-  result.device = device_name(variable("HOTFUSE_DEVICE"), "options: HOTFUSE_DEVICE");
-  if (const auto size = variable("HOTFUSE_GPU_MEMORY"); !trimmed(size).empty()) {
-    result.gpu_memory = parse_size(size, "options: HOTFUSE_GPU_MEMORY");
-  }
-  result.compile = compile_variable();
-  result.bundles = bundles_variable();
-  result.remote_cache =
-      remote_address(variable("HOTFUSE_REMOTE_CACHE"), "options: HOTFUSE_REMOTE_CACHE");
-  result.remote_cache_secret = variable("HOTFUSE_REMOTE_CACHE_SECRET");
   return normalized(std::move(result));
 }
 
 Options options() {
   auto& current = process_wide<CurrentOptions>();
   const std::lock_guard lock(current.mutex);
-  if (!current.value) current.value = options_from_environment();
-  return *current.value;
+  return current.get();
 }
 
 void set_options(const Options& options) {
@@ -233,9 +295,20 @@ void set_options(const Options& options) {
   Options next = normalized(options);
   auto& current = process_wide<CurrentOptions>();
   const std::lock_guard lock(current.mutex);
-  if (current.value == next) return;
-  current.value = std::move(next);
-  detail::options_generation.fetch_add(1, std::memory_order_release);
+  current.replace(std::move(next));
+}
+
+void set_option(std::string_view name, std::string_view text) {
+  const Setting& setting = find_setting("set_option", name);
+  auto& current = process_wide<CurrentOptions>();
+  const std::lock_guard lock(current.mutex);
+  Options next = current.get();
+  setting.set(next, text, fmt::format("set_option: {}", name));
+  current.replace(normalized(std::move(next)));
+}
+
+std::string get_option(std::string_view name) {
+  return find_setting("get_option", name).get(options());
 }
 
 }  // namespace hotfuse

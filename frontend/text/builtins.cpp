@@ -1,6 +1,7 @@
 #include "frontend/text/builtins.hpp"
 
 #include "frontend/text/interpreter.hpp"
+#include "support/process.hpp"
 
 namespace hotfuse::text {
 namespace {
@@ -32,9 +33,10 @@ Builtins make_table() {
 }
 
 const std::map<std::string_view, Value>& rows() {
-  // Never destroyed, since another thread may still be tracing at exit.
-  static const Builtins* const kTable = new Builtins(make_table());
-  return kTable->rows();
+  struct Holder {
+    Builtins table = make_table();
+  };
+  return process_wide<Holder>().table.rows();
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "frontend/text/source.hpp"
 #include "support/error.hpp"
+#include "support/process.hpp"
 
 namespace hotfuse::text {
 
@@ -91,11 +92,10 @@ Arguments Call::rest_with(const Shape& argnums, const Value& chosen) const {
 }
 
 const Value& Call::value(std::string_view key) const {
-  static const Value* const kNone = new Value();
   const auto found = std::ranges::find(function_.parameters, key, &Parameter::name);
   ensure(found != function_.parameters.end(), "a built-in reads only its own parameters");
   const auto& slot = slots_[static_cast<std::size_t>(found - function_.parameters.begin())];
-  return slot ? *slot : *kNone;
+  return slot ? *slot : process_wide<Value>();
 }
 
 Array Call::array(std::string_view key) const {

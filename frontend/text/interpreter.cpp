@@ -8,6 +8,7 @@
 #include "frontend/trace.hpp"
 #include "support/error.hpp"
 #include "support/hash.hpp"
+#include "support/process.hpp"
 
 namespace hotfuse::text {
 namespace {
@@ -46,7 +47,16 @@ class Interpreter::Level {
 };
 
 Interpreter::Interpreter(std::shared_ptr<const Syntax> syntax, std::uint64_t seed)
-    : syntax_(std::move(syntax)), work_left_(kMaxWork + (2 * syntax_->nodes.size())), seed_(seed) {}
+    : syntax_(std::move(syntax)),
+      work_left_(kMaxWork + (syntax_ ? 2 * syntax_->nodes.size() : 0)),
+      seed_(seed) {}
+
+Interpreter& Interpreter::shared() {
+  struct Holder {
+    std::shared_ptr<Interpreter> only = std::make_shared<Interpreter>(nullptr, 0);
+  };
+  return *process_wide<Holder>().only;
+}
 
 void Interpreter::move_to(Offset offset) {
   here_ = offset;
@@ -54,6 +64,7 @@ void Interpreter::move_to(Offset offset) {
 }
 
 void Interpreter::located(const std::function<void()>& work) {
+  if (!syntax_) return work();
   try {
     work();
   } catch (const LocatedError&) {
@@ -69,6 +80,7 @@ void Interpreter::located(const std::function<void()>& work) {
 }
 
 void Interpreter::charge(std::size_t steps) {
+  if (!syntax_) return;
   if (steps > work_left_) {
     fail(ErrorKind::Limit, "tracing the program is past the limit of {} steps", kMaxWork);
   }
@@ -81,6 +93,8 @@ void Interpreter::use_stream(std::string name, bool from_start) {
 }
 
 std::uint64_t Interpreter::next_seed() {
+  static constinit std::atomic<std::uint64_t> shared_draws = 0;
+  if (!syntax_) return shared_draws++;
   const std::string key = fmt::format("{} {}", stream_, draws_[stream_]++);
   return hash_bytes(std::as_bytes(std::span(key)), seed_);
 }
@@ -259,7 +273,8 @@ Value Interpreter::evaluate_call(const SyntaxNode& node, const ScopePtr& scope) 
 }
 
 Value Interpreter::call(const Value& callee, Arguments arguments) {
-  const Level level(*this);
+  std::optional<Level> level;
+  if (syntax_) level.emplace(*this);
   if (const auto* dtype = callee.as<DType>()) {
     if (arguments.positional.size() != 1 || !arguments.keywords.empty()) {
       fail(ErrorKind::Type, "{0}: a dtype converts one value, as in {0}(x)", name(*dtype));

@@ -23,6 +23,10 @@ class Interpreter : public std::enable_shared_from_this<Interpreter> {
  public:
   Interpreter(std::shared_ptr<const Syntax> syntax, std::uint64_t seed);
 
+  /// One with no program, for a host that only calls functions. It counts neither work nor depth,
+  /// so all threads can use it at once.
+  static Interpreter& shared();
+
   // At the top level.
   void execute(const SyntaxNode& statement) { execute(statement, globals_); }
   Value evaluate(const SyntaxNode& expression) { return evaluate(expression, globals_); }
@@ -67,7 +71,7 @@ class Interpreter : public std::enable_shared_from_this<Interpreter> {
   std::optional<std::int64_t> as_position(const SyntaxNode& node, const Value& value);
   Value make_closure(const SyntaxNode& node, const ScopePtr& scope);
 
-  std::shared_ptr<const Syntax> syntax_;
+  std::shared_ptr<const Syntax> syntax_;  ///< Null for the shared one.
   ScopePtr globals_ = std::make_shared<Scope>();
   /// The scopes that functions were made in. A function does not own its scope, which may hold it.
   std::vector<ScopePtr> kept_;

@@ -2,7 +2,8 @@ hotfuse_suite(frontend hotfuse_frontend)
 add_subdirectory(malloc)
 
 add_test(NAME exports COMMAND ${CMAKE_COMMAND}
-  -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:hotfuse> -P ${CMAKE_CURRENT_SOURCE_DIR}/exports.cmake)
+  -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:hotfuse> -DFRONTEND=${PROJECT_SOURCE_DIR}/frontend
+  -P ${CMAKE_CURRENT_SOURCE_DIR}/exports.cmake)
 if(TARGET mlp_adam)
   add_test(NAME mlp_adam COMMAND mlp_adam)
   set_tests_properties(mlp_adam PROPERTIES

@@ -1,6 +1,7 @@
 // Counts the calls of malloc and its kin, on every thread. A sanitizer owns those functions, so
 // under one the count comes from its hook.
 #include <gtest/gtest.h>
+#include <hotfuse/hotfuse.h>
 
 #include <atomic>
 #include <cerrno>
@@ -132,6 +133,23 @@ TEST(Malloc, ChangingNumbersAndThreadedKernelsCallItNever) {
   const auto scale = jit([](const Array& x, const Array& by) { return sum(x * by); });
   const Array x = ones({1 << 21});
   EXPECT_EQ(steady_mallocs([&](int i) { EXPECT_EQ(scale(x, 0.5 * i).item(), i << 20); }), 0);
+}
+
+TEST(Malloc, ARunOnTheCallersMemoryCallsItNever) {
+  hotfuse_value* add = nullptr;
+  hotfuse_value* jitted = nullptr;
+  hotfuse_builtin("add", &add);
+  hotfuse_apply("jit", &add, nullptr, 1, &jitted);
+  std::array<float, 4> x{0, 1, 0, 2};
+  const std::int64_t two = 2;
+  const std::array<hotfuse_buffer, 2> columns{
+      {{sizeof(hotfuse_buffer), &x[0], HOTFUSE_FLOAT32, 1, &two, &two},
+       {sizeof(hotfuse_buffer), &x[1], HOTFUSE_FLOAT32, 1, &two, &two}}};
+  EXPECT_EQ(steady_mallocs([&](int) { hotfuse_run(jitted, &columns[0], 2, &columns[0], 1, {}); }),
+            0);
+  EXPECT_EQ(x, (std::array<float, 4>{23, 1, 46, 2}));
+  hotfuse_release(jitted);
+  hotfuse_release(add);
 }
 
 TEST(Malloc, ViewsCallItNever) {

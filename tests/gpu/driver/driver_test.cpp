@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "frontend/expect.hpp"
+#include "host/binding.hpp"
 #include "standins/common/control.hpp"
 #include "support/harness.hpp"
 
@@ -429,6 +430,39 @@ TEST_P(Drivers, WriteTheHostsMemoryOnlyIfItIsWritableAndDonated) {
       EXPECT_TRUE(near(y, {2, 3, 4, 5}));
       EXPECT_EQ(host.read(host.memory)[0], writable ? 2 : 1);
     }
+  });
+}
+
+TEST_P(Drivers, RunFromCOnTheHostsMemoryAndStream) {
+  with(vendor_, [&](standin::Control& driver) {
+    Host host(vendor_);
+    const hotfuse_device gpu{vendor_.kind == "cuda" ? HOTFUSE_CUDA : HOTFUSE_HIP, 0};
+    const binding::View even{host.memory, {2}, {2}, nullptr, gpu};
+    const binding::View odd{host.memory + 3, {2}, {-2}, nullptr, gpu};
+    float factor = 10;
+    const binding::Value multiply = binding::op("jit", {binding::builtin("multiply")});
+    const auto run = [&](const binding::View& from, const binding::View& to) {
+      binding::run(multiply, {from, {&factor, {}}}, {to}, host.stream.handle);
+    };
+    host.write({0, 0, 0, 0});
+    run(even, odd);
+    host.read(host.memory);
+
+    host.write({1, 2, 3, 4});
+    driver.clear();
+    run(even, odd);
+    EXPECT_EQ(driver.stats().waits, 0);
+    EXPECT_TRUE(host.has_its_context());
+    EXPECT_EQ(host.read(host.memory), (std::vector<float>{1, 30, 3, 10}));
+    run({host.memory, {3}, {}, nullptr, gpu}, {host.memory + 1, {3}, {}, nullptr, gpu});
+    EXPECT_EQ(host.read(host.memory), (std::vector<float>{1, 10, 300, 30}));
+
+    std::vector<float> mine{1, 2};
+    EXPECT_THAT(binding::refusal(HOTFUSE_ERROR_VALUE, [&] { run(even, {mine.data(), {2}}); }),
+                HasSubstr("output 0 is on cpu"));
+    driver.clear();
+    run({mine.data(), {2}}, {mine.data(), {2}});
+    EXPECT_EQ(mine, (std::vector<float>{10, 20})) << "whatever the default device";
   });
 }
 

@@ -1,0 +1,24 @@
+// jit, for functions on values.
+#pragma once
+
+#include "frontend/c/boundary.hpp"
+#include "hotfuse/jit.hpp"
+
+namespace hotfuse::c {
+
+/// The body of the function that the built-in `jit` returns.
+struct Jitted {
+  Value operator()(text::Call& call) const;
+
+  Value function;
+  std::vector<std::size_t> static_argnums;
+  std::shared_ptr<detail::JitCache> calls;
+  std::shared_ptr<detail::JitCache> runs;  ///< For `hotfuse_run`, to which nothing is donated.
+};
+
+Value make_jitted(text::Call& call);
+
+/// Appends words that no other text gives.
+void append_text(std::vector<std::int64_t>& key, std::string_view text);
+
+}  // namespace hotfuse::c

@@ -1,0 +1,457 @@
+// The C API's values, functions and settings, and what it does with bad arguments.
+#include <gmock/gmock.h>
+
+#include <cstddef>
+#include <cstring>
+#include <set>
+#include <thread>
+
+#include "host/binding.hpp"
+#include "support/harness.hpp"
+
+namespace binding {
+namespace {
+
+namespace harness = hotfuse::harness;
+using ::testing::EndsWith;
+using ::testing::HasSubstr;
+using ::testing::StartsWith;
+
+// What a program or a binding has built into it. A later release may only add to these.
+static_assert(offsetof(hotfuse_info, kind) == 8 && offsetof(hotfuse_info, dtype) == 12 &&
+              offsetof(hotfuse_info, integer) == 16 && offsetof(hotfuse_info, real) == 24 &&
+              offsetof(hotfuse_info, string) == 32 && offsetof(hotfuse_info, count) == 40 &&
+              offsetof(hotfuse_info, shape) == 48 && offsetof(hotfuse_info, is_traced) == 56 &&
+              offsetof(hotfuse_info, is_weak) == 60);
+static_assert(offsetof(hotfuse_buffer, data) == 8 && offsetof(hotfuse_buffer, dtype) == 16 &&
+              offsetof(hotfuse_buffer, rank) == 20 && offsetof(hotfuse_buffer, shape) == 24 &&
+              offsetof(hotfuse_buffer, strides) == 32 && offsetof(hotfuse_buffer, device) == 40 &&
+              offsetof(hotfuse_buffer, name) == 48);
+static_assert(offsetof(hotfuse_stats, traces) == 8 && offsetof(hotfuse_stats, compiles) == 16 &&
+              offsetof(hotfuse_stats, cache_hits) == 24 &&
+              offsetof(hotfuse_stats, cache_misses) == 32 &&
+              offsetof(hotfuse_stats, launches) == 40 &&
+              offsetof(hotfuse_stats, interpreted_launches) == 48 &&
+              offsetof(hotfuse_stats, allocations) == 56);
+static_assert(offsetof(hotfuse_run_options, stream) == 8 && offsetof(hotfuse_device, index) == 4);
+static_assert(HOTFUSE_ERROR_VALUE == 1 && HOTFUSE_ERROR_INTERNAL == 11 &&
+              HOTFUSE_KIND_FUNCTION == 9 && HOTFUSE_FLOAT64 == 13 && HOTFUSE_HIP == 2);
+
+TEST(CValues, EachKindIsMadeAndTakenApart) {
+  EXPECT_EQ(info(get(hotfuse_make_none)).kind, HOTFUSE_KIND_NONE);
+  EXPECT_EQ(info(get(hotfuse_make_bool, 7)).kind, HOTFUSE_KIND_BOOL);
+  EXPECT_EQ(info(integer(INT64_MIN)).integer, INT64_MIN);
+  EXPECT_EQ(info(real(0.1)).real, 0.1);
+  const Value word = string("é\n");
+  EXPECT_STREQ(info(word).string, "é\n");
+  EXPECT_EQ(info(builtin("exp")).kind, HOTFUSE_KIND_FUNCTION);
+
+  const Longs sizes{4, 5};
+  const std::vector keys{"z", "a"};
+  const Value record =
+      get(hotfuse_make_record, keys.data(),
+          handles({array({1, 2}, {2, 1}), get(hotfuse_make_integers, sizes.data(), 2)}).data(), 2);
+  EXPECT_EQ(text(record), "{z: [[1],\n [2]] float32(2, 1), a: [4, 5]}");
+  const char* key = nullptr;
+  check(hotfuse_get_key(record.get(), 1, &key));
+  EXPECT_STREQ(key, "a");
+  EXPECT_EQ(info(item(field(record, "a"), 1)).integer, 5);
+  EXPECT_THAT(refusal(HOTFUSE_ERROR_INDEX, [&] { item(record, 2); }), HasSubstr("no item 2"));
+  EXPECT_THAT(refusal(HOTFUSE_ERROR_INDEX, [&] { field(record, "b"); }), HasSubstr("no 'b'"));
+  EXPECT_THAT(refusal(HOTFUSE_ERROR_TYPE, [&] { item(word, 0); }), HasSubstr("list or a record"));
+}
+
+TEST(CValues, DtypesHaveTheirNumbers) {
+  hotfuse_dtype code = 0;
+  for (const char* name : {"bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32",
+                           "uint64", "float16", "bfloat16", "float32", "float64"}) {
+    EXPECT_EQ(text(get(hotfuse_make_dtype, ++code)), name);
+    EXPECT_EQ(info(op("zeros", {integer(1), builtin(name)})).dtype, code);
+  }
+  for (const hotfuse_dtype bad : {0, 14, -1}) {
+    EXPECT_THAT(refusal(HOTFUSE_ERROR_TYPE, [&] { get(hotfuse_make_dtype, bad); }),
+                HasSubstr("is not a dtype"));
+  }
+}
+
+TEST(CValues, NestingPastTheLimitIsRefused) {
+  EXPECT_THAT(refusal(HOTFUSE_ERROR_LIMIT,
+                      [] {
+                        Value nested = integer(1);
+                        for (int i = 0; i < 100; ++i) nested = list({nested});
+                      }),
+              HasSubstr("64 levels"));
+}
+
+TEST(CArrays, ACopyIsItsOwnAndALoanIsReadAtEachUse) {
+  Floats memory{1, 2, 3, 4, 5, 6};
+  const View view{&memory[2], {3, 2}, {-1, 3}};
+  const hotfuse_buffer buffer = view.buffer();
+  int releases = 0;
+  const hotfuse_release_callback release = [](void* count) { ++*static_cast<int*>(count); };
+  const Value copy = get(hotfuse_array_copy, &buffer);
+  Value loan = get(hotfuse_array_borrow, &buffer, 0, release, &releases);
+  memory[0] = 10;
+  EXPECT_EQ(elements(copy), (Floats{3, 6, 2, 5, 1, 4}));
+  EXPECT_EQ(elements(op("add", {loan, integer(1)})), (Floats{4, 7, 3, 6, 11, 5}));
+
+  Value row = op("slice", {std::exchange(loan, nullptr), integer(-1)});
+  hotfuse_buffer seen{sizeof seen};
+  check(hotfuse_array_view(row.get(), &seen));
+  EXPECT_EQ(seen.data, memory.data());
+  EXPECT_EQ(std::tuple(seen.rank, seen.shape[0], seen.strides[0]), std::tuple(1, 2, 3));
+  EXPECT_EQ(releases, 0);
+  row.reset();
+  EXPECT_EQ(releases, 1);
+
+  hotfuse_buffer bad = buffer;
+  bad.rank = -1;
+  EXPECT_THAT(
+      refusal(HOTFUSE_ERROR_VALUE, [&] { get(hotfuse_array_borrow, &bad, 0, release, &releases); }),
+      HasSubstr("rank is -1"));
+  EXPECT_EQ(releases, 1) << "a refused loan stays the caller's";
+}
+
+TEST(CArrays, AreSlicedAsInPython) {
+  const Value x = array({0, 1, 2, 3, 4, 5}, {2, 3});
+  const Value none = get(hotfuse_make_none);
+  EXPECT_EQ(elements(op("slice", {x, string("..."), list({none, none, integer(-2)})})),
+            (Floats{2, 0, 5, 3}));
+  EXPECT_EQ(elements(op("slice_update", {x, real(9), list({}), integer(1)})),
+            (Floats{0, 9, 2, 3, 9, 5}));
+  EXPECT_THAT(refusal(HOTFUSE_ERROR_TYPE, [&] { op("slice", {x, real(0.5)}); }),
+              StartsWith("slice: an index is"));
+}
+
+TEST(CArrays, GoToFilesAndDevices) {
+  const harness::TemporaryFolder folder;
+  op("save_npy", {string(folder / "x.npy"), array({1.5, 2})});
+  const Value tree = op("to_device", {list({op("load_npy", {string(folder / "x.npy")})}),
+                                      item(op("devices", {}), 0)});
+  EXPECT_EQ(text(op("block_until_ready", {tree})), "[[1.5, 2] float32(2,)]");
+  EXPECT_THAT(refusal(HOTFUSE_ERROR_IO, [&] { op("load_npy", {string(folder / "y.npy")}); }),
+              HasSubstr("y.npy"));
+}
+
+TEST(CFunctions, TransformsComposeOverCallbacks) {
+  const Value cube = function([](const Values& x) { return op("pow", {x[0], integer(3)}); });
+  const Value curvature = op("jit", {op("vmap", {op("grad", {op("grad", {cube})})})});
+  EXPECT_EQ(elements(call(curvature, {array({1, 2, -3})})), (Floats{6, 12, -18}));
+
+  const Value add = function([](const Values& in) { return list({op("add", in), in[0]}); });
+  const Value sums = op("scan", {add, real(0), array({1, 2, 3}), get(hotfuse_make_bool, 1)},
+                        {nullptr, "init", "xs", "reverse"});
+  EXPECT_EQ(elements(item(sums, 1)), (Floats{5, 3, 0}));
+}
+
+TEST(CFunctions, JitTracesOnceForEachKindOfArgument) {
+  int traces = 0;
+  const Value body = function([&](const Values& in) {
+    ++traces;
+    EXPECT_EQ(info(in[0]).is_traced, 1);
+    EXPECT_EQ(info(in[1]).is_weak, 1);
+    return op("multiply", {op("roll", {in[0], in[2]}), in[1]});
+  });
+  const Value scaled = op("jit", {body, integer(2)}, {nullptr, "static_argnums"});
+  EXPECT_EQ(elements(call(scaled, {array({1, 2, 3}), real(2), integer(1)})), (Floats{6, 2, 4}));
+  EXPECT_EQ(elements(call(scaled, {array({1, 2, 4}), real(3), integer(1)})), (Floats{12, 3, 6}));
+  EXPECT_EQ(traces, 1);
+  EXPECT_EQ(elements(call(scaled, {array({1, 2, 3}), real(2), integer(2)})), (Floats{4, 6, 2}));
+  EXPECT_EQ(traces, 2);
+}
+
+TEST(CFunctions, JitTellsKeywordsStringsAndFunctionsApart) {
+  const Value x = array({1, 4});
+  const Value subtract = op("jit", {builtin("subtract")});
+  EXPECT_EQ(elements(call(subtract, {x, real(1)}, {"x1", "x2"})), (Floats{0, 3}));
+  EXPECT_EQ(elements(call(subtract, {x, real(1)}, {"x2", "x1"})), (Floats{0, -3}));
+
+  const Value error = op("jit", {builtin("nn.mean_squared_error")});
+  EXPECT_EQ(elements(call(error, {x, real(0), string("sum")})), Floats{17});
+  EXPECT_EQ(elements(call(error, {x, real(0), string("mean")})), Floats{8.5});
+
+  const Value apply = jit([](const Values& in) { return call(in[0], {in[1]}); });
+  for (int i = 0; i < 5; ++i) {
+    const Value add = function([i](const Values& in) { return op("add", {in[0], integer(i)}); });
+    EXPECT_EQ(elements(call(apply, {add, x})), (Floats{1.F + i, 4.F + i}));
+  }
+}
+
+TEST(CFunctions, ADonatedArrayOrAnEscapedTracerIsRefused) {
+  Value escaped;
+  const Value body =
+      function([&](const Values& in) { return op("add", {escaped = in[0], in[1]}); });
+  const Value step = op("jit", {body, integer(0)});
+  const Value x = array({1, 2});
+  EXPECT_THAT(refusal(HOTFUSE_ERROR_VALUE, [&] { call(step, {x, array({1, 2, 3})}); }),
+              EndsWith("2 != 3"));
+  EXPECT_EQ(elements(call(step, {x, integer(1)})), (Floats{2, 3}));
+  EXPECT_THAT(refusal(HOTFUSE_ERROR_STATE, [&] { elements(x); }), HasSubstr("donated"));
+  EXPECT_THAT(refusal(HOTFUSE_ERROR_STATE, [&] { op("exp", {escaped}); }), HasSubstr("escaped"));
+}
+
+TEST(CFunctions, ACallbacksFailureReachesTheCallerThroughTransforms) {
+  for (hotfuse_status status = 1; status <= HOTFUSE_ERROR_INTERNAL; ++status) {
+    const Value bad = function([&](const Values&) -> Value { throw Failure(status, "100% {}"); });
+    EXPECT_EQ(refusal(status, [&] { call(op("jit", {op("grad", {bad})}), {real(1)}); }), "100% {}");
+  }
+  const hotfuse_callback silent = [](void* status, hotfuse_value* const*, const char* const*,
+                                     std::size_t, hotfuse_value**) {
+    return *static_cast<hotfuse_status*>(status);
+  };
+  hotfuse_status status = -5;
+  const Value callback = get(hotfuse_make_function, silent, nullptr, &status);
+  EXPECT_THAT(refusal(HOTFUSE_ERROR_VALUE, [&] { call(callback, {}); }), HasSubstr("status -5"));
+  status = HOTFUSE_OK;
+  EXPECT_THAT(refusal(HOTFUSE_ERROR_VALUE, [&] { call(callback, {}); }), HasSubstr("no result"));
+}
+
+TEST(CFunctions, MistakesNameTheOperation) {
+  EXPECT_EQ(
+      refusal(HOTFUSE_ERROR_VALUE,
+              [] { op("matmul", {array(Floats(1000), {500, 2}), array(Floats(100), {10, 10})}); }),
+      "matmul: (500, 2) and (10, 10) do not match: 2 != 10");
+  EXPECT_THAT(refusal(HOTFUSE_ERROR_VALUE, [] { builtin("matmull"); }), HasSubstr("'matmul'"));
+  EXPECT_THAT(refusal(HOTFUSE_ERROR_TYPE, [] { op("exp", {}); }), HasSubstr("'x' is missing"));
+  EXPECT_THAT(refusal(HOTFUSE_ERROR_TYPE, [] { call(real(1), {}); }), HasSubstr("be called"));
+}
+
+TEST(CFunctions, EachThreadKeepsItsOwnMessageUntilItsNextFailure) {
+  hotfuse_fail(HOTFUSE_ERROR_IO, "mine");
+  std::thread([] {
+    EXPECT_STREQ(hotfuse_last_error(), "");
+    hotfuse_fail(HOTFUSE_ERROR_IO, "another's");
+  }).join();
+  call(function([](const Values&) { return integer(1); }), {});
+  EXPECT_STREQ(hotfuse_last_error(), "mine");
+}
+
+TEST(CPrograms, AreParsedDifferentiatedAndPrinted) {
+  const Value program = parse("fuse 1\ninput x: float32[2]\noutput y = sum(x * x * x)\n");
+  const Value slope = op(
+      "grad", {function([&](const Values& in) { return field(call(program, in, {"x"}), "y"); })});
+  const Value x = array({1, 2});
+  EXPECT_EQ(elements(call(slope, {x})), (Floats{3, 12}));
+
+  const char* printed = nullptr;
+  check(hotfuse_to_fuse(slope.get(), handles({x}).data(), 1, &printed));
+  EXPECT_EQ(elements(field(call(parse(printed), {array({3, -1})}, {"x0"}), "y0")), (Floats{27, 3}));
+
+  EXPECT_THAT(refusal(HOTFUSE_ERROR_VALUE, [] { parse("fuse 1\noutput y = (\n"); }),
+              StartsWith("test.fuse:"));
+  EXPECT_THAT(refusal(HOTFUSE_ERROR_IO, [] { get(hotfuse_load_program, "missing.fuse", 0); }),
+              HasSubstr("missing.fuse"));
+}
+
+std::string option(const char* name) {
+  const char* value = nullptr;
+  check(hotfuse_get_option(name, &value));
+  return value;
+}
+
+TEST(CProcess, SettingsTakeTheWordsOfTheirVariables) {
+  const hotfuse::Options before = hotfuse::options();
+  check(hotfuse_set_option("cache_size", " 1.5k"));
+  check(hotfuse_set_option("fusion", "OFF"));
+  EXPECT_EQ(hotfuse::options().cache_size, 1536);
+  EXPECT_EQ(option("cache_size"), "1536");
+  EXPECT_EQ(option("fusion"), "0");
+  check(hotfuse_set_option("fusion", ""));
+  EXPECT_TRUE(hotfuse::options().fusion);
+  EXPECT_THAT(refusal(HOTFUSE_ERROR_VALUE, [] { check(hotfuse_set_option("threads", "many")); }),
+              StartsWith("set_option: threads is \"many\""));
+  EXPECT_THAT(refusal(HOTFUSE_ERROR_VALUE, [] { option("thread"); }), HasSubstr("threads"));
+  hotfuse::set_options(before);
+}
+
+TEST(CProcess, WarningsGoToTheCallbackWhichIsThenReleased) {
+  EXPECT_EQ(harness::in_child([] {
+              std::string log;
+              check(hotfuse_set_log_callback(
+                  [](void* to, const char* message) { *static_cast<std::string*>(to) += message; },
+                  [](void* to) { *static_cast<std::string*>(to) += " (released)"; }, &log));
+              check(hotfuse_set_option("cache_dir", HOTFUSE_SOURCE_DIR "/README.md/cache"));
+              op("hypot", {array({3}), array({4})});
+              check(hotfuse_wait_for_compiles());
+              check(hotfuse_set_log_callback(nullptr, nullptr, nullptr));
+              EXPECT_THAT(log, HasSubstr("README.md"));
+              EXPECT_THAT(log, EndsWith(" (released)"));
+            }),
+            harness::kQuietSuccess);
+}
+
+/// Calls functions with good arguments, and then with each pointer null in turn.
+class NullSweep {
+ public:
+  /// `optional` lists the positions that may be null.
+  template <class... Parameters>
+  void operator()(const std::string& name, const std::set<std::size_t>& optional,
+                  hotfuse_status (*function)(Parameters...),
+                  std::type_identity_t<Parameters>... good) {
+    swept.insert(name);
+    for (std::size_t place = 0; place <= sizeof...(good); ++place) {
+      std::size_t next = 0;
+      bool is_bad = false;
+      const auto choose = [&]<class T>(T argument) -> T {
+        if (next++ != place || !std::is_pointer_v<T>) return argument;
+        is_bad = !optional.contains(place);
+        return T{};
+      };
+      const hotfuse_status status = std::apply(function, std::tuple{choose(good)...});
+      EXPECT_EQ(status, is_bad ? HOTFUSE_ERROR_VALUE : HOTFUSE_OK)
+          << name << ", argument " << place << ": " << hotfuse_last_error();
+      if (is_bad) {
+        EXPECT_THAT(hotfuse_last_error(), StartsWith(name + ": '"));
+        EXPECT_EQ(result, nullptr);
+      }
+      hotfuse_release(std::exchange(result, nullptr));
+    }
+  }
+
+  hotfuse_value* result = nullptr;
+  std::set<std::string> swept;
+};
+
+TEST(CArguments, EveryNullPointerGivesAStatus) {
+  float number = 1;
+  const hotfuse_buffer buffer{sizeof buffer, &number, HOTFUSE_FLOAT32};
+  const Value owned_array = get(hotfuse_array_copy, &buffer);
+  const Value owned_function = op("jit", {builtin("negative")});
+  const Value owned_record = builtin("nn");
+  hotfuse_value* const x = owned_array.get();
+  hotfuse_value* const f = owned_function.get();
+  hotfuse_value* const record = owned_record.get();
+  const char* const key = "x";
+  const char* text = nullptr;
+  const std::int64_t one = 1;
+  void* stream = nullptr;
+  hotfuse_info about{sizeof about};
+  hotfuse_buffer view{sizeof view};
+  hotfuse_stats stats{sizeof stats};
+  const hotfuse_run_options options{sizeof options};
+  const hotfuse_callback callback = [](void*, hotfuse_value* const*, const char* const*,
+                                       std::size_t, hotfuse_value** result) {
+    return hotfuse_make_none(result);
+  };
+
+  NullSweep sweep;
+  hotfuse_value** const out = &sweep.result;
+#define SWEEP(function, optional, ...) sweep(#function, optional, function, __VA_ARGS__)
+  using Optional = std::set<std::size_t>;
+  const Optional kContext{1, 2};
+  const Optional kLoanContext{2, 3};
+  SWEEP(hotfuse_make_none, {}, out);
+  SWEEP(hotfuse_make_bool, {}, 1, out);
+  SWEEP(hotfuse_make_integer, {}, 1, out);
+  SWEEP(hotfuse_make_real, {}, 1, out);
+  SWEEP(hotfuse_make_string, {}, key, out);
+  SWEEP(hotfuse_make_dtype, {}, HOTFUSE_INT8, out);
+  SWEEP(hotfuse_make_list, {}, &x, 1, out);
+  SWEEP(hotfuse_make_integers, {}, &one, 1, out);
+  SWEEP(hotfuse_make_record, {}, &key, &x, 1, out);
+  SWEEP(hotfuse_get_info, {}, x, &about);
+  SWEEP(hotfuse_get_item, {}, record, 0, out);
+  SWEEP(hotfuse_get_key, {}, record, 0, &text);
+  SWEEP(hotfuse_get_field, {}, record, "relu", out);
+  SWEEP(hotfuse_to_string, {}, x, &text);
+  SWEEP(hotfuse_array_copy, {}, &buffer, out);
+  SWEEP(hotfuse_array_borrow, kLoanContext, &buffer, 0, nullptr, nullptr, out);
+  SWEEP(hotfuse_array_view, {}, x, &view);
+  SWEEP(hotfuse_array_read, {}, x, &number, sizeof number);
+  SWEEP(hotfuse_call, {2}, f, &x, &key, 1, out);
+  SWEEP(hotfuse_builtin, {}, "exp", out);
+  SWEEP(hotfuse_apply, {2}, "negative", &x, &key, 1, out);
+  SWEEP(hotfuse_make_function, kContext, callback, nullptr, nullptr, out);
+  SWEEP(hotfuse_parse_program, {2}, "fuse 1\noutput y = 1\n", 20, "name", 0, out);
+  SWEEP(hotfuse_load_program, {}, HOTFUSE_SOURCE_DIR "/examples/mlp_adam.fuse", 0, out);
+  SWEEP(hotfuse_to_fuse, {}, f, &x, 1, &text);
+  SWEEP(hotfuse_set_location, {}, "host.jl", 1);
+  SWEEP(hotfuse_run, {5}, f, &buffer, 1, &buffer, 1, &options);
+  SWEEP(hotfuse_compile, {}, f, &buffer, 1, &buffer, 1);
+  SWEEP(hotfuse_own_stream, {}, {}, &stream);
+  SWEEP(hotfuse_wait_for_stream, {1}, {}, nullptr);
+  SWEEP(hotfuse_make_stream_wait, {1}, {}, nullptr);
+  SWEEP(hotfuse_set_option, {}, "fusion", "1");
+  SWEEP(hotfuse_get_option, {}, "fusion", &text);
+  SWEEP(hotfuse_get_stats, {}, &stats);
+  SWEEP(hotfuse_set_log_callback, (Optional{0, 1, 2}), nullptr, nullptr, nullptr);
+#undef SWEEP
+  EXPECT_EQ(hotfuse_retain(nullptr), nullptr);
+  EXPECT_EQ(hotfuse_fail(HOTFUSE_ERROR_IO, nullptr), HOTFUSE_ERROR_IO);
+  sweep.swept.insert({"hotfuse_retain", "hotfuse_release", "hotfuse_fail", "hotfuse_last_error",
+                      "hotfuse_version", "hotfuse_wait_for_compiles"});
+  std::ifstream symbols(HOTFUSE_SOURCE_DIR "/frontend/c/symbols.txt");
+  EXPECT_EQ(sweep.swept, std::set<std::string>(std::istream_iterator<std::string>(symbols), {}));
+
+  EXPECT_THAT(refusal(HOTFUSE_ERROR_VALUE, [] { list({integer(1), nullptr}); }),
+              EndsWith("item 1 of 'items' is a null pointer"));
+  const char* const no_key = nullptr;
+  EXPECT_EQ(hotfuse_make_record(&no_key, &x, 1, out), HOTFUSE_ERROR_VALUE);
+}
+
+TEST(CArguments, AWrongSizeGivesAStatus) {
+  const Value x = array({1, 2});
+  Floats room{7, 7, 7};
+  for (const std::size_t bytes : {0, 4, 12}) {
+    EXPECT_EQ(hotfuse_array_read(x.get(), room.data(), bytes), HOTFUSE_ERROR_VALUE);
+  }
+  EXPECT_EQ(room, (Floats{7, 7, 7}));
+  EXPECT_THAT(
+      refusal(HOTFUSE_ERROR_LIMIT, [&] { get(hotfuse_make_list, handles({x}).data(), SIZE_MAX); }),
+      HasSubstr("past the limit"));
+
+  const View view{room.data(), {3}};
+  const std::int64_t negative = -1;
+  const std::int64_t huge = INT64_MAX;
+  const auto status_with = [&](const std::function<void(hotfuse_buffer&)>& spoil) {
+    hotfuse_buffer buffer = view.buffer();
+    spoil(buffer);
+    hotfuse_value* result = nullptr;
+    return hotfuse_array_copy(&buffer, &result);
+  };
+  using B = hotfuse_buffer;
+  for (const std::size_t size : {std::size_t{0}, sizeof(B) - 8, sizeof(B) + 1, SIZE_MAX - 7}) {
+    EXPECT_EQ(status_with([&](B& b) { b.struct_size = size; }), HOTFUSE_ERROR_VALUE);
+    EXPECT_THAT(hotfuse_last_error(), HasSubstr("struct_size"));
+  }
+  EXPECT_EQ(status_with([](B& b) { b.data = nullptr; }), HOTFUSE_ERROR_VALUE);
+  EXPECT_EQ(status_with([](B& b) { b.data = static_cast<char*>(b.data) + 1; }),
+            HOTFUSE_ERROR_VALUE);
+  EXPECT_EQ(status_with([](B& b) { b.dtype = 0; }), HOTFUSE_ERROR_TYPE);
+  EXPECT_EQ(status_with([](B& b) { b.rank = 33; }), HOTFUSE_ERROR_LIMIT);
+  EXPECT_EQ(status_with([](B& b) { b.shape = nullptr; }), HOTFUSE_ERROR_VALUE);
+  EXPECT_EQ(status_with([&](B& b) { b.shape = &negative; }), HOTFUSE_ERROR_VALUE);
+  EXPECT_EQ(status_with([&](B& b) { b.shape = &huge; }), HOTFUSE_ERROR_LIMIT);
+  EXPECT_EQ(status_with([&](B& b) { b.strides = &huge; }), HOTFUSE_ERROR_LIMIT);
+  EXPECT_EQ(status_with([](B& b) { b.device.kind = 3; }), HOTFUSE_ERROR_VALUE);
+  EXPECT_EQ(status_with([](B& b) { b.device = {HOTFUSE_CUDA, -1}; }), HOTFUSE_ERROR_VALUE);
+}
+
+TEST(CArguments, StructsOfALaterReleaseServeUnlessTheyAskForMore) {
+  struct Later {
+    hotfuse_buffer known;
+    std::int64_t added;
+  };
+  Floats x{1, 2, 0};
+  std::array<Later, 3> all{};
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    all[i].known = {sizeof(Later), &x[i], HOTFUSE_FLOAT32};
+  }
+  const Value add = op("jit", {builtin("add")});
+  const auto add_them = [&] {
+    check(hotfuse_run(add.get(), &all[0].known, 2, &all[2].known, 1, nullptr));
+  };
+  add_them();
+  EXPECT_EQ(x[2], 3);
+  all[1].added = 1;
+  EXPECT_THAT(refusal(HOTFUSE_ERROR_VALUE, add_them), HasSubstr("needs a later release"));
+
+  const Value one = array({1});
+  check(hotfuse_array_view(one.get(), &all[1].known));
+  EXPECT_EQ(all[1].known.rank, 1);
+  EXPECT_EQ(all[1].known.struct_size, sizeof(Later));
+  EXPECT_EQ(all[1].added, 0);
+}
+
+}  // namespace
+}  // namespace binding
