@@ -1,5 +1,6 @@
 #include "ir/copy.hpp"
 
+#include <memory_resource>
 #include <unordered_set>
 
 #include "ir/loop.hpp"
@@ -16,7 +17,8 @@ void LocationScope::follow(const Graph& from, NodeId id) {
 
 NodeVector post_order(Nodes roots, const std::function<Nodes(NodeId)>& next) {
   NodeVector order;
-  std::unordered_set<NodeId> seen;
+  std::pmr::monotonic_buffer_resource memory;
+  std::pmr::unordered_set<NodeId> seen(&memory);
   std::vector<std::pair<NodeId, Nodes>> path;  // Each node, with what it still leads to.
   for (const NodeId root : roots) {
     if (seen.insert(root).second) path.emplace_back(root, next(root));

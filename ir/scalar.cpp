@@ -15,8 +15,20 @@ std::size_t ScalarBuilder::Hash::operator()(const Instruction& instruction) cons
 }
 
 ValueId ScalarBuilder::intern(const Instruction& instruction) {
-  const auto [entry, is_new] =
-      ids_.try_emplace(instruction, static_cast<ValueId>(instructions_.size()));
+  // Most programs are this short, and a search of them costs less than a table's allocations.
+  constexpr std::size_t kSearched = 16;
+  const std::span searched =
+      std::span(instructions_).first(std::min(instructions_.size(), kSearched));
+  if (const auto found = std::ranges::find(searched, instruction); found != searched.end()) {
+    return static_cast<ValueId>(found - searched.begin());
+  }
+  const auto next = static_cast<ValueId>(instructions_.size());
+  if (instructions_.size() < kSearched) {
+    instructions_.reserve(kSearched);
+    instructions_.push_back(instruction);
+    return next;
+  }
+  const auto [entry, is_new] = ids_.try_emplace(instruction, next);
   if (is_new) instructions_.push_back(instruction);
   return entry->second;
 }
@@ -78,6 +90,8 @@ ScalarProgram ScalarBuilder::finish(std::span<const ValueId> results) const {
     for (const ValueId operand : instructions_[i].used()) live[index(operand)] = true;
   }
   ScalarProgram program;
+  program.instructions.reserve(
+      static_cast<std::size_t>(std::count(live.begin(), live.end(), true)));
   std::vector<ValueId> renamed(instructions_.size());
   for (std::size_t i = 0; i < instructions_.size(); ++i) {
     if (!live[i]) continue;

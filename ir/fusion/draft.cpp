@@ -18,6 +18,7 @@ struct Strand {
 Piece along_rows(Piece piece, std::span<const Row> rows, std::size_t member) {
   std::vector<Strand> strands;
   std::vector<Strand> taken;
+  strands.reserve((2 * rows.size()) + piece.extents.size() + 1);
   for (const Row& row : rows) {
     const std::int64_t step = row.steps[member];
     strands.push_back(step == 0 ? Strand{{0, 0}, 1}
@@ -47,6 +48,7 @@ Piece along_rows(Piece piece, std::span<const Row> rows, std::size_t member) {
   piece.each_linear([&](Linear& linear) {
     old = linear.strides;
     linear.strides.clear();
+    linear.strides.reserve(strands.size());
     for (const auto& [place, extent] : strands) {
       linear.strides.push_back(extent == 1 ? 0 : old[place.loop] * place.factor);
     }
@@ -95,6 +97,7 @@ struct Member : Piece {
   bool is_replicated = false;
   std::size_t stage = 0;
   bool is_read_later = false;
+  ValueId value{};  ///< In its stage's program, once that has been built as far.
   /// For each read, the member that hands it over in a register, if one does.
   std::vector<std::optional<std::size_t>> sources;
 };
@@ -138,6 +141,7 @@ class Drafter {
     });
     std::vector<Row> rows = tiling.rows;
     std::ranges::sort(rows, {}, [&](const Row& row) { return -row.steps[largest]; });
+    members_.reserve(order.size());
     for (const std::size_t member : order) {
       Piece& piece = members_.emplace_back(
           Member{along_rows(pieces_.pieces[tiling.members[member]], rows, member),
@@ -252,6 +256,7 @@ class Drafter {
     in_stage_[stage].push_back(number);
     piece.stage = stage;
 
+    piece.sources.reserve(piece.reads.size());
     for (const Read& read : piece.reads) {
       piece.sources.emplace_back();
       if (!read.is_load()) continue;
@@ -271,20 +276,21 @@ class Drafter {
     DraftStage& stage = draft_.stages[number];
     ScalarBuilder body;
     std::vector<ValueId> results;
-    std::map<std::size_t, ValueId> computed;
+    std::vector<ValueId> inputs;
     const auto port = [&](const Read& read) {
       auto found = std::ranges::find(stage.reads, read);
       if (found == stage.reads.end()) found = stage.reads.insert(found, read);
       return body.input(read.dtype, static_cast<std::size_t>(found - stage.reads.begin()));
     };
     for (const std::size_t member : in_stage_[number]) {
-      const Member& piece = members_[member];
-      std::vector<ValueId> inputs;
+      Member& piece = members_[member];
+      inputs.clear();
       for (std::size_t i = 0; i < piece.reads.size(); ++i) {
-        inputs.push_back(piece.sources[i] ? computed.at(*piece.sources[i]) : port(piece.reads[i]));
+        inputs.push_back(piece.sources[i] ? members_[*piece.sources[i]].value
+                                          : port(piece.reads[i]));
       }
       const std::vector<ValueId> values = body.append(piece.body, inputs);
-      computed[member] = values[0];
+      piece.value = values[0];
       const bool is_kept = escapes_[index(piece.target)] || piece.is_read_later ||
                            histories_[piece.target].writers.size() > 1 ||
                            pieces_[piece.target].depth < piece.depth;

@@ -30,6 +30,9 @@ class StageEncoder {
 
   void encode() {
     stage_.is_replicated = draft_.is_replicated;
+    stage_.axes.reserve(draft_.extents.size());
+    stage_.ports.reserve(draft_.reads.size());
+    stage_.sinks.reserve(draft_.writes.size());
     for (std::size_t axis = 0; axis < draft_.extents.size(); ++axis) {
       stage_.axes.push_back(
           {axis < whole_.parallel.size() ? Word{} : argument(draft_.extents[axis]),
@@ -96,6 +99,7 @@ class StageEncoder {
   /// `varies` is false for what would be the same in all lanes however many there were.
   Affine affine(Word base, const Linear& at, bool varies, Space space = Space::Tensor) {
     Affine result{base, {}, {}};
+    result.strides.reserve(at.strides.size());
     for (std::size_t axis = 0; axis < at.strides.size(); ++axis) {
       const bool is_lane = axis == stage_.lane_axis;
       // Along a single lane any stride serves. With 1, a tensor of one element shares the kernel

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <memory_resource>
 #include <unordered_map>
 #include <utility>
 
@@ -37,21 +38,25 @@ struct Branch {
   std::vector<Bound> bounds;
 };
 
+using Branches = std::pmr::vector<Branch>;
+
 struct Frame {
   Visit visit;
   bool is_open = false;
-  std::vector<Branch> branches;
+  Branches branches;
 };
 
 class Inliner {
  public:
   Inliner(const Graph& graph, Ints extents, const Leaves& leaves)
-      : graph_(graph), extents_(extents), leaves_(leaves), contexts_{{.is_uniform = true}} {}
+      : graph_(graph), extents_(extents), leaves_(leaves) {
+    contexts_.push_back({.is_uniform = true});
+  }
 
   std::variant<Inlined, Split, Unstridable> run(std::span<const Start> starts) && {
     for (const Start& start : starts) {
       const Visit first = visit(start.node, {.position = start.position});
-      stack_.push_back({.visit = first});
+      push(first);
       while (!stack_.empty() && !split_ && !unstridable_) step();
       if (split_) return *split_;
       if (unstridable_) return Unstridable{*unstridable_};
@@ -67,6 +72,10 @@ class Inliner {
     return {node, static_cast<std::uint32_t>(contexts_.size() - 1)};
   }
 
+  void push(Visit at) { stack_.push_back({.visit = at, .branches = Branches(&memory_)}); }
+
+  Branches only(Visit operand) { return {1, Branch{operand}, &memory_}; }
+
   void step() {
     Frame& frame = stack_.back();
     const Visit at = frame.visit;
@@ -78,9 +87,7 @@ class Inliner {
       } else {
         frame.is_open = true;
         frame.branches = branches(at);
-        for (std::size_t i = frame.branches.size(); i-- > 0;) {
-          stack_.push_back({.visit = frame.branches[i].visit});
-        }
+        for (std::size_t i = frame.branches.size(); i-- > 0;) push(frame.branches[i].visit);
         return;
       }
     }
@@ -143,15 +150,16 @@ class Inliner {
     return read(std::move(wanted));
   }
 
-  std::vector<Branch> branches(Visit at) {
+  Branches branches(Visit at) {
     const Node node = graph_[at.node];
-    std::vector<Branch> result;
     if (is_elementwise(node.op)) {
+      Branches result(&memory_);
+      result.reserve(node.operands.size());
       for (const NodeId operand : node.operands) result.push_back({{operand, at.context}});
       return result;
     }
     const NodeId operand = node.operands[0];
-    if (graph_[operand].shape.empty()) return {{{operand, kUniform}}};
+    if (graph_[operand].shape.empty()) return only({operand, kUniform});
     Context context = contexts_[at.context];
     if (node.op == Op::Reshape) {
       context.reshape = at.node;
@@ -161,14 +169,14 @@ class Inliner {
         const Ints shape = graph_[node.operands[1]].shape;
         context.position.shape.assign(shape.begin(), shape.end());
         context.position.indices.resize(shape.size());
-        return {{visit(node.operands[1], std::move(context))}};
+        return only(visit(node.operands[1], std::move(context)));
       }
       if (node.op == Op::Concat) return concat_branches(node, context);
       if (node.op == Op::Update) return update_branches(node, context);
       context.position =
           through_view(node, graph_[operand].shape, context.position, extents_.size());
     }
-    return {{visit(operand, std::move(context))}};
+    return only(visit(operand, std::move(context)));
   }
 
   /// `part`, which begins at `starts` in the array that `context` is about; none if no point of the
@@ -189,9 +197,9 @@ class Inliner {
     return Branch{visit(part, std::move(context)), std::move(needed)};
   }
 
-  std::vector<Branch> concat_branches(const Node& node, const Context& context) {
+  Branches concat_branches(const Node& node, const Context& context) {
     const auto axis = static_cast<std::size_t>(node.attributes[0]);
-    std::vector<Branch> result;
+    Branches result(&memory_);
     IntVector starts(node.shape.size());
     for (const NodeId part : node.operands) {
       if (auto branch = branch_into(part, context, starts)) result.push_back(std::move(*branch));
@@ -200,12 +208,12 @@ class Inliner {
     return result;
   }
 
-  std::vector<Branch> update_branches(const Node& node, const Context& context) {
+  Branches update_branches(const Node& node, const Context& context) {
     IntVector starts;
     for (std::size_t axis = 0; axis < node.shape.size(); ++axis) {
       starts.push_back(range_of(node.attributes, axis).start);
     }
-    std::vector<Branch> result;
+    Branches result(&memory_);
     if (auto patch = branch_into(node.operands[1], context, starts)) {
       result.push_back(std::move(*patch));
     }
@@ -232,7 +240,7 @@ class Inliner {
                                row);
   }
 
-  ValueId combine(Visit at, const std::vector<Branch>& operands) {
+  ValueId combine(Visit at, const Branches& operands) {
     const Node node = graph_[at.node];
     const auto value = [&](std::size_t i) { return values_.at(operands[i].visit.key()); };
     if (is_elementwise(node.op)) {
@@ -256,9 +264,10 @@ class Inliner {
   const Graph& graph_;
   Ints extents_;
   const Leaves& leaves_;
-  std::deque<Context> contexts_;
-  std::deque<Frame> stack_;
-  std::unordered_map<std::uint64_t, ValueId> values_;
+  std::pmr::monotonic_buffer_resource memory_{4096};
+  std::pmr::deque<Context> contexts_{&memory_};
+  std::pmr::deque<Frame> stack_{&memory_};
+  std::pmr::unordered_map<std::uint64_t, ValueId> values_{&memory_};
   std::optional<Split> split_;
   std::optional<NodeId> unstridable_;
   Inlined result_;

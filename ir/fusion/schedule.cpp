@@ -255,8 +255,9 @@ std::int64_t tile_size(const Pieces& pieces, const Draft& draft, std::int64_t ro
   // A tile is whole steps of the stages that do the most. All these are powers of two.
   std::int64_t multiple = 1;
   if (partial > 1) multiple = machine.is_gpu() ? kGpuPartialRows : kPartialRows;
-  for (DraftStage stage : draft.stages) {
-    if (draft.row_size(stage) < row) continue;
+  for (const DraftStage& whole : draft.stages) {
+    if (draft.row_size(whole) < row) continue;
+    DraftStage stage = whole;
     Stage chosen;
     coalesce_inner_axes(stage, tiled + 1);
     choose_lanes(pieces, draft, stage, machine, chosen);

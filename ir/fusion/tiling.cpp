@@ -20,6 +20,7 @@ std::optional<Row> overlap(const Row& ours, std::int64_t our_stride, const Row& 
     return std::nullopt;
   }
   Row row{high / low, {}};
+  row.steps.reserve(ours.steps.size() + theirs.steps.size());
   for (const std::int64_t step : ours.steps) row.steps.push_back(step * (low / our_stride));
   for (const std::int64_t step : theirs.steps) row.steps.push_back(step * (low / their_stride));
   return row;

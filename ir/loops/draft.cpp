@@ -1,8 +1,8 @@
 #include "ir/loops/draft.hpp"
 
 #include <algorithm>
+#include <memory_resource>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "ir/batching.hpp"
 #include "ir/copy.hpp"
@@ -11,6 +11,24 @@ namespace hotfuse::ir {
 namespace {
 
 bool is_view(const Node& node) { return info(node.op).op_class == OpClass::View; }
+
+/// Some of the nodes that a draft spans: from the first that a round is given, to the graph's last.
+class DraftNodes {
+ public:
+  explicit DraftNodes(const LoopDraft& draft) : first_(draft.first_node()) {
+    for (const LoopDraft::Stack& stack : draft.stacks) first_ = std::min(first_, index(stack.row));
+    flags_.resize(draft.graph->size() - first_);
+  }
+
+  void insert(NodeId id) { flags_.at(index(id) - first_) = true; }
+  [[nodiscard]] bool contains(NodeId id) const {
+    return index(id) >= first_ && index(id) - first_ < flags_.size() && flags_[index(id) - first_];
+  }
+
+ private:
+  std::size_t first_;
+  Flags flags_;
+};
 
 /// The closing of one draft.
 class Closing {
@@ -102,7 +120,8 @@ class Closing {
   NodeVector add() {
     const NodeVector used = used_nodes();
     auto body = std::make_shared<Graph>();
-    std::unordered_map<NodeId, NodeId> copies;
+    std::pmr::monotonic_buffer_resource memory;
+    std::pmr::unordered_map<NodeId, NodeId> copies(&memory);
     NodeVector operands;
     const auto add_input = [&](NodeId id, NodeId operand) {
       copies.emplace(id, body->add_input(graph_[id].dtype, graph_[id].shape));
@@ -130,8 +149,8 @@ class Closing {
 
   const LoopDraft& draft_;
   Graph& graph_;
-  std::unordered_set<NodeId> given_;  ///< What a round is given.
-  std::unordered_set<NodeId> varying_;
+  DraftNodes given_{draft_};  ///< What a round is given.
+  DraftNodes varying_{draft_};
   std::unordered_map<NodeId, NodeId> wholes_;
   std::unordered_map<NodeId, NodeId> unchanged_;
   std::unordered_map<NodeId, std::size_t> row_places_;
