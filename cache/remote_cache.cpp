@@ -126,9 +126,7 @@ std::vector<std::size_t> empty_places(std::span<const std::optional<Item>> found
 RemoteCache::RemoteCache(const Options& options)
     : address_(parse_redis_address(options.remote_cache, "remote cache: the address")),
       secret_(options.remote_cache_secret),
-      identity_(digest(options.remote_cache)),
-      compiles_(options.compile == CompileMode::Background ||
-                options.compile == CompileMode::Wait) {}
+      identity_(digest(options.remote_cache)) {}
 
 bool RemoteCache::is_usable() const {
   return with_standing(identity_, [](const Standing& standing) { return !standing.failed; });
@@ -148,13 +146,14 @@ bool RemoteCache::is_allowed(const Redis::Reply& reply) const {
   return false;
 }
 
-std::vector<std::optional<Item>> RemoteCache::get(std::span<const Digest> keys) const {
+std::vector<std::optional<Item>> RemoteCache::get(std::span<const Digest> keys,
+                                                  bool will_compile) const {
   std::vector<std::optional<Item>> found(keys.size());
   fetch(keys, found);
   std::vector<Digest> missing;
   for (const std::size_t i : empty_places(found)) missing.push_back(keys[i]);
   // One that wins any claim waits for none of the rest, so no two wait for each other.
-  if (missing.empty() || !compiles_ || !are_claimed_by_others(missing)) return found;
+  if (missing.empty() || !will_compile || !are_claimed_by_others(missing)) return found;
 
   const Clock::time_point deadline = Clock::now() + address_.wait;
   for (Clock::duration pause = kFirstPause; is_usable() && !empty_places(found).empty();

@@ -27,15 +27,16 @@ struct Item {
 /// Holds no resource, so it is cheap to make one for each use.
 class RemoteCache {
  public:
-  /// Uses `remote_cache`, which must not be empty, `remote_cache_secret` and `compile`.
+  /// Uses `remote_cache`, which must not be empty, and `remote_cache_secret`.
   explicit RemoteCache(const Options& options);
 
   /// False once this process has given up on the server.
   [[nodiscard]] bool is_usable() const;
 
-  /// What is stored under each key. If the options let the process compile, it claims the keys that
-  /// are missing; or, if others have claimed them all, waits a bounded time for their entries.
-  [[nodiscard]] std::vector<std::optional<Item>> get(std::span<const Digest> keys) const;
+  /// What is stored under each key. A caller that `will_compile` the rest claims them; or, if
+  /// others have claimed them all, waits a bounded time for their entries.
+  [[nodiscard]] std::vector<std::optional<Item>> get(std::span<const Digest> keys,
+                                                     bool will_compile) const;
 
   /// Does nothing in read-only mode, or once the server has refused a write.
   void put(std::span<const Item> items) const;
@@ -56,7 +57,6 @@ class RemoteCache {
   RedisAddress address_;
   std::string secret_;
   Digest identity_;  ///< Of the address, under which the process remembers its failures.
-  bool compiles_;
 };
 
 }  // namespace hotfuse::cache

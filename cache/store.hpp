@@ -1,7 +1,6 @@
 // The caches as one: the disk first, and behind it the remote cache, if the options name one.
 //
-// Any thread may call it, and every failure is a miss. The local calls are quick. The others may
-// wait for the network, and for another process's compile, within the remote cache's limits.
+// Any thread may call it, and every failure is a miss. Every wait is bounded.
 #pragma once
 
 #include <optional>
@@ -21,16 +20,15 @@ class Store {
 
   explicit Store(const Options& options);
 
-  /// Whether `get_remote` could find anything.
+  /// Whether `get` may wait for the network.
   [[nodiscard]] bool has_remote() const { return remote_ && remote_->is_usable(); }
 
   [[nodiscard]] std::optional<std::string> get_local(const Digest& key) const {
     return disk_.get(key);
   }
-  /// Asks for all the keys at once, and keeps the hits on disk.
-  [[nodiscard]] Payloads get_remote(std::span<const Digest> keys) const;
-  /// `get_local` for each key, then `get_remote` for those that it missed.
-  [[nodiscard]] Payloads get(std::span<const Digest> keys) const;
+  /// Asks the remote cache, all at once, for what the disk lacks, and keeps its hits on disk. A
+  /// caller that `will_compile` the rest may first wait for a process that is compiling them.
+  [[nodiscard]] Payloads get(std::span<const Digest> keys, bool will_compile = false) const;
 
   /// Stores the items on disk, and then sends them all at once to the remote cache.
   void put(std::span<const Item> items) const;

@@ -158,7 +158,7 @@ void fetch(std::span<const Claim> claims) {
   const cache::Store store(options());
   std::vector<Digest> keys;
   for (const Claim& claim : claims) keys.push_back(claim.load->key);
-  const cache::Store::Payloads payloads = store.get(keys);
+  const cache::Store::Payloads payloads = store.get(keys, /*will_compile=*/true);
   std::vector<const Claim*> misses;
   std::vector<codegen::Request> requests;
   for (std::size_t i = 0; i < claims.size(); ++i) {

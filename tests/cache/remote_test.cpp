@@ -29,8 +29,8 @@ using namespace std::chrono_literals;
 using testing::HasSubstr;
 using testing::Not;
 
-/// For a server that is meant to answer, however busy the machine is. It makes no claims.
-const std::string kPatient = "?timeout=60s&wait=0";
+/// For a server that is meant to answer, however busy the machine is.
+const std::string kPatient = "?timeout=60s";
 
 std::string name(int number) { return "hotfuse:" + key(number).hex(); }
 
@@ -43,8 +43,8 @@ class RemoteFixture : public CacheFixture {
     return Store(changed);
   }
   void send(int number) const { remote_only().put(Item{key(number), "entry", payload(number)}); }
-  [[nodiscard]] bool fetches(int number) const {
-    const auto found = remote_only().get(std::array{key(number)}).at(0);
+  [[nodiscard]] bool fetches(int number, bool will_compile = false) const {
+    const auto found = remote_only().get(std::array{key(number)}, will_compile).at(0);
     EXPECT_EQ(found.value_or(payload(number)), payload(number));
     return found.has_value();
   }
@@ -257,11 +257,11 @@ TEST_F(Remote, AFullServerStillHitsAndIsNotWrittenToAgain) {
 }
 
 TEST_F(Remote, OfThoseThatMissAtOnceOneCompilesAndTheRestFetch) {
-  use("", "?timeout=60s&wait=1m");
+  use("", kPatient + "&wait=1m");
   std::deque<Child> users;
   for (int user = 0; user < 16; ++user) {
     users.emplace_back([&] {
-      if (remote_only().get(std::array{key(1), key(2)}) ==
+      if (remote_only().get(std::array{key(1), key(2)}, true) ==
           Store::Payloads{payload(1), payload(2)}) {
         return;
       }
@@ -277,36 +277,33 @@ TEST_F(Remote, OfThoseThatMissAtOnceOneCompilesAndTheRestFetch) {
 }
 
 TEST_F(Remote, AClaimThatIsNeverMadeGoodIsAwaitedOnce) {
-  use("", "?timeout=60s&wait=50ms");
+  use("", kPatient + "&wait=50ms");
   for (int number = 0; number < 10; ++number) redis.ask({"SET", name(number) + ":claim", ""});
-  EXPECT_FALSE(fetches(0));
+  EXPECT_FALSE(fetches(0, true));
   const std::int64_t before = redis.connections();
-  for (int number = 1; number < 10; ++number) EXPECT_FALSE(fetches(number));
+  for (int number = 1; number < 10; ++number) EXPECT_FALSE(fetches(number, true));
   EXPECT_EQ(redis.connections(), before + 18);  // For each a look and a claim, and no second look.
 }
 
 TEST_F(Remote, AClaimLapsesAndItsHolderWaitsForNoOther) {
-  use("", "?timeout=60s&wait=1m");
+  use("", kPatient + "&wait=1m");
   redis.ask({"SET", name(1) + ":claim", ""});
   const std::int64_t before = redis.connections();
-  EXPECT_EQ(remote_only().get(std::array{key(1), key(2)}), Store::Payloads(2));
+  EXPECT_EQ(remote_only().get(std::array{key(1), key(2)}, true), Store::Payloads(2));
   EXPECT_EQ(redis.connections(), before + 2);
   EXPECT_NEAR(redis.number("TTL", name(2) + ":claim"), 40, 20);
 }
 
 TEST_F(Remote, OneThatCannotDeliverClaimsNothing) {
-  use("", "?timeout=60s");
-  for (const CompileMode mode : {CompileMode::Off, CompileMode::Forbid}) {
-    settings.compile = mode;
-    EXPECT_FALSE(fetches(1));
-  }
-  settings.compile = CompileMode::Wait;
-  use("", "?timeout=60s&read_only=1");
   EXPECT_FALSE(fetches(1));
+  for (const char* parameter : {"&read_only=1", "&wait=0"}) {
+    use("", kPatient + parameter);
+    EXPECT_FALSE(fetches(1, true));
+  }
   EXPECT_THAT(redis.ask({"INFO", "commandstats"}), Not(HasSubstr("cmdstat_set")));
-  use("", "?timeout=60s");
+  use("", kPatient);
   redis.ask({"CONFIG", "SET", "maxmemory", "1"});
-  expect_warning("out of memory", [&] { EXPECT_FALSE(fetches(1) || fetches(1)); });
+  expect_warning("out of memory", [&] { EXPECT_FALSE(fetches(1, true) || fetches(1, true)); });
 }
 
 TEST_F(Remote, AStoppedServerCostsOneTimeOut) {
