@@ -7,6 +7,7 @@
 
 #include "cache/disk_cache.hpp"
 #include "cache/remote_cache.hpp"
+#include "codegen/gpu_target.hpp"
 #include "frontend/command/commands.hpp"
 #include "frontend/command/words.hpp"
 #include "frontend/trace.hpp"
@@ -59,11 +60,12 @@ std::string describe_cpu() {
 
 std::string describe_compiler() {
   const std::string version = runtime::compiler_version();
-  runtime::compile(trial_request(codegen::host_target()));
+  if (codegen::llvm_major() != 0) runtime::compile(trial_request(codegen::host_target()));
   return fmt::format("{} at {}", version, runtime::compiler_path());
 }
 
 std::string describe_targets() {
+  if (codegen::llvm_major() == 0) return "only GPUs, with NVRTC or hipRTC";
   std::vector<codegen::Request> requests;
   for (const codegen::Target& target : codegen::targets())
     requests.push_back(trial_request(target));

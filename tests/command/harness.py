@@ -31,7 +31,7 @@ class CommandTest(unittest.TestCase):
 
     def hotfuse(self, *arguments, program="hotfuse", status=0, env=None, **options):
         done = subprocess.run(
-            [COMMAND.with_name(program), *map(str, arguments)],
+            [COMMAND.parent / program, *map(str, arguments)],
             cwd=self.folder,
             env=self.environment(env),
             capture_output=True,
