@@ -126,7 +126,7 @@ void refuse(std::string_view operation, const Array& x) {
   if (Trace::owns(*record)) {
     fail(ErrorKind::State,
          "{}: this {} is being traced, so it has no value yet; return it from the function, or "
-         "choose between values with `where`",
+         "choose with `where` or `cond`",
          operation, describe(x));
   }
   fail(ErrorKind::State,

@@ -160,6 +160,11 @@ Array any(const Array& x, const Axes& axis, bool keepdims) {
   return quantifier(Op::ReduceMax, {"any", x, axis, keepdims});
 }
 
+Array count_nonzero(const Array& x, const Axes& axis, bool keepdims) {
+  frontend::normalize_axes("count_nonzero", x, axis);
+  return fused([&] { return sum(astype(x, bool_), axis, keepdims); });
+}
+
 Array all(const Array& x, const Axes& axis, bool keepdims) {
   return quantifier(Op::ReduceMin, {"all", x, axis, keepdims});
 }

@@ -34,6 +34,10 @@ HOTFUSE_API Array argmin(const Array& x, std::optional<std::int64_t> axis = {},
 
 HOTFUSE_API Array any(const Array& x, const Axes& axis = {}, bool keepdims = false);
 HOTFUSE_API Array all(const Array& x, const Axes& axis = {}, bool keepdims = false);
+HOTFUSE_API Array count_nonzero(const Array& x, const Axes& axis = {}, bool keepdims = false);
+
+/// Each element less the one before it, `n` times over. For bool, whether they differ.
+HOTFUSE_API Array diff(const Array& x, std::int64_t axis = -1, std::int64_t n = 1);
 
 // Views share their operand's memory and launch nothing.
 
@@ -47,6 +51,18 @@ HOTFUSE_API Array squeeze(const Array& x, const Axes& axis = {});
 HOTFUSE_API Array expand_dims(const Array& x, std::int64_t axis = 0);
 HOTFUSE_API Array flip(const Array& x, const Axes& axis = {});
 HOTFUSE_API Array broadcast_to(const Array& x, const Shape& shape);
+HOTFUSE_API std::vector<Array> broadcast_arrays(const std::vector<Array>& arrays);
+/// Each axis of `source` goes to its place in `destination`, and the others keep their order.
+HOTFUSE_API Array moveaxis(const Array& x, const Shape& source, const Shape& destination);
+/// The slices along `axis`, without it.
+HOTFUSE_API std::vector<Array> unstack(const Array& x, std::int64_t axis = 0);
+
+/// Whether the first two axes of a grid are swapped, so that x runs along a row.
+enum class Indexing : std::uint8_t { Cartesian, Matrix };
+
+/// Each vector, spread along its own axis of a grid.
+HOTFUSE_API std::vector<Array> meshgrid(const std::vector<Array>& vectors,
+                                        Indexing indexing = Indexing::Cartesian);
 
 /// What `x` would be after Python's `x[indices] = value`. `value` is cast to the dtype of `x`.
 HOTFUSE_API Array slice_update(const Array& x, const Indices& indices, const Array& value);
@@ -81,7 +97,23 @@ HOTFUSE_API Array pad(const Array& x, const std::vector<Padding>& widths, const 
 /// With no axis, the elements move in row-major order.
 HOTFUSE_API Array roll(const Array& x, const Shape& shift, const Axes& axis = {});
 
+/// Copies of the whole of `x`: so many along each of the last axes.
+HOTFUSE_API Array tile(const Array& x, const Shape& repetitions);
+/// Each slice `repeats` times over. With no axis, `x` is flattened.
+HOTFUSE_API Array repeat(const Array& x, std::int64_t repeats,
+                         std::optional<std::int64_t> axis = {});
+
+/// With zeros above, or below, diagonal `k` of the last two axes.
+HOTFUSE_API Array tril(const Array& x, std::int64_t k = 0);
+HOTFUSE_API Array triu(const Array& x, std::int64_t k = 0);
+
 /// NumPy's: a 1-d operand is a row or a column, and the axes before the last two are broadcast.
 HOTFUSE_API Array matmul(const Array& x1, const Array& x2);
+/// The sum of products over these pairs of axes. The result has the other axes of `x1`, and then
+/// those of `x2`.
+HOTFUSE_API Array tensordot(const Array& x1, const Array& x2, const Shape& axes1,
+                            const Shape& axes2);
+/// The sum of products along `axis` of each, with the other axes broadcast.
+HOTFUSE_API Array vecdot(const Array& x1, const Array& x2, std::int64_t axis = -1);
 
 }  // namespace hotfuse
