@@ -4,6 +4,7 @@ project(hotfuse VERSION 0.1.0 DESCRIPTION "A JIT-compiling kernel fusion engine"
 set(HOTFUSE_LLVM AUTO CACHE STRING "Compile with LLVM: ON, OFF, or AUTO for wherever it is found")
 option(HOTFUSE_BUILD_TESTS "Build the tests" OFF)
 option(HOTFUSE_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+option(HOTFUSE_BUILD_PYTHON "Build the Python package" OFF)
 option(HOTFUSE_VERIFY "Check the IR after each pass, as debug builds do" OFF)
 option(HOTFUSE_PRECOMPILE_HEADERS "Precompile the system's headers, for a quicker build" OFF)
 
@@ -25,6 +26,9 @@ add_subdirectory(codegen)
 add_subdirectory(cache)
 add_subdirectory(runtime)
 add_subdirectory(frontend)
+if(HOTFUSE_BUILD_PYTHON)
+  add_subdirectory(frontend/python)
+endif()
 
 if(HOTFUSE_BUILD_TESTS)
   enable_testing()

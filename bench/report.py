@@ -52,15 +52,18 @@ def summary_row(result: Result) -> list[str]:
     ]
 
 
+def describe_bound(bound: Bound) -> str:
+    limit = judged(bound.limit, "{:.3g}", bound.met)
+    return f"{bound.title}: {bound.figure:.3g} {bound.unit}, target {limit}"
+
+
 def summary(results: Sequence[Result], bounds: Sequence[Bound]) -> str:
     """A row for each, and then every problem again, so that none scrolls past."""
     heading = ["Workload", "ms", "Fastest peer", "ms", "Speedup", "Level", "Target", "Launches"]
     rows = [[*heading, "Over by-hand"], *map(summary_row, results)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    for bound in bounds:
-        limit = judged(bound.limit, "{:.3g}", bound.met)
-        lines.append(f"{bound.title}: {bound.figure:.3g} {bound.unit}, target {limit}")
+    lines += map(describe_bound, bounds)
     for result in results:
         lines += [f"{result.title}: {s.label}: {s.problem}" for s in result.series if s.problem]
     return "\n".join(lines)

@@ -167,6 +167,11 @@ Arrays chain_inputs() {
           random.normal({Side, Side})};
 }
 
+Arrays short_chain_inputs() {
+  Random random;
+  return {random.normal({16}), random.normal({16}), random.normal({16}), random.normal({16})};
+}
+
 Array chain(const Array& x, const Array& scale, const Array& bias, const Array& residual) {
   return nn::gelu(x * scale + bias) + residual;
 }
@@ -348,6 +353,7 @@ const std::vector<Workload>& workloads() {
       {"adamw_many", adamw_inputs, {{"jit", adamw_many}}},
       {"chain/4096", chain_inputs<4096>, {pure<4>("jit", &chain)}},
       {"chain/256", chain_inputs<256>, {pure<4>("jit", &chain)}},
+      {"chain/16", short_chain_inputs, {pure<4>("jit", &chain)}},
       {"rows/layer_norm", layer_norm_inputs, {pure<3>("jit", &layer_norm)}},
       {"rows/softmax", softmax_inputs, {pure<1>("jit", &softmax)}},
       {"softmax_loss/value", softmax_loss_inputs, {pure<4>("jit", &softmax_loss)}},

@@ -15,6 +15,7 @@
 #include <mutex>
 #include <string_view>
 
+#include "hotfuse/host.hpp"
 #include "support/futex.hpp"
 #include "support/process.hpp"
 
@@ -86,6 +87,13 @@ bool find_symbol(void* library, const char* name, Pointer& pointer) {
   return pointer != nullptr;
 }
 
+/// The build on PyPI puts "scipy_" before each name.
+template <class Pointer>
+bool find_routine(void* library, const std::string& name, Pointer& pointer) {
+  return find_symbol(library, ("scipy_" + name).c_str(), pointer) ||
+         find_symbol(library, name.c_str(), pointer);
+}
+
 /// Null on failure, with the reason in `dlerror`.
 void* load_privately(const char* name) {
   void* libc = dlmopen(LM_ID_NEWLM, LIBC_SO, RTLD_LAZY);
@@ -121,8 +129,18 @@ int seats_of(std::string_view configuration) {
 struct Loaded {
   ForkSafeMutex mutex;
   std::atomic<bool> ready{false};
+  std::string hosts_file;
   OpenBlas library;
 };
+
+OpenBlas load_chosen(const std::string& hosts_file) {
+  const char* chosen = secure_getenv("HOTFUSE_OPENBLAS");
+  if (chosen != nullptr && *chosen != '\0') return load_openblas(chosen);
+  if (!hosts_file.empty()) {
+    if (OpenBlas blas = load_openblas(hosts_file.c_str()); blas.seats > 0) return blas;
+  }
+  return load_openblas("libopenblas.so.0");
+}
 
 }  // namespace
 
@@ -130,11 +148,11 @@ OpenBlas load_openblas(const char* name) {
   OpenBlas blas;
   char* (*configuration)() = nullptr;
   void* library = load_privately(name);
-  if (library == nullptr || !find_symbol(library, "openblas_get_config", configuration) ||
-      !find_symbol(library, "cblas_sgemm", blas.float32.gemm) ||
-      !find_symbol(library, "cblas_sgemv", blas.float32.gemv) ||
-      !find_symbol(library, "cblas_dgemm", blas.float64.gemm) ||
-      !find_symbol(library, "cblas_dgemv", blas.float64.gemv)) {
+  if (library == nullptr || !find_routine(library, "openblas_get_config", configuration) ||
+      !find_routine(library, "cblas_sgemm", blas.float32.gemm) ||
+      !find_routine(library, "cblas_sgemv", blas.float32.gemv) ||
+      !find_routine(library, "cblas_dgemm", blas.float64.gemm) ||
+      !find_routine(library, "cblas_dgemv", blas.float64.gemv)) {
     const char* reason = dlerror();
     return {.description =
                 fmt::format("OpenBLAS did not load: {}", reason != nullptr ? reason : name)};
@@ -152,7 +170,7 @@ const OpenBlas& openblas() {
   if (!loaded.ready.load(std::memory_order_acquire)) {
     const std::lock_guard lock(loaded.mutex);
     if (!loaded.ready.load(std::memory_order_relaxed)) {
-      loaded.library = load_openblas("libopenblas.so.0");
+      loaded.library = load_chosen(loaded.hosts_file);
       // Registered this late, it runs before any library's destructor.
       std::atexit(close_gate_for_exit);
       loaded.ready.store(true, std::memory_order_release);
@@ -180,3 +198,9 @@ BlasSeat::~BlasSeat() {
 }
 
 }  // namespace hotfuse::runtime
+
+void hotfuse::detail::set_openblas_file(const char* path) {
+  auto& loaded = process_wide<runtime::Loaded>();
+  const std::lock_guard lock(loaded.mutex);
+  loaded.hosts_file = path;
+}

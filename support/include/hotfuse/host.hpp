@@ -20,4 +20,8 @@ struct HostHooks {
 /// For the whole process. `hooks` must stay valid for good.
 HOTFUSE_API void set_host_hooks(const HostHooks* hooks);
 
+/// Names the OpenBLAS that came with the binding, to be tried before the system's. It has no effect
+/// after the first large product.
+HOTFUSE_API void set_openblas_file(const char* path);
+
 }  // namespace hotfuse::detail

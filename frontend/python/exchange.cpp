@@ -1,0 +1,156 @@
+// Memory to and from other libraries, by the buffer protocol and DLPack. hotfuse/_exchange.py
+// negotiates versions and streams.
+#include <nanobind/ndarray.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "convert.hpp"
+#include "hotfuse/interop.hpp"
+
+namespace hotfuse::python {
+namespace {
+
+using Code = nb::dlpack::dtype_code;
+
+/// In the order of DType.
+constexpr std::array kCodes = {Code::Bool,   Code::Int,   Code::Int,  Code::Int,  Code::Int,
+                               Code::UInt,   Code::UInt,  Code::UInt, Code::UInt, Code::Float,
+                               Code::Bfloat, Code::Float, Code::Float};
+
+std::optional<DType> find_dtype(Code code, std::size_t bits) {
+  for (std::size_t i = 0; i < kCodes.size(); ++i) {
+    const auto dtype = static_cast<DType>(i);
+    if (kCodes[i] == code && 8 * itemsize(dtype) == bits) return dtype;
+  }
+  return std::nullopt;
+}
+
+/// Only for one letter, which means native order and alignment.
+std::optional<DType> buffer_dtype(const Py_buffer& buffer) {
+  if (std::strlen(buffer.format) != 1) return std::nullopt;
+  for (const auto& [letters, code] : {std::pair("efd", Code::Float), std::pair("bhilq", Code::Int),
+                                      std::pair("BHILQ", Code::UInt), std::pair("?", Code::Bool)}) {
+    if (std::strchr(letters, *buffer.format) != nullptr)
+      return find_dtype(code, 8 * buffer.itemsize);
+  }
+  return std::nullopt;
+}
+
+template <class T>
+nb::capsule owning(T value) {
+  return {new T(std::move(value)), [](void* held) noexcept { delete static_cast<T*>(held); }};
+}
+
+/// Takes over a DLPack capsule, whose memory is on `device`.
+Array import_capsule(nb::handle capsule, Device device) {
+  nb::ndarray<nb::ro> tensor;
+  if (!nb::try_cast(capsule, tensor, false)) {
+    raise(PyExc_BufferError, "from_dlpack: __dlpack__ did not return an unused DLPack capsule");
+  }
+  const nb::dlpack::dtype given = tensor.dtype();
+  const std::optional<DType> dtype = find_dtype(static_cast<Code>(given.code), given.bits);
+  if (!dtype || given.lanes != 1) {
+    raise(PyExc_TypeError, "from_dlpack: DLPack's type " + std::to_string(given.code) + " of " +
+                               std::to_string(given.bits) + " bits is not a supported dtype");
+  }
+  const Shape shape = std::span(tensor.shape_ptr(), tensor.ndim());
+  const Shape strides = std::span(tensor.stride_ptr(), tensor.ndim());
+  const void* data = tensor.data();
+  auto owner = keep(owning(std::move(tensor)));
+  if (!device.is_gpu()) return borrow(data, *dtype, shape, strides, std::move(owner));
+  return borrow({.data = data, .device = device, .owner = std::move(owner)}, *dtype, shape,
+                strides);
+}
+
+/// An object that has `__dlpack__`, and on the CPU a buffer. Only a copy is ever `writable`.
+nb::object export_array(const Array& x, int device_type, bool writable) {
+  const auto view = [&](auto tensor) {
+    using Tensor = decltype(tensor);
+    const Shape extents = x.shape();
+    std::array<std::size_t, Shape::kMaxRank> shape{};
+    std::ranges::copy(extents, shape.begin());
+    const nb::dlpack::dtype dtype{
+        static_cast<std::uint8_t>(kCodes[static_cast<std::size_t>(x.dtype())]),
+        static_cast<std::uint8_t>(8 * itemsize(x.dtype())), 1};
+    return nb::cast(Tensor(const_cast<void*>(x.data()), extents.size(), shape.data(),
+                           owning(keep_memory(x)), x.strides().data(), dtype, device_type,
+                           x.device().index()));
+  };
+  return writable ? view(nb::ndarray<nb::array_api>()) : view(nb::ndarray<nb::array_api, nb::ro>());
+}
+
+/// A number as a 0-d array of its default dtype, wherever new arrays go and whatever is traced.
+Array settle(const Array& x) {
+  if (!x.is_weak()) return x;
+  const DType dtype = x.dtype() == float64 ? float32 : x.dtype();
+  const auto bits = std::make_shared<std::uint64_t>();
+  if (dtype == float32) {
+    *bits = std::bit_cast<std::uint32_t>(x.item<float>());
+  } else {
+    std::memcpy(bits.get(), x.data(), itemsize(dtype));
+  }
+  return borrow(bits.get(), dtype, {}, {}, bits);
+}
+
+Stream stream_of(Device device, std::int64_t handle) {
+  return {device, std::bit_cast<void*>(handle)};
+}
+
+}  // namespace
+
+std::optional<Array> borrow_numpy(nb::handle array, std::optional<DType> dtype) {
+  Py_buffer buffer;
+  if (PyObject_GetBuffer(array.ptr(), &buffer, PyBUF_RECORDS_RO) != 0) {
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  // NumPy's memory lasts as long as the array, with or without the buffer.
+  const std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> release(&buffer, PyBuffer_Release);
+  const std::optional<DType> own = buffer_dtype(buffer);
+  if (!own || reinterpret_cast<std::uintptr_t>(buffer.buf) % itemsize(*own) != 0) return {};
+  Shape shape;
+  Shape strides;
+  for (int axis = 0; axis < buffer.ndim; ++axis) {
+    if (buffer.strides[axis] % buffer.itemsize != 0) return std::nullopt;
+    shape.push_back(buffer.shape[axis]);
+    strides.push_back(buffer.strides[axis] / buffer.itemsize);
+  }
+  if (dtype && itemsize(*dtype) != itemsize(*own)) return std::nullopt;
+  return borrow(buffer.buf, dtype.value_or(*own), shape, strides, keep(array));
+}
+
+void bind_exchange(nb::module_& module) {
+  define(
+      module, "borrow_numpy", +[](nb::handle array, DType dtype) {
+        const std::optional<Array> view = borrow_numpy(array, dtype);
+        return view ? to_python(*view) : nb::none();
+      });
+  define(module, "import_capsule", import_capsule);
+  define(module, "export_array", export_array);
+  define(module, "settle", settle);
+  define(module, "snapshot", Tracing::snapshot);
+  define(module, "copy_of", copy_of);
+  define(
+      module, "to_bytes", +[](const Array& x) -> nb::object {
+        nb::bytes bytes(nullptr, static_cast<std::size_t>(x.size()) * itemsize(x.dtype()));
+        x.copy_to({static_cast<std::byte*>(const_cast<void*>(bytes.data())), bytes.size()});
+        return std::move(bytes);
+      });
+  define(
+      module, "from_bytes", +[](nb::handle given, DType dtype, const Shape& shape) {
+        const nb::bytes bytes(given);
+        return asarray({static_cast<const std::byte*>(bytes.data()), bytes.size()}, dtype, shape);
+      });
+  define(
+      module, "own_stream",
+      +[](Device device) { return std::bit_cast<std::int64_t>(own_stream(device).handle); });
+  define(
+      module, "wait_for_stream",
+      +[](Device device, std::int64_t stream) { wait_for_stream(stream_of(device, stream)); });
+  define(
+      module, "make_stream_wait",
+      +[](Device device, std::int64_t stream) { make_stream_wait(stream_of(device, stream)); });
+}
+
+}  // namespace hotfuse::python

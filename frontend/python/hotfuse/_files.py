@@ -1,0 +1,213 @@
+"""Arrays and trees in files. docs/python.md describes the format of `save`, which is versioned."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections import OrderedDict
+from typing import TYPE_CHECKING, Any
+
+from . import _core, _dtypes, _nodes, nn, ode, optim
+from ._process import Path, file_name
+
+if TYPE_CHECKING:
+    import zipfile
+
+    from ._core import Array, ArrayLike
+
+_MANIFEST = "hotfuse.json"
+_VERSION = 1
+_RECORDS: dict[str, Any] = {
+    "nn.Dense": nn.Dense,
+    "nn.Embedding": nn.Embedding,
+    "ode.Solution": ode.Solution,
+    "optim.State": optim.State,
+}
+
+
+def load_npy(path: Path) -> Array:
+    """Reads NumPy's .npy format."""
+    return _core.load_npy(file_name(path))
+
+
+def save_npy(path: Path, x: ArrayLike) -> None:
+    """Writes NumPy's .npy format, and replaces `path` in one step. bfloat16 becomes float32."""
+    _core.save_npy(file_name(path), x)
+
+
+def load_idx(path: Path) -> Array:
+    """Reads an unpacked IDX file, such as MNIST's train-images-idx3-ubyte."""
+    return _core.load_idx(file_name(path))
+
+
+def _fields(node: Any) -> dict[str, Any] | None:
+    """The parts of a named tuple, a dataclass or a registered class."""
+    if isinstance(node, tuple) and hasattr(node, "_fields"):
+        return dict(zip(node._fields, node, strict=True))
+    parts = _nodes.split(node)
+    if parts is None:
+        return None
+    children = list(parts[0])
+    is_registered = parts[1][1]
+    names = map(str, range(len(children))) if is_registered else _nodes.fields_of(type(node))[0]
+    return dict(zip(names, children, strict=True))
+
+
+def _encode(node: Any, arrays: list[Array]) -> Any:
+    if isinstance(node, _core.Array) and node.weak_type:
+        node = node.item()
+    if node is None or type(node) in (bool, int, str):
+        return node
+    if type(node) is float:
+        return {"float": repr(node)}  # JSON has no NaN or infinity.
+    if type(node) in (list, tuple):
+        return {type(node).__name__: [_encode(child, arrays) for child in node]}
+    if isinstance(node, dict):
+        pairs = [[_encode(key, arrays), _encode(child, arrays)] for key, child in node.items()]
+        return {"ordered_dict" if isinstance(node, OrderedDict) else "dict": pairs}
+    if (fields := _fields(node)) is not None:
+        own = next((name for name, kind in _RECORDS.items() if type(node) is kind), None)
+        return {"record": {k: _encode(child, arrays) for k, child in fields.items()}, "class": own}
+    arrays.append(_core.as_array(node, "save"))
+    _core.require_elements(arrays[-1], "save")
+    return {"array": f"{len(arrays) - 1}.npy", "dtype": arrays[-1].dtype.name}
+
+
+def save(path: Path, tree: Any) -> None:
+    """Writes a tree of arrays, numbers and strings, such as an optimizer's state, to one file.
+
+    It replaces `path` in one step, so a failure leaves the old file as it was.
+    """
+    import json
+    import zipfile
+
+    import numpy
+
+    arrays: list[Array] = []
+    manifest = json.dumps({"version": _VERSION, "tree": _encode(tree, arrays)})
+    target = os.path.realpath(path)
+    draft = os.path.join(os.path.dirname(target), f".hotfuse-{os.urandom(8).hex()}")
+    try:
+        with open(draft, "xb") as file:
+            with contextlib.suppress(FileNotFoundError):
+                os.fchmod(file.fileno(), os.stat(target).st_mode & 0o777)
+            with zipfile.ZipFile(file, "w") as archive:
+                archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest)
+                for number, x in enumerate(arrays):
+                    with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
+                        numpy.save(member, numpy.asarray(x), allow_pickle=False)
+            file.flush()
+            os.fsync(file.fileno())
+        if os.path.exists(target) and not os.path.isfile(target):
+            raise OSError(f"save: {os.fspath(path)} is not a regular file")
+        os.replace(draft, target)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(draft)
+
+
+def _read_array(archive: zipfile.ZipFile, name: str, dtype: str) -> Array:
+    import numpy
+
+    with archive.open(name) as member:
+        elements = numpy.lib.format.read_array(member, allow_pickle=False)
+        if member.read(1):  # Reaching the end also compares the checksum.
+            raise ValueError(f"{name} is longer than its array")
+    if elements.dtype.name != ("float32" if dtype == "bfloat16" else dtype):
+        raise ValueError(f"{name} holds {elements.dtype}, not {dtype}")
+    if dtype == "bfloat16":
+        halves = (elements.astype(numpy.float32).view(numpy.uint32) >> 16).astype(numpy.uint16)
+        return _core.from_bytes(halves.tobytes(), _dtypes.bfloat16, elements.shape)
+    return _core.copy_of(elements)
+
+
+def _decode(node: Any, archive: zipfile.ZipFile) -> Any:
+    def decode(child: Any) -> Any:
+        return _decode(child, archive)
+
+    match node:
+        case None | bool() | int() | str():
+            return node
+        case {"float": str(text)}:
+            return float(text)
+        case {"list": list(children)}:
+            return list(map(decode, children))
+        case {"tuple": list(children)}:
+            return tuple(map(decode, children))
+        case {"dict": list(pairs)}:
+            return {decode(key): decode(child) for key, child in pairs}
+        case {"ordered_dict": list(pairs)}:
+            return OrderedDict((decode(key), decode(child)) for key, child in pairs)
+        case {"record": dict(fields), "class": name}:
+            return _RECORDS.get(name, dict)(**{k: decode(child) for k, child in fields.items()})
+        case {"array": str(name), "dtype": str(dtype)}:
+            return _read_array(archive, name, dtype)
+    raise ValueError(f"{_MANIFEST} holds a node of an unknown kind")
+
+
+def _restore(stored: Any, like: Any, path: str) -> Any:
+    """`stored`, in the classes of `like`."""
+
+    def refuse(found: object, wanted: object) -> ValueError:
+        return ValueError(
+            f"load: {path or 'the tree'} is {found} in the file, but {wanted} in `like`"
+        )
+
+    def parts(node: Any) -> dict[Any, Any] | None:
+        if isinstance(node, dict):
+            return node
+        return dict(enumerate(node)) if type(node) in (list, tuple) else _fields(node)
+
+    def show(node: Any) -> str:
+        if (own := parts(node)) is not None:
+            is_sequence = type(node) in (list, tuple)
+            return f"a sequence of {len(own)}" if is_sequence else f"a node of {list(own)}"
+        if hasattr(node, "shape"):
+            return f"{_core.as_array(node, 'load').dtype}{tuple(node.shape)}"
+        return "None" if node is None else "a Python value"
+
+    found, wanted = parts(stored), parts(like)
+    if found is None or wanted is None:
+        if found is not wanted or show(stored) != show(like):
+            raise refuse(show(stored), show(like))
+        return stored
+    if found.keys() != wanted.keys():
+        raise refuse(show(stored), show(like))
+    children = {key: _restore(found[key], wanted[key], f"{path}[{key!r}]") for key in wanted}
+    if isinstance(like, dict):
+        restored = like.copy()
+        restored.update(children)
+        return restored
+    return _core.flatten(like, lambda node: node is not like)[1].unflatten(children.values())
+
+
+def load(path: Path, like: Any = None) -> Any:
+    """Reads what `save` wrote, onto the default device. It runs no code from the file.
+
+    A named tuple or a dataclass of your own comes back as a dict of its fields. With `like`, a tree
+    of the same structure, dtypes and shapes, the result has the classes of that tree.
+    """
+    import json
+    import zipfile
+
+    with open(path, "rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                manifest = json.loads(archive.read(_MANIFEST))
+                version = manifest["version"]
+                tree = _decode(manifest["tree"], archive) if version == _VERSION else None
+        except MemoryError:
+            raise
+        except Exception as error:  # Three readers each have their own ways to refuse.
+            raise ValueError(
+                f"load: {os.fspath(path)} is damaged, or is not from hotfuse.save: {error}"
+            ) from error
+    if version != _VERSION:
+        raise ValueError(
+            f"load: {os.fspath(path)} is of version {version}, and needs a later Hotfuse"
+        )
+    return tree if like is None else _restore(tree, like, "")
