@@ -102,7 +102,7 @@ TEST_F(Host, MayRoundFlushAndTrapAsItLikes) {
 
     const auto folded = jit([] {
       const Array zero = asarray(0.0);
-      return std::vector{1 / zero, zero / zero, asarray(0x1p-140) / 2};
+      return std::vector{1 / zero, 0 / zero, asarray(0x1p-140) / 2};
     })();
     const auto parsed =
         Program::parse("fuse 1\noutput a = float64(0.3)\noutput b = float64(1e-320)")({});
@@ -304,7 +304,7 @@ TEST_F(Host, GetsAnErrorAndNoAbortWhenItIsOutOfDescriptorsOrMemory) {
     };
     limited(RLIMIT_NOFILE, 3, [] { EXPECT_ERROR(work(), Compile, ""); });
     work();
-    if (HOTFUSE_SANITIZED) return;
+#if !HOTFUSE_SANITIZED
     limited(RLIMIT_AS, rlim_t{8} << 30, [] {
       EXPECT_THAT(
           binding::refusal(HOTFUSE_ERROR_MEMORY,
@@ -312,6 +312,7 @@ TEST_F(Host, GetsAnErrorAndNoAbortWhenItIsOutOfDescriptorsOrMemory) {
           ::testing::HasSubstr("asked for 16.0 GiB"));
       work();
     });
+#endif
   });
 }
 
