@@ -7,6 +7,7 @@
 #include "codegen/stage.hpp"
 #include "codegen/steps.hpp"
 #include "ir/graph.hpp"
+#include "ir/kernel_pause.hpp"
 
 namespace hotfuse::codegen {
 namespace {
@@ -88,14 +89,20 @@ void lower_program(const Builder& b, const ir::TileProgram& program, const Share
   const Value per_group = b.word(share.record, ir::kGroupTilesWord);
   const Value first = b.multiply(tile.group, per_group);
   const Value end = b.min(b.add(first, per_group), b.word(share.record, ir::kTileCountWord));
-  const Value number = b->begin_loop(first, end, one);
+  const bool can_pause = !is_gpu && ir::can_pause(program);
+  const auto paused_tile = [&] { return pause_word(b, entry.scratch, offsetof(ir::Pause, tile)); };
+  const Value number = b->begin_loop(
+      can_pause ? b.apply(Op::Max, {first, b.word(paused_tile(), 0)}) : first, end, one);
   tile.is_first = b.apply(Op::Equal, {number, first});
   const Value record = is_gpu ? read_afresh(b, share.record, number) : share.record;
   tile.record = record;
   locate_tile(b, program, number, tile);
 
   std::int64_t position = ir::kHeaderWords + program.parallel_axes;
-  if (program.step_words > 0) {
+  if (can_pause) {
+    b->store(paused_tile(), number, {});
+    b->leave_loop_if(lower_slice(b, program.stages, b.word_pointer(record, position), tile));
+  } else if (program.step_words > 0) {
     lower_steps(b, program.stages, b.word_pointer(record, position), tile);
   } else {
     if (!is_gpu) tile.stages = program.stages;

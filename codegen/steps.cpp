@@ -7,6 +7,8 @@
 #include <limits>
 
 #include "codegen/stage.hpp"
+#include "ir/kernel_pause.hpp"
+#include "support/error.hpp"
 
 namespace hotfuse::codegen {
 namespace {
@@ -25,8 +27,9 @@ class StepLowering {
     }
   }
 
-  void run(Value steps) {
-    b_->begin_loop(b_.number(0), b_.number(std::numeric_limits<std::int64_t>::max()), b_.number(1));
+  /// Takes at most `budget` steps.
+  void run(Value steps, Value budget) {
+    b_->begin_loop(b_.number(0), budget, b_.number(1));
     here_ = b_->get(position_);
     const Value step = b_->advance(steps, here_, DType::Int64);
     const Value number = b_.word(step, 0);
@@ -36,6 +39,25 @@ class StepLowering {
     choose(number, 0, stages_.size());
     b_->barrier();
     b_->end_loop();
+  }
+
+  Value run_slice(Value steps) {
+    ensure(loops_.size() <= ir::Pause::kMostLoops, "a pause has room for every loop");
+    const auto cell = [&](std::size_t offset) { return pause_word(b_, tile_.scratch, offset); };
+    std::vector<std::pair<Variable, Value>> kept{{position_, cell(offsetof(ir::Pause, position))}};
+    for (std::size_t depth = 0; depth < loops_.size(); ++depth) {
+      const std::size_t offset = depth * sizeof(std::int64_t);
+      kept.emplace_back(loops_[depth].round, cell(offsetof(ir::Pause, rounds) + offset));
+      kept.emplace_back(loops_[depth].end, cell(offsetof(ir::Pause, ends) + offset));
+    }
+    for (const auto& [variable, pointer] : kept) b_->set(variable, b_.word(pointer, 0));
+    run(steps, b_.word(cell(offsetof(ir::Pause, steps)), 0));
+    const Value position = b_->get(position_);
+    const Value next = b_.word(b_->advance(steps, position, DType::Int64), 0);
+    const Value is_over = b_.apply(Op::Equal, {next, b_.number(ir::kEndOfSteps)});
+    b_->set(position_, b_.apply(Op::Select, {is_over, b_.number(0), position}));
+    for (const auto& [variable, pointer] : kept) b_->store(pointer, b_->get(variable), {});
+    return b_.apply(Op::Not, {is_over});
   }
 
  private:
@@ -103,7 +125,18 @@ class StepLowering {
 
 void lower_steps(const Builder& builder, std::span<const ir::Stage> stages, Value steps,
                  const Tile& tile) {
-  StepLowering(builder, stages, tile).run(steps);
+  StepLowering(builder, stages, tile)
+      .run(steps, builder.number(std::numeric_limits<std::int64_t>::max()));
+}
+
+Value lower_slice(const Builder& builder, std::span<const ir::Stage> stages, Value steps,
+                  const Tile& tile) {
+  return StepLowering(builder, stages, tile).run_slice(steps);
+}
+
+Value pause_word(const Builder& builder, Value scratch, std::size_t offset) {
+  const auto bytes = static_cast<std::int64_t>(offset) - std::int64_t{sizeof(ir::Pause)};
+  return builder->advance(scratch, builder.number(bytes), DType::UInt8);
 }
 
 }  // namespace hotfuse::codegen

@@ -1,7 +1,9 @@
 #include "hotfuse/compile.hpp"
 
+#include "runtime/compile_queue.hpp"
+
 namespace hotfuse {
 
-void wait_for_compiles() {}
+void wait_for_compiles() { runtime::await_compile_queue(); }
 
 }  // namespace hotfuse

@@ -58,8 +58,8 @@ std::shared_ptr<const Program> program_for(Trace& trace, std::span<Array* const>
     trace.graph.add_output(Record::of(*result)->node);
     outputs.push_back(frontend::type_of(*result));
   }
-  auto program =
-      std::make_shared<const Program>(trace.graph, inputs, std::move(outputs), trace.placement);
+  auto program = std::make_shared<const Program>(trace.graph, inputs, std::move(outputs),
+                                                 trace.placement, runtime::Use::Once);
   plans.insert(key, program, std::max(trace.graph.size(), kMaxCachedNodes / kMaxCachedPlans));
   return program;
 }

@@ -18,9 +18,9 @@ std::optional<Device> recorded(Device device, const Placement& placement) {
 }  // namespace
 
 Program::Program(const ir::Graph& graph, std::span<const ir::InputLayout> inputs,
-                 std::vector<ArrayType> outputs, const Placement& placement)
+                 std::vector<ArrayType> outputs, const Placement& placement, runtime::Use use)
     : device_(recorded(placement.choose(outputs), placement)),
-      executable_(graph, inputs, device_.value_or(Device()), placement.on_host),
+      executable_(graph, inputs, device_.value_or(Device()), placement.on_host, use),
       outputs_(std::move(outputs)),
       strides_(outputs_.size()) {
   for (std::size_t i = 0; i < outputs_.size(); ++i) {

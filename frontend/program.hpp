@@ -17,7 +17,8 @@ namespace hotfuse::frontend {
 class Program {
  public:
   Program(const ir::Graph& graph, std::span<const ir::InputLayout> inputs,
-          std::vector<ArrayType> outputs, const Placement& placement);
+          std::vector<ArrayType> outputs, const Placement& placement,
+          runtime::Use use = runtime::Use::Repeated);
 
   [[nodiscard]] std::size_t output_count() const { return outputs_.size(); }
 

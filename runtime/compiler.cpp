@@ -10,8 +10,8 @@
 
 #include "codegen/protocol.hpp"
 #include "runtime/thread_pool.hpp"
-#include "runtime/worker.hpp"
 #include "support/error.hpp"
+#include "support/long_work.hpp"
 #include "support/process.hpp"
 
 namespace hotfuse::runtime {
@@ -91,8 +91,10 @@ void check_build(const Frame& accepted, const Worker& worker) {
 /// then not used again.
 class Job {
  public:
-  Job(std::size_t number, const Request& request, int timeout_milliseconds)
+  Job(std::size_t number, const Request& request, const WorkerCommand& command,
+      int timeout_milliseconds)
       : number_(number),
+        command_(command),
         payload_(codegen::encode(request)),
         timeout_milliseconds_(timeout_milliseconds) {
     ++pool().busy;
@@ -101,10 +103,10 @@ class Job {
   Job& operator=(const Job&) = delete;
   ~Job() { --pool().busy; }
 
-  void send(const std::string& path) {
-    worker_ = pool().take(path);
+  void send() {
+    worker_ = pool().take(command_.path);
     is_reused_ = worker_ != nullptr;
-    if (!is_reused_) worker_ = std::make_unique<Worker>(path);
+    if (!is_reused_) worker_ = std::make_unique<Worker>(command_);
     deadline_ = Deadline::after(timeout_milliseconds_);
     // A worker that has gone is dealt with in `receive`, which then finds the socket closed.
     const Transfer sent = send_frame(socket(), Message::Compile, payload_, deadline_);
@@ -116,7 +118,7 @@ class Job {
     Frame frame;
     const Transfer received = receive_frame(socket(), frame, deadline_);
     if (received == Transfer::Closed && is_reused_ && !is_accepted_) {
-      send(std::string(worker_->path()));  // It ended while idle.
+      send();  // It ended while idle.
       return {};
     }
     check(received, *worker_, timeout_milliseconds_);
@@ -138,6 +140,7 @@ class Job {
 
  private:
   std::size_t number_;
+  const WorkerCommand& command_;
   std::string payload_;
   int timeout_milliseconds_;
   std::unique_ptr<Worker> worker_;
@@ -149,8 +152,9 @@ class Job {
 /// Keeps several workers busy from the calling thread.
 class Batch {
  public:
-  Batch(std::span<const Request> requests, int timeout_milliseconds)
+  Batch(std::span<const Request> requests, const WorkerCommand& command, int timeout_milliseconds)
       : requests_(requests),
+        command_(command),
         timeout_milliseconds_(timeout_milliseconds),
         results_(requests.size()),
         waiting_(requests.size()) {
@@ -159,8 +163,9 @@ class Batch {
     for (const Request& request : requests) waiting_effort_ += request.effort;
   }
 
-  std::vector<CompileResult> run() && {
+  std::vector<CompileResult> run(LongWork* waiting) && {
     while (!waiting_.empty() || !running_.empty()) {
+      if (waiting != nullptr) waiting->check();
       if (should_start_one()) {
         start_biggest();
       } else {
@@ -186,8 +191,8 @@ class Batch {
     waiting_.pop_back();
     waiting_effort_ -= requests_[number].effort;
     try {
-      auto job = std::make_unique<Job>(number, requests_[number], timeout_milliseconds_);
-      job->send(path_);
+      auto job = std::make_unique<Job>(number, requests_[number], command_, timeout_milliseconds_);
+      job->send();
       running_.push_back(std::move(job));
     } catch (const Error& cause) {
       record_failure(number, cause);
@@ -196,7 +201,7 @@ class Batch {
 
   void await_frames() {
     std::vector<pollfd> sockets;
-    int milliseconds = timeout_milliseconds_;
+    auto milliseconds = static_cast<int>(LongWork::kInterval.count());
     for (const auto& job : running_) {
       sockets.push_back({.fd = job->socket(), .events = POLLIN});
       milliseconds = std::min(milliseconds, job->milliseconds_left());
@@ -229,8 +234,8 @@ class Batch {
   }
 
   std::span<const Request> requests_;
+  const WorkerCommand& command_;
   int timeout_milliseconds_;
-  std::string path_ = compiler_path();
   std::vector<CompileResult> results_;
   std::vector<std::size_t> waiting_;  ///< The biggest is last.
   std::size_t waiting_effort_ = 0;
@@ -241,7 +246,14 @@ class Batch {
 
 std::vector<CompileResult> compile_all(std::span<const Request> requests,
                                        int timeout_milliseconds) {
-  return Batch(requests, timeout_milliseconds).run();
+  const WorkerCommand command = compiler_command();
+  LongWork waiting;
+  return Batch(requests, command, timeout_milliseconds).run(&waiting);
+}
+
+std::vector<CompileResult> compile_all(std::span<const Request> requests,
+                                       const WorkerCommand& command) {
+  return Batch(requests, command, kCompileTimeoutMilliseconds).run(nullptr);
 }
 
 codegen::Code compile(const Request& request) {
@@ -253,7 +265,7 @@ codegen::Code compile(const Request& request) {
 std::string compiler_version() {
   constexpr int kTimeoutMilliseconds = 20'000;
   try {
-    const Worker worker(compiler_path());
+    const Worker worker(compiler_command());
     const Deadline deadline = Deadline::after(kTimeoutMilliseconds);
     Frame frame;
     check(send_frame(worker.socket(), Message::Identify, {}, deadline), worker,

@@ -6,9 +6,11 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <climits>
 #include <cstdlib>
 
+#include "codegen/gpu_target.hpp"
 #include "runtime/compiler.hpp"
 
 namespace hotfuse::runtime {
@@ -44,6 +46,21 @@ std::string compiler_path() {
   const char* chosen = secure_getenv("HOTFUSE_COMPILER");
   if (chosen != nullptr && *chosen != '\0') return chosen;
   return parent(parent(own_file())) + "/libexec/hotfuse/hotfuse-compiler";
+}
+
+WorkerCommand compiler_command() {
+  WorkerCommand command{.path = compiler_path()};
+  for (char** variable = environ; variable != nullptr && *variable != nullptr; ++variable) {
+    command.environment.emplace_back(*variable);
+  }
+  return command;
+}
+
+std::optional<std::string> missing_compiler() {
+  if (codegen::llvm_major() == 0) return "this Hotfuse was built without LLVM";
+  const std::string path = compiler_path();
+  if (access(path.c_str(), X_OK) == 0) return {};
+  return describe_start_failure(path, errno);
 }
 
 }  // namespace hotfuse::runtime

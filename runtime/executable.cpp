@@ -7,6 +7,7 @@
 
 #include "ir/pipeline.hpp"
 #include "runtime/blas.hpp"
+#include "runtime/cpu_launch.hpp"
 #include "runtime/fp_mode.hpp"
 #include "runtime/gpu/devices.hpp"
 #include "runtime/gpu/replay.hpp"
@@ -20,54 +21,29 @@
 namespace hotfuse::runtime {
 namespace {
 
-/// The work, a few microseconds of it, that pays for bringing in one more thread.
-constexpr std::int64_t kWorkPerThread = 400'000;
+/// Tens of microseconds of it.
+constexpr double kLongWork = 4e6;
 
-int useful_threads(const ir::KernelLaunch& launch) {
-  return static_cast<int>(std::clamp<std::int64_t>(
-      std::min(launch.work / kWorkPerThread, launch.groups), 1, kMaxThreads));
+double work_of(const ir::GemmLaunch& gemm) {
+  double work = 1;
+  for (const std::int64_t extent : {gemm.m, gemm.n, gemm.k}) work *= static_cast<double>(extent);
+  for (const std::int64_t extent : gemm.batch) work *= static_cast<double>(extent);
+  return work;
 }
-
-/// A launch's records, and the means to run any range of its groups.
-struct Table {
-  const ir::KernelLaunch& launch;
-  LoadedKernel::Entry entry;
-  const std::int64_t* words;
-
-  [[nodiscard]] const std::int64_t* record(std::size_t number) const {
-    return words + launch.first_word + (number * launch.record_words);
-  }
-  [[nodiscard]] std::int64_t first_group(std::size_t number) const {
-    return number == launch.records ? launch.groups : record(number)[ir::kFirstGroupWord];
-  }
-
-  void run(std::int64_t begin, std::int64_t end, std::byte* scratch) const {
-    std::size_t number = 0;
-    for (std::size_t high = launch.records; high - number > 1;) {
-      const std::size_t middle = (number + high) / 2;
-      (first_group(middle) <= begin ? number : high) = middle;
-    }
-    for (; begin < end; ++number) {
-      const std::int64_t first = first_group(number);
-      const std::int64_t stop = std::min(end, first_group(number + 1));
-      entry(record(number), begin - first, stop - first, scratch);
-      begin = stop;
-    }
-  }
-};
 
 }  // namespace
 
 /// The memory of one call.
 class Executable::Frame {
  public:
-  Frame(const ir::Plan& plan, std::size_t inputs, int threads)
-      : scratch_bytes_(plan.scratch_bytes), owned_count_(inputs + plan.allocations.size()) {
-    const auto fixed = static_cast<std::size_t>(plan.arena_bytes + (threads * scratch_bytes_));
+  Frame(const ir::Plan& plan, std::size_t inputs, int threads, std::int64_t interpreter_bytes)
+      : per_thread{plan.scratch_bytes, interpreter_bytes},
+        owned_count_(inputs + plan.allocations.size()) {
+    const auto fixed = static_cast<std::size_t>(plan.arena_bytes + (threads * per_thread.bytes()));
     memory_ = Storage::allocate(fixed + (plan.words.size() * sizeof(std::int64_t)) +
                                 (owned_count_ * sizeof(Storage)) +
                                 ((owned_count_ + 1) * sizeof(std::byte*)));
-    scratch_ = memory_.data() + plan.arena_bytes;
+    per_thread.first = memory_.data() + plan.arena_bytes;
     words = reinterpret_cast<std::int64_t*>(memory_.data() + fixed);
     blocks = reinterpret_cast<std::byte**>(words + plan.words.size());
     owned = reinterpret_cast<Storage*>(blocks + owned_count_ + 1);
@@ -85,23 +61,19 @@ class Executable::Frame {
   [[nodiscard]] std::byte* at(ir::Address address) const {
     return blocks[address.block] + address.offset;
   }
-  [[nodiscard]] std::byte* scratch(int thread) const {
-    return scratch_ + (thread * scratch_bytes_);
-  }
 
+  ThreadMemory per_thread;
   std::int64_t* words;
   std::byte** blocks;
   Storage* owned;  ///< For each block but the arena; empty for an input that is used as it is.
 
  private:
   Storage memory_;
-  std::byte* scratch_;
-  std::int64_t scratch_bytes_;
   std::size_t owned_count_;
 };
 
 Executable::Executable(const ir::Graph& graph, std::span<const ir::InputLayout> inputs,
-                       Device device, const std::vector<bool>& on_host)
+                       Device device, const std::vector<bool>& on_host, Use use)
     : input_count_(inputs.size()) {
   if (device.is_gpu()) {
     ensure(on_host.size() == inputs.size(), "each input is on the host or on the GPU");
@@ -113,17 +85,40 @@ Executable::Executable(const ir::Graph& graph, std::span<const ir::InputLayout> 
   ir::Machine machine = machine_for(target);
   machine.has_blas = ir::wants_library(graph) && has_blas();
   plan_ = ir::make_plan(graph, inputs, machine);
-  kernels_ = load_kernels(plan_.kernels, target, arithmetic);
+  for (std::shared_ptr<CpuKernel>& code : cpu_kernels(plan_.kernels, target, arithmetic)) {
+    const bool can_pause = ir::can_pause(plan_.kernels[kernels_.size()]);
+    kernels_.push_back({std::move(code), can_pause});
+  }
   flush_subnormals_ = arithmetic.flush_subnormals;
   for (const std::uint32_t input : plan_.overwritten) {
     const ir::Node node = graph[graph.inputs()[input]];
     overwritten_.push_back({input, static_cast<std::size_t>(node.size()) * itemsize(node.dtype)});
   }
-  for (const ir::Launch& launch : plan_.launches) {
-    if (const auto* kernel = std::get_if<ir::KernelLaunch>(&launch)) {
-      most_threads_ = std::max(most_threads_, useful_threads(*kernel));
-    }
+  prepare_launches(use);
+}
+
+void Executable::prepare_launches(Use use) {
+  double work = 0;
+  std::vector<const ir::KernelLaunch*> hot;
+  for (const ir::Launch& each : plan_.launches) {
+    is_long_ |= std::holds_alternative<ir::Repeat>(each);
+    if (const auto* gemm = std::get_if<ir::GemmLaunch>(&each)) work += work_of(*gemm);
+    const auto* launch = std::get_if<ir::KernelLaunch>(&each);
+    if (launch == nullptr) continue;
+    const auto& [code, can_pause] = kernels_[launch->kernel];
+    const bool is_interpreted = code->entry() == nullptr;
+    work += static_cast<double>(launch->work);
+    is_long_ |= can_pause;
+    most_threads_ = std::max(most_threads_, useful_threads(*launch, is_interpreted));
+    if (!is_interpreted) continue;
+    interpreter_bytes_ =
+        std::max(interpreter_bytes_, static_cast<std::int64_t>(code->interpreter().memory_bytes()));
+    if (use == Use::Repeated || can_pause) hot.push_back(launch);
   }
+  is_long_ |= work >= kLongWork;
+  // The queue starts on the first that it is given.
+  std::ranges::sort(hot, std::greater{}, &ir::KernelLaunch::work);
+  for (const ir::KernelLaunch* launch : hot) kernels_[launch->kernel].code->expect(launch->work);
 }
 
 std::optional<std::size_t> Executable::passed_input(std::size_t output) const {
@@ -154,25 +149,21 @@ void Executable::bind(const Frame& frame, std::span<const Tensor> inputs) const 
   }
 }
 
-void Executable::replay(const Frame& frame, int threads) const {
+void Executable::replay(const Frame& frame, const CpuCall& call) const {
   const FpMode mode(flush_subnormals_);
   const auto holds = [&](ir::Address condition) { return *frame.at(condition) != std::byte{0}; };
   const auto run = [&](std::size_t number) {
     const ir::Launch& each = plan_.launches[number];
     if (const auto* gemm = std::get_if<ir::GemmLaunch>(&each)) {
       run_gemm(*gemm, frame.at(gemm->a.address), frame.at(gemm->b.address), frame.at(gemm->c));
-      return;
+    } else {
+      const auto& launch = std::get<ir::KernelLaunch>(each);
+      const Kernel& kernel = kernels_[launch.kernel];
+      call.launch(launch, *kernel.code, kernel.can_pause);
     }
-    const auto& launch = std::get<ir::KernelLaunch>(each);
-    const Table table{launch, kernels_[launch.kernel]->entry(), frame.words};
-    const int wanted = threads == 1 ? 1 : std::min(threads, useful_threads(launch));
-    if (wanted == 1) {
-      table.run(0, launch.groups, frame.scratch(0));
-      return;
+    if (call.watch.is_stopped(0)) {
+      throw Interrupted(ErrorKind::Stopped, "the call was stopped at the host's request");
     }
-    parallel_for(launch.groups, wanted, [&](std::int64_t begin, std::int64_t end, int thread) {
-      table.run(begin, end, frame.scratch(thread));
-    });
   };
   count(Counter::Launches, walk_launches(plan_, 0, plan_.launches.size(), run, holds));
 }
@@ -185,9 +176,10 @@ void Executable::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) 
     return;
   }
   const int threads = most_threads_ == 1 ? 1 : std::min(most_threads_, thread_count());
-  const Frame frame(plan_, input_count_, threads);
+  const Frame frame(plan_, input_count_, threads, interpreter_bytes_);
   bind(frame, inputs);
-  replay(frame, threads);
+  Watch watch(is_long_);
+  replay(frame, {frame.words, frame.per_thread, threads, watch});
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const std::uint32_t block = plan_.outputs[i];
     outputs[i] = {frame.owned[block] ? frame.owned[block] : inputs[block].storage,

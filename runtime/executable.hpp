@@ -12,24 +12,30 @@
 
 namespace hotfuse::runtime {
 
-class LoadedKernel;
+class CpuKernel;
+struct CpuCall;
 
 namespace gpu {
 class Replay;
 }
 
-/// A GPU's driver refused a call part of the way through, so donated inputs may have changed.
+/// The host stopped a call part of the way through, or a GPU's driver refused it there. So donated
+/// inputs may have changed.
 class Interrupted : public Error {
  public:
   using Error::Error;
 };
 
+/// Whether a plan is meant to run many times. If not, a kernel is interpreted until it has earned a
+/// compile.
+enum class Use : std::uint8_t { Repeated, Once };
+
 class Executable {
  public:
-  /// Plans `graph` under the current options, and finds or compiles its kernels. For a GPU,
+  /// Plans `graph` under the current options, and gets its kernels as they say. For a GPU,
   /// `on_host` says of each input whether calls give it in host memory. Outputs are on `device`.
   Executable(const ir::Graph& graph, std::span<const ir::InputLayout> inputs, Device device = {},
-             const std::vector<bool>& on_host = {});
+             const std::vector<bool>& on_host = {}, Use use = Use::Repeated);
 
   /// Replays the plan. Safe from several threads at once, and calls malloc only to grow the pool.
   ///
@@ -50,17 +56,27 @@ class Executable {
     std::size_t bytes;
   };
 
+  struct Kernel {
+    std::shared_ptr<CpuKernel> code;
+    bool can_pause;
+  };
+
   class Frame;
+
+  /// Sees what the launches need, and has the kernels that are sure to be hot compiled.
+  void prepare_launches(Use use);
 
   /// Takes all the memory that the call needs, so that nothing can fail once inputs are written.
   void bind(const Frame& frame, std::span<const Tensor> inputs) const;
-  void replay(const Frame& frame, int threads) const;
+  void replay(const Frame& frame, const CpuCall& call) const;
 
   ir::Plan plan_;
   std::size_t input_count_;
   std::vector<Overwritten> overwritten_;
-  std::vector<std::shared_ptr<const LoadedKernel>> kernels_;
-  int most_threads_ = 1;  ///< That any launch could use.
+  std::vector<Kernel> kernels_;
+  std::int64_t interpreter_bytes_ = 0;  ///< For each thread.
+  bool is_long_ = false;                ///< Whether the host should be told of a call.
+  int most_threads_ = 1;                ///< That any launch could use.
   bool flush_subnormals_ = false;
   std::shared_ptr<gpu::Replay> gpu_;  ///< If there is one, it runs the plan.
 };

@@ -8,13 +8,13 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "cache/store.hpp"
 #include "codegen/protocol.hpp"
-#include "runtime/compiler.hpp"
+#include "runtime/code_sources.hpp"
 #include "runtime/vendor_libraries.hpp"
 #include "support/counters.hpp"
 #include "support/error.hpp"
 #include "support/futex.hpp"
+#include "support/long_work.hpp"
 #include "support/options.hpp"
 #include "support/process.hpp"
 
@@ -24,17 +24,33 @@ namespace {
 /// A LoadedKernel under the key of a CPU's kernel, and a GpuCode under that of a GPU's.
 using KernelPointer = std::shared_ptr<const void>;
 
-/// One kernel on its way into memory. The first thread to ask fetches it, and the others wait.
+/// How far a thread goes for the kernels that are not in memory.
+struct Search {
+  bool compiles = false;
+  /// Only on one of the library's own threads, for which the host has nothing to say. That thread
+  /// looks a second time, since another process may have compiled the kernel meanwhile.
+  const CodeSources* background = nullptr;
+};
+
+/// One kernel on its way into memory. The first thread to ask fetches it, and the others wait. It
+/// ends with neither a kernel nor an error if that thread would not compile, or was stopped.
 struct Load {
   Digest key;
   std::uint32_t generation = fork_generation();
+  bool compiles = false;
   KernelPointer kernel;
   std::exception_ptr error;
   std::atomic<std::uint32_t> is_done{0};
 
-  [[nodiscard]] KernelPointer await() const {
-    while (is_done.load(std::memory_order_acquire) == 0) futex_wait(is_done, 0);
-    if (error) std::rethrow_exception(error);
+  [[nodiscard]] KernelPointer await(const Search& search) const {
+    std::optional<LongWork> waiting;
+    while (is_done.load(std::memory_order_acquire) == 0) {
+      if (compiles && !search.compiles) return nullptr;
+      if (!waiting && search.background == nullptr) waiting.emplace();
+      futex_wait(is_done, 0, LongWork::kInterval);
+      if (waiting) waiting->check();
+    }
+    if (error && search.compiles) std::rethrow_exception(error);
     return kernel;
   }
 };
@@ -48,7 +64,7 @@ class Memory {
     bool is_mine = false;        ///< Whether the caller must `finish` the load.
   };
 
-  Found find_or_claim(const Digest& key) {
+  Found find_or_claim(const Digest& key, bool compiles) {
     const std::lock_guard lock(mutex_);
     Slot& slot = slots_[key];
     if (KernelPointer kernel = slot.kernel.lock()) {
@@ -59,6 +75,7 @@ class Memory {
     if (slot.load && slot.load->generation == fork_generation()) return {.load = slot.load};
     slot.load = std::make_shared<Load>();
     slot.load->key = key;
+    slot.load->compiles = compiles;
     return {.load = slot.load, .is_mine = true};
   }
 
@@ -134,7 +151,7 @@ std::string describe(const codegen::Request& request) {
 /// A kernel that this thread has undertaken to fetch.
 struct Claim {
   std::shared_ptr<Load> load;
-  codegen::Request request;
+  const codegen::Request& request;
 
   [[nodiscard]] bool is_open() const { return load->is_done.load() == 0; }
 
@@ -154,28 +171,39 @@ struct Claim {
   }
 };
 
-void fetch(std::span<const Claim> claims) {
-  const cache::Store store(options());
+/// Returns the claims that are in no cache.
+std::vector<const Claim*> fetch_stored(std::span<const Claim> claims, const cache::Store& store,
+                                       const Search& search) {
   std::vector<Digest> keys;
   for (const Claim& claim : claims) keys.push_back(claim.load->key);
-  const cache::Store::Payloads payloads = store.get(keys, /*will_compile=*/true);
+  std::optional<LongWork> waiting;
+  if (store.has_remote() && search.background == nullptr) waiting.emplace();
+  const cache::Store::Payloads payloads = store.get(keys, search.compiles);
   std::vector<const Claim*> misses;
-  std::vector<codegen::Request> requests;
   for (std::size_t i = 0; i < claims.size(); ++i) {
-    const Claim& claim = claims[i];
     const std::optional<std::string>& stored = payloads[i];
     const std::optional<codegen::Code> code = stored ? codegen::decode_code(*stored) : std::nullopt;
-    count(code ? Counter::CacheHits : Counter::CacheMisses);
+    if (search.background == nullptr) count(code ? Counter::CacheHits : Counter::CacheMisses);
     if (code) {
-      claim.succeed(*code);
+      claims[i].succeed(*code);
     } else {
-      misses.push_back(&claim);
-      requests.push_back(claim.request);
+      misses.push_back(&claims[i]);
     }
   }
-  if (misses.empty()) return;
+  return misses;
+}
 
-  const std::vector<CompileResult> results = compile_all(requests);
+void fetch(std::span<const Claim> claims, const Search& search) {
+  const cache::Store store =
+      search.background != nullptr ? search.background->store : cache::Store(options());
+  const std::vector<const Claim*> misses = fetch_stored(claims, store, search);
+  if (misses.empty() || !search.compiles) return;
+
+  std::vector<codegen::Request> requests;
+  for (const Claim* claim : misses) requests.push_back(claim->request);
+  const std::vector<CompileResult> results =
+      search.background != nullptr ? compile_all(requests, search.background->compiler)
+                                   : compile_all(requests);
   std::vector<cache::Item> compiled;
   for (std::size_t i = 0; i < misses.size(); ++i) {
     if (const Error* error = std::get_if<Error>(&results[i])) {
@@ -196,47 +224,93 @@ void require_runs_here(const codegen::Target& target) {
        target.name, codegen::host_target().name);
 }
 
-template <class Kept>
-std::vector<std::shared_ptr<const Kept>> find_all(std::span<const ir::Kernel> kernels,
-                                                  const codegen::Target& target,
-                                                  const ir::Arithmetic& arithmetic) {
-  const codegen::Toolchain toolchain = toolchain_for(target);
-  std::vector<Memory::Found> found;
+/// Fills in those of `kernels` that are null, as far as it can.
+void seek(std::span<const Wanted> wanted, const Search& search, std::span<KernelPointer> kernels) {
+  std::vector<std::shared_ptr<Load>> loads(wanted.size());
   std::vector<Claim> claims;
-  found.reserve(kernels.size());
-  claims.reserve(kernels.size());
+  claims.reserve(wanted.size());
   // A thread fetches all that it has claimed before it waits for another, so none can deadlock.
-  try {
-    for (const ir::Kernel& kernel : kernels) {
-      codegen::Request request =
-          codegen::make_request(kernel, target, arithmetic, codegen::Output::Code, toolchain);
-      found.push_back(memory().find_or_claim(kernel_key(request)));
-      if (found.back().is_mine) claims.push_back({found.back().load, std::move(request)});
+  {
+    const auto close = [](std::vector<Claim>* all) {
+      for (const Claim& claim : *all) {
+        if (claim.is_open()) claim.give_up(nullptr);
+      }
+    };
+    const std::unique_ptr<std::vector<Claim>, decltype(close)> closer(&claims);
+    for (std::size_t i = 0; i < wanted.size(); ++i) {
+      if (kernels[i]) continue;
+      Memory::Found found = memory().find_or_claim(wanted[i].key, search.compiles);
+      if (found.is_mine) claims.push_back({found.load, wanted[i].request});
+      kernels[i] = std::move(found.kernel);
+      loads[i] = std::move(found.load);
     }
-    if (!claims.empty()) fetch(claims);
-  } catch (...) {
-    for (const Claim& claim : claims) {
-      if (claim.is_open()) claim.give_up(std::current_exception());
-    }
-    throw;
+    if (!claims.empty()) fetch(claims, search);
   }
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    if (loads[i]) kernels[i] = loads[i]->await(search);
+  }
+}
 
-  std::vector<std::shared_ptr<const Kept>> loaded;
-  loaded.reserve(kernels.size());
-  for (const Memory::Found& one : found) {
-    loaded.push_back(
-        std::static_pointer_cast<const Kept>(one.load ? one.load->await() : one.kernel));
+template <class Kept>
+std::vector<std::shared_ptr<const Kept>> find_all(std::span<const Wanted> wanted,
+                                                  const Search& search) {
+  std::vector<KernelPointer> kernels(wanted.size());
+  do {
+    seek(wanted, search, kernels);
+  } while (search.compiles && std::ranges::count(kernels, nullptr) > 0);
+  std::vector<std::shared_ptr<const Kept>> found;
+  found.reserve(kernels.size());
+  for (const KernelPointer& kernel : kernels)
+    found.push_back(std::static_pointer_cast<const Kept>(kernel));
+  return found;
+}
+
+/// Compiles what is missing, unless the options rule that out.
+template <class Kept>
+std::vector<std::shared_ptr<const Kept>> require_all(std::span<const Wanted> wanted) {
+  const CompileMode mode = options().compile;
+  auto found = find_all<Kept>(
+      wanted, {.compiles = mode == CompileMode::Background || mode == CompileMode::Wait});
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    if (found[i]) continue;
+    fail(ErrorKind::Compile, "compile: kernel {} for {} is in no bundle or cache, and {}",
+         wanted[i].request.name, wanted[i].request.target,
+         mode == CompileMode::Forbid ? "HOTFUSE_COMPILE is forbid"
+                                     : "HOTFUSE_COMPILE is off, but only the CPU can interpret");
   }
-  return loaded;
+  return found;
 }
 
 }  // namespace
+
+std::vector<Wanted> wanted_for(std::span<const ir::Kernel> kernels, const codegen::Target& target,
+                               const ir::Arithmetic& arithmetic) {
+  const codegen::Toolchain toolchain = toolchain_for(target);
+  std::vector<Wanted> wanted;
+  wanted.reserve(kernels.size());
+  for (const ir::Kernel& kernel : kernels) {
+    codegen::Request request =
+        codegen::make_request(kernel, target, arithmetic, codegen::Output::Code, toolchain);
+    const Digest key = kernel_key(request);
+    wanted.push_back({std::move(request), key});
+  }
+  return wanted;
+}
+
+std::vector<std::shared_ptr<const LoadedKernel>> find_kernels(std::span<const Wanted> wanted) {
+  return find_all<LoadedKernel>(wanted, {});
+}
+
+std::shared_ptr<const LoadedKernel> compile_kernel(const Wanted& wanted,
+                                                   const CodeSources& sources) {
+  return find_all<LoadedKernel>({&wanted, 1}, {.compiles = true, .background = &sources}).front();
+}
 
 std::vector<std::shared_ptr<const LoadedKernel>> load_kernels(std::span<const ir::Kernel> kernels,
                                                               const codegen::Target& target,
                                                               const ir::Arithmetic& arithmetic) {
   require_runs_here(target);
-  return find_all<LoadedKernel>(kernels, target, arithmetic);
+  return require_all<LoadedKernel>(wanted_for(kernels, target, arithmetic));
 }
 
 std::vector<std::shared_ptr<const GpuCode>> find_code(std::span<const ir::Kernel> kernels,
@@ -244,7 +318,7 @@ std::vector<std::shared_ptr<const GpuCode>> find_code(std::span<const ir::Kernel
                                                       const ir::Arithmetic& arithmetic) {
   ensure(target.machine.is_gpu(), "find_code is for GPUs");
   if (kernels.empty()) return {};
-  return find_all<GpuCode>(kernels, target, arithmetic);
+  return require_all<GpuCode>(wanted_for(kernels, target, arithmetic));
 }
 
 void store_cubin(const GpuCode& code, std::string cubin) {

@@ -1,4 +1,4 @@
-// How the runtime gets code: from memory, else from the disk cache, else from the compiler.
+// How the runtime gets code: from memory, else from the caches, else from the compiler.
 #pragma once
 
 #include <cstddef>
@@ -13,6 +13,8 @@
 #include "support/hash.hpp"
 
 namespace hotfuse::runtime {
+
+struct CodeSources;
 
 /// A kernel's code, in memory that is executable and never writable, and is freed with it.
 class LoadedKernel {
@@ -37,10 +39,26 @@ class LoadedKernel {
 constexpr std::size_t kMaxUnusedKernels = 512;
 
 /// The code of each of `kernels`, which were planned for `target`, a CPU that runs here. A kernel
-/// is compiled once, however many threads ask, and a hit does not start the compiler.
+/// is compiled once, however many threads ask, and a hit does not start the compiler. If the
+/// options rule out compiling, a miss is an error.
 std::vector<std::shared_ptr<const LoadedKernel>> load_kernels(std::span<const ir::Kernel> kernels,
                                                               const codegen::Target& target,
                                                               const ir::Arithmetic& arithmetic);
+
+struct Wanted {
+  codegen::Request request;
+  Digest key;
+};
+
+std::vector<Wanted> wanted_for(std::span<const ir::Kernel> kernels, const codegen::Target& target,
+                               const ir::Arithmetic& arithmetic);
+
+/// As `load_kernels`, but a miss is null. It does not wait for a compile in flight.
+std::vector<std::shared_ptr<const LoadedKernel>> find_kernels(std::span<const Wanted> wanted);
+
+/// As `load_kernels`, on one of the library's own threads, for a kernel that `find_kernels` missed.
+std::shared_ptr<const LoadedKernel> compile_kernel(const Wanted& wanted,
+                                                   const CodeSources& sources);
 
 /// A GPU kernel's code, and its place in the disk cache.
 struct GpuCode : codegen::Code {

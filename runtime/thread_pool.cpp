@@ -3,12 +3,10 @@
 // every offer that was not taken. So it waits only for workers that are in the middle of a task.
 #include "runtime/thread_pool.hpp"
 
-#include <pthread.h>
 #include <sched.h>
 
 #include <algorithm>
 #include <atomic>
-#include <csignal>
 #include <ctime>
 #include <memory>
 #include <optional>
@@ -16,7 +14,9 @@
 
 #include "runtime/cpu_count.hpp"
 #include "runtime/fp_mode.hpp"
+#include "runtime/thread.hpp"
 #include "support/futex.hpp"
+#include "support/long_work.hpp"
 #include "support/options.hpp"
 #include "support/process.hpp"
 
@@ -77,8 +77,6 @@ enum State : std::uint32_t {
   kAwaited,  ///< Working, and the caller sleeps until it is done.
 };
 
-class Pool;
-
 // Two lines, because CPUs fetch lines in pairs. The second holds only what never changes.
 struct alignas(128) Slot {
   std::atomic<std::uint32_t> state{kIdle};
@@ -86,8 +84,7 @@ struct alignas(128) Slot {
   alignas(8) std::atomic<Range> range{Range{}};
   std::optional<Job> job;
 
-  alignas(64) Pool* pool = nullptr;
-  int index = 0;
+  alignas(64) int index = 0;
 };
 static_assert(sizeof(Slot) == 128 && std::atomic<Range>::is_always_lock_free);
 
@@ -110,16 +107,18 @@ Range claim(std::atomic<Range>& share, bool owner, std::uint32_t least) {
 class Pool {
  public:
   /// False, with nothing done, if another call has the pool.
-  bool try_run(std::int64_t tasks, int threads, TaskBody body) {
+  bool try_run(std::int64_t tasks, int threads, TaskBody body,
+               const std::function<void()>& while_waiting) {
     if (busy_.exchange(true, std::memory_order_acquire)) return false;
     if (std::ssize(slots_) < threads) threads = grow(threads);
-    if (threads > 1) run(tasks, threads, body);
+    if (threads > 1) run(tasks, threads, body, while_waiting);
     busy_.store(false, std::memory_order_release);
     return threads > 1;
   }
 
  private:
-  void run(std::int64_t tasks, int threads, TaskBody body) noexcept {
+  void run(std::int64_t tasks, int threads, TaskBody body,
+           const std::function<void()>& while_waiting) noexcept {
     const std::int64_t unit = ((tasks - 1) >> 31) + 1;
     const std::int64_t units = (tasks - 1) / unit + 1;
     const Job job{.body = body,
@@ -142,7 +141,7 @@ class Pool {
     // One barrier for all the offers, before any `asleep` is read. It pairs with `await_offer`.
     slot(0).state.store(kWorking, std::memory_order_seq_cst);
     work(job, 0);
-    for (int index = 1; index < threads; ++index) withdraw_or_await(slot(index));
+    for (int index = 1; index < threads; ++index) withdraw_or_await(slot(index), while_waiting);
   }
 
   /// Returns when no task is unclaimed.
@@ -167,14 +166,17 @@ class Pool {
     }
   }
 
-  static void withdraw_or_await(Slot& worker) {
+  static void withdraw_or_await(Slot& worker, const std::function<void()>& while_waiting) {
     const auto idle = [&] { return worker.state.load(std::memory_order_acquire) == kIdle; };
     std::uint32_t state = worker.state.load(std::memory_order_acquire);
     if (state == kOffered && worker.state.compare_exchange_strong(state, kIdle)) return;
     if (spin_until(idle)) return;
     state = kWorking;
     worker.state.compare_exchange_strong(state, kAwaited);
-    while (!idle()) futex_wait(worker.state, kAwaited);
+    while (!idle()) {
+      futex_wait(worker.state, kAwaited, LongWork::kInterval);
+      if (while_waiting) while_waiting();
+    }
   }
 
   /// Returns when there is an offer. After waking it spins again, even if the offer has been
@@ -188,16 +190,14 @@ class Pool {
     }
   }
 
-  static void* worker_main(void* argument) noexcept {
-    Slot& self = *static_cast<Slot*>(argument);
-    pthread_setname_np(pthread_self(), "hotfuse-worker");
+  [[noreturn]] void serve(Slot& self) noexcept {
     for (;;) {
       await_offer(self);
       std::uint32_t state = kOffered;
       if (!self.state.compare_exchange_strong(state, kWorking)) continue;
       const Job job = *self.job;
       if (job.mode != FpControl::current()) job.mode.apply();
-      self.pool->work(job, self.index);
+      work(job, self.index);
       if (self.state.exchange(kIdle) == kAwaited) futex_wake(self.state, 1);
     }
   }
@@ -205,16 +205,7 @@ class Pool {
   /// Starts workers, and returns how many threads there now are, the caller included. Workers read
   /// `slots_` only during a job, so it can change here.
   int grow(int threads) {
-    // A worker inherits this mask, which keeps the host's signals on the host's threads. Faults
-    // stay deliverable, or they would bypass the host's crash handler.
-    sigset_t blocked;
-    sigset_t host_mask;
-    sigfillset(&blocked);
-    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS})
-      sigdelset(&blocked, fault);
-    pthread_sigmask(SIG_SETMASK, &blocked, &host_mask);
     while (!refused_ && std::ssize(slots_) < threads) refused_ = !add_slot();
-    pthread_sigmask(SIG_SETMASK, &host_mask, nullptr);
     return static_cast<int>(slots_.size());
   }
 
@@ -225,16 +216,11 @@ class Pool {
       return false;
     }
     Slot& added = *slots_.back();
-    added.pool = this;
     added.index = static_cast<int>(slots_.size()) - 1;
-    if (added.index == 0) return true;
-    pthread_t thread{};
-    if (pthread_create(&thread, nullptr, worker_main, &added) != 0) {
-      slots_.pop_back();
-      return false;
-    }
-    pthread_detach(thread);
-    return true;
+    if (added.index == 0 || start_thread("hotfuse-worker", [this, &added] { serve(added); }))
+      return true;
+    slots_.pop_back();
+    return false;
   }
 
   Slot& slot(int index) { return *slots_[static_cast<std::size_t>(index)]; }
@@ -267,12 +253,13 @@ int thread_count() {
   return count;
 }
 
-void parallel_for(std::int64_t tasks, int max_threads, TaskBody body) {
+void parallel_for(std::int64_t tasks, int max_threads, TaskBody body,
+                  const std::function<void()>& while_waiting) {
   if (tasks <= 0) return;
   if (tasks > 1 && max_threads > 1) {
     const auto threads =
         static_cast<int>(std::min<std::int64_t>(tasks, std::min(max_threads, thread_count())));
-    if (threads > 1 && per_process<Pool>().try_run(tasks, threads, body)) return;
+    if (threads > 1 && per_process<Pool>().try_run(tasks, threads, body, while_waiting)) return;
   }
   body(0, tasks, 0);
 }

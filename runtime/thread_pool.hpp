@@ -3,6 +3,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <functional>
 
 namespace hotfuse::runtime {
 
@@ -35,6 +36,9 @@ class TaskBody {
 /// 0. Each thread starts on the same contiguous share at every call, and then takes from the
 /// others. The caller never waits for a thread to wake, and does everything itself if the pool is
 /// in use. Every thread runs in the caller's floating-point mode. `body` must not throw.
-void parallel_for(std::int64_t tasks, int max_threads, TaskBody body);
+///
+/// While the caller only waits for the others, it calls `while_waiting` now and then.
+void parallel_for(std::int64_t tasks, int max_threads, TaskBody body,
+                  const std::function<void()>& while_waiting = {});
 
 }  // namespace hotfuse::runtime

@@ -14,9 +14,9 @@
 #include <mutex>
 #include <optional>
 #include <system_error>
-#include <thread>
 #include <vector>
 
+#include "runtime/thread.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
 #include "support/process.hpp"
@@ -47,11 +47,7 @@ void close_socket(int socket) {
 }
 
 [[noreturn]] void fail_to_start(const std::string& path, int error) {
-  if (error == ENOENT) {
-    fail(ErrorKind::Compile,
-         "the compiler {} is missing; install it there, or set HOTFUSE_COMPILER to its path", path);
-  }
-  fail(ErrorKind::Compile, "the compiler {} cannot be started: {}", path, errno_text(error));
+  fail(ErrorKind::Compile, "{}", describe_start_failure(path, error));
 }
 
 /// In a host that has closed its standard streams, a print must not reach a socket.
@@ -61,7 +57,12 @@ FileDescriptor above_standard_streams(FileDescriptor file) {
 }
 
 /// Returns an errno value, or 0.
-int spawn(std::string path, int socket, pid_t& pid) {
+int spawn(WorkerCommand command, int socket, pid_t& pid) {
+  const std::array<char*, 2> arguments = {command.path.data(), nullptr};
+  std::vector<char*> environment;
+  for (std::string& variable : command.environment) environment.push_back(variable.data());
+  environment.push_back(nullptr);
+
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_adddup2(&files, socket, STDIN_FILENO);
@@ -76,15 +77,16 @@ int spawn(std::string path, int socket, pid_t& pid) {
   posix_spawnattr_setsigmask(&attributes, &no_signals);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
 
-  const std::array<char*, 2> arguments = {path.data(), nullptr};
-  const int error = posix_spawn(&pid, path.c_str(), &files, &attributes, arguments.data(), environ);
+  const int error =
+      posix_spawn(&pid, arguments[0], &files, &attributes, arguments.data(), environment.data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
   return error;
 }
 
 /// Returns our end of the socket. The lock keeps a fork from copying an end that is not listed.
-int start(const std::string& path, pid_t& pid) {
+int start(const WorkerCommand& command, pid_t& pid) {
+  const std::string& path = command.path;
   auto& sockets = process_wide<Sockets>();
   const std::lock_guard lock(sockets.mutex);
   std::array<int, 2> ends{};
@@ -95,26 +97,10 @@ int start(const std::string& path, pid_t& pid) {
   const FileDescriptor theirs = above_standard_streams(FileDescriptor(ends[1]));
   if (!ours || !theirs) fail_to_start(path, errno);
   sockets.open.reserve(sockets.open.size() + 1);
-  if (const int error = spawn(path, theirs.get(), pid)) fail_to_start(path, error);
+  if (const int error = spawn(command, theirs.get(), pid)) fail_to_start(path, error);
   sockets.open.push_back(ours.get());
   return ours.release();
 }
-
-/// A thread made in its scope takes none of the host's signals.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &saved_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &saved_, nullptr); }
-
- private:
-  sigset_t saved_{};
-};
 
 std::string describe_signal(int signal) {
   switch (signal) {
@@ -132,6 +118,14 @@ std::string describe_signal(int signal) {
 }
 
 }  // namespace
+
+std::string describe_start_failure(const std::string& path, int error) {
+  if (error == ENOENT) {
+    return fmt::format(
+        "the compiler {} is missing; install it there, or set HOTFUSE_COMPILER to its path", path);
+  }
+  return fmt::format("the compiler {} cannot be started: {}", path, errno_text(error));
+}
 
 /// Shared with the thread that waits for the process. Only a thread can reap a worker that idles
 /// out without a SIGCHLD handler, which is the host's to set.
@@ -159,12 +153,11 @@ struct Worker::Process {
   }
 };
 
-Worker::Worker(std::string path) : path_(std::move(path)), process_(std::make_shared<Process>()) {
-  socket_ = start(path_, process_->pid);
-  try {
-    const SignalsBlocked blocked;
-    std::thread([process = process_] { process->reap(); }).detach();
-  } catch (const std::exception&) {
+Worker::Worker(const WorkerCommand& command)
+    : path_(command.path), process_(std::make_shared<Process>()) {
+  const std::function<void()> reap = [process = process_] { process->reap(); };
+  socket_ = start(command, process_->pid);
+  if (!start_thread("hotfuse-reaper", reap)) {
     process_->kill();
     process_->reap();
     close_socket(socket_);

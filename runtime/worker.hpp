@@ -7,13 +7,22 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace hotfuse::runtime {
+
+struct WorkerCommand {
+  std::string path;
+  std::vector<std::string> environment;  ///< Each is NAME=VALUE.
+};
+
+/// For an errno value.
+std::string describe_start_failure(const std::string& path, int error);
 
 class Worker {
  public:
   /// Throws a Compile error, whose message is only the cause, if the program cannot be started.
-  explicit Worker(std::string path);
+  explicit Worker(const WorkerCommand& command);
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   /// Kills the process, and does not wait for it.

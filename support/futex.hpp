@@ -3,12 +3,17 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 
 namespace hotfuse {
 
 /// Sleeps if `word` still holds `expected`. It may return early, so call it in a loop.
 void futex_wait(const std::atomic<std::uint32_t>& word, std::uint32_t expected);
+
+/// As above, for at most `time`, which is under a second.
+void futex_wait(const std::atomic<std::uint32_t>& word, std::uint32_t expected,
+                std::chrono::nanoseconds time);
 
 /// Wakes up to `threads` of those that sleep on `word`.
 void futex_wake(const std::atomic<std::uint32_t>& word, int threads);

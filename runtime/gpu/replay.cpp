@@ -9,6 +9,7 @@
 #include "runtime/walk.hpp"
 #include "support/counters.hpp"
 #include "support/error.hpp"
+#include "support/long_work.hpp"
 
 namespace hotfuse::runtime::gpu {
 namespace {
@@ -187,6 +188,11 @@ void Replay::launch_kernels(const ir::Plan& plan, std::size_t first) {
 }
 
 void Replay::run(const ir::Plan& plan, std::span<const Tensor> inputs, std::span<Tensor> outputs) {
+  std::optional<LongWork> loop;
+  const auto repeats = [](const ir::Launch& each) {
+    return std::holds_alternative<ir::Repeat>(each);
+  };
+  if (std::ranges::any_of(plan.launches, repeats)) loop.emplace();
   const Driver::Scope scope(gpu_.driver());
   const std::lock_guard lock(mutex_);
   // Last first, so that the pool hands the same blocks to the next call.
@@ -196,6 +202,7 @@ void Replay::run(const ir::Plan& plan, std::span<const Tensor> inputs, std::span
   const std::unique_ptr<std::vector<Storage>, decltype(drop)> dropper(&owned_);
   bind(plan, inputs);
   const auto run = [&](std::size_t number) {
+    if (loop) loop->check();
     if (const auto* gemm = std::get_if<ir::GemmLaunch>(&plan.launches[number])) {
       gpu_.run_gemm(*gemm, at(gemm->a.address), at(gemm->b.address), at(gemm->c));
     } else {

@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "../runtime/interpreted.hpp"
 #include "frontend/expect.hpp"
 #include "frontend/trace.hpp"
 #include "ir/simplify.hpp"
@@ -67,11 +68,18 @@ AssertionResult gives(const F& function, const Doubles& expected, double toleran
   if (auto result = close(reference_values(simplified(graph), graph.captured)); !result) {
     return result << " once simplified";
   }
-  Doubles run;
-  for (const Array& x : tree_leaves(jit(function)())) {
-    for (const double value : x.to_vector<double>()) run.push_back(value);
-  }
-  return close(run) << " through the engine";
+  const auto run = [&] {
+    Doubles values;
+    for (const Array& x : tree_leaves(jit(function)())) {
+      for (const double value : x.to_vector<double>()) values.push_back(value);
+    }
+    return values;
+  };
+  const Doubles compiled = run();
+  if (auto result = close(compiled); !result || options().device != "cpu")
+    return result << " through the engine";
+  const runtime::Interpreted interpreted;
+  return near(asarray(run()), compiled, 0, 0) << " interpreted, against compiled code";
 }
 
 inline Array doubles(const Doubles& values, const std::optional<Shape>& shape = {}) {

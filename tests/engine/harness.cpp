@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "../runtime/interpreted.hpp"
 #include "codegen/target.hpp"
 #include "runtime/executable.hpp"
 #include "runtime/gpu/devices.hpp"
@@ -109,11 +110,9 @@ bool has_clean_gaps(const ir::Node& node, const ir::InputLayout& layout, runtime
   return std::all_of(tensor.storage.data(), end, [](std::byte b) { return b == kUnwritten; });
 }
 
-}  // namespace
-
-std::vector<Values> execute(const ir::Graph& graph, std::span<const Values> inputs,
-                            std::span<const ir::InputLayout> layouts) {
-  const Device device = runtime::gpu::default_device();
+std::vector<Values> execute_on(Device device, const ir::Graph& graph,
+                               std::span<const Values> inputs,
+                               std::span<const ir::InputLayout> layouts) {
   // A GPU takes some inputs from the host: by value if they are 0-d, and else as copies.
   std::vector<bool> on_host;
   const auto home = [&](std::size_t input) { return on_host[input] ? Device() : device; };
@@ -144,6 +143,22 @@ std::vector<Values> execute(const ir::Graph& graph, std::span<const Values> inpu
     EXPECT_TRUE(!receives(i) || device.is_gpu() ||
                 has_clean_gaps(graph[graph.outputs()[i]], layouts[i], results[i]))
         << "output " << i << " was written between its elements";
+  }
+  return outputs;
+}
+
+}  // namespace
+
+std::vector<Values> execute(const ir::Graph& graph, std::span<const Values> inputs,
+                            std::span<const ir::InputLayout> layouts) {
+  const Device device = runtime::gpu::default_device();
+  std::vector<Values> outputs = execute_on(device, graph, inputs, layouts);
+  if (device.is_gpu()) return outputs;
+  const runtime::Interpreted interpreted;
+  const std::vector<Values> again = execute_on(device, graph, inputs, layouts);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    EXPECT_EQ(reference::difference(graph[graph.outputs()[i]].dtype, again[i], {outputs[i]}), "")
+        << "the interpreter differs from compiled code in output " << i;
   }
   return outputs;
 }

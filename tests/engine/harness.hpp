@@ -10,6 +10,7 @@ namespace hotfuse::testing {
 
 /// The outputs, from the default device. Fails the test if an input that was not donated changes.
 /// An input that is not donated ends at an unreadable page, so that reading past it is a crash.
+/// On the CPU it fails too unless the interpreter gives the same bits.
 std::vector<reference::Values> execute(const ir::Graph& graph,
                                        std::span<const reference::Values> inputs,
                                        std::span<const ir::InputLayout> layouts);

@@ -64,7 +64,7 @@ class CompilerFixture : public testing::Test {
   CompilerFixture() {
     setenv("TEST_FOLDER", folder_.path().c_str(), 1);
     setenv("REAL_COMPILER", compiler_path().c_str(), 1);
-    set_options({.cache_dir = folder_ / "cache", .threads = 4});
+    set_options({.cache_dir = folder_ / "cache", .threads = 4, .compile = CompileMode::Wait});
     use_real_compiler();
     release_unused_kernels();
   }

@@ -5,8 +5,8 @@
 
 namespace hotfuse {
 
-/// Returns once no compile is pending, so that every kernel used so far runs as compiled code,
-/// unless it could not be compiled.
+/// Returns once no compile is pending. Every function of `jit` that has been called then runs as
+/// compiled code, unless it could not be compiled.
 HOTFUSE_API void wait_for_compiles();
 
 }  // namespace hotfuse

@@ -1,0 +1,1 @@
+hotfuse_suite(tiers hotfuse_frontend)
