@@ -65,6 +65,7 @@ def main() -> None:
     print(describe_machine())
     with tempfile.TemporaryDirectory(prefix="hotfuse-bench-") as scratch:
         settings = {"HOTFUSE_COMPILE": "wait", "PYTHONPATH": str(build / "python")}
+        settings["PYTHONDONTWRITEBYTECODE"] = ""  # An installed package has its bytecode.
         places = Places(build, Path(scratch), Path(scratch), settings | {"HOTFUSE_DEVICE": "cpu"})
         peers = [peer for peer in ("jax", "torch") if importlib.util.find_spec(peer)]
         _, small, *others = measure(SMALL_CALL, peers, places, rounds).series

@@ -1,7 +1,6 @@
 // The class Array. hotfuse/_methods.py adds the methods that are not on the path of a steady step.
 #include "convert.hpp"
 #include "hotfuse/elementwise.hpp"
-#include "hotfuse/jit.hpp"
 #include "hotfuse/ops.hpp"
 
 namespace hotfuse::python {
@@ -53,16 +52,6 @@ void require_elements(const Array& x, const std::string& operation) {
   } catch (const Error& error) {
     const std::string message = error.what();
     throw Error(error.kind(), operation + message.substr(message.find(':')));
-  }
-}
-
-bool is_traced(const Array& x) {
-  if (!detail::is_tracing()) return false;
-  try {
-    static_cast<void>(x.data());
-    return false;
-  } catch (const Error&) {
-    return to_string(x).starts_with("<traced");
   }
 }
 
@@ -133,13 +122,16 @@ nb::object get_item(Array self, nb::handle key) {
 }
 
 void set_item(Array& self, nb::handle key, nb::handle given) {
+  const Loans loans;
   const Array x = self;
   const Array value = as_array(given, "index");
   std::optional<Array> updated =
       with_basic_indices(key, [&](const Indices& at) { return slice_update(x, at, value); });
   static constinit nb::handle scatter;
   if (!scatter) scatter = import_attribute("hotfuse._indexing", "scatter");
-  self = updated ? *std::move(updated) : as_array(call(scatter, x, key, value), "index");
+  if (!updated) updated = as_array(call(scatter, x, key, value), "index");
+  Loans::repay(*updated);
+  self = *std::move(updated);
 }
 
 void bind_operators(nb::class_<Array>& type) {
@@ -235,7 +227,7 @@ void bind_array(nb::module_& module) {
   define(
       module, "require_elements",
       +[](const Array& x, const std::string& operation) { require_elements(x, operation); });
-  define(
+  define<kViews>(
       module, "as_array",
       +[](nb::handle x, const std::string& operation) { return as_array(x, operation.c_str()); });
   define(module, "to_string", +[](const Array& x) { return to_string(x); });

@@ -1,7 +1,7 @@
 #include "convert.hpp"
 
+#include <algorithm>
 #include <cstring>
-#include <map>
 
 #include "hotfuse/jit.hpp"
 
@@ -62,12 +62,14 @@ struct Snapshots {
 };
 
 thread_local Snapshots snapshots;
+constinit thread_local Loans* newest_loans = nullptr;
 
 }  // namespace
 
 constinit PyTypeObject* array_type = nullptr;
 
 nb::object to_python(Array x) {
+  Loans::repay(x);
   nb::object object = nb::inst_alloc(array_type);
   new (nb::inst_ptr<Array>(object)) Array(std::move(x));
   nb::inst_mark_ready(object);
@@ -94,18 +96,29 @@ nb::object to_python(const std::string& text) {
   return nb::steal(object);
 }
 
+nb::object to_python(const std::vector<std::string>& texts) {
+  nb::list list;
+  for (const std::string& text : texts) list.append(to_python(text));
+  return std::move(list);
+}
+
+nb::object to_python(const std::map<std::string, Array>& arrays) {
+  nb::dict dict;
+  for (const auto& [name, x] : arrays) dict[to_python(name)] = to_python(x);
+  return std::move(dict);
+}
+
 Array as_array(nb::handle object, const char* operation) {
   if (is_array(object)) return *nb::inst_ptr<Array>(object);
   if (PyFloat_CheckExact(object.ptr())) return PyFloat_AS_DOUBLE(object.ptr());
   if (PyLong_CheckExact(object.ptr())) return integer_array(object, operation);
   if (PyBool_Check(object.ptr())) return object.is(nb::handle(Py_True));
   if (std::strcmp(Py_TYPE(object.ptr())->tp_name, "numpy.ndarray") == 0) {
-    if (std::optional<Array> view = borrow_numpy(object))
-      return Tracing::snapshot(*std::move(view));
+    if (std::optional<Array> view = borrow_numpy(object)) return Loans::note(*std::move(view));
   }
   static constinit nb::handle operand;
   if (!operand) operand = import_attribute("hotfuse._convert", "operand");
-  return as_array(call(operand, object, std::string(operation)), operation);
+  return Loans::note(as_array(call(operand, object, std::string(operation)), operation));
 }
 
 DType as_dtype(nb::handle object, const char* operation) {
@@ -165,9 +178,57 @@ nb::tuple as_items(nb::handle object, const char* operation) {
   return nb::tuple(object);
 }
 
+std::map<std::string, Array> as_named_arrays(nb::handle object, const char* operation) {
+  if (!nb::hasattr(object, "keys")) refuse(object, operation, "a dict of arrays");
+  std::map<std::string, Array> arrays;
+  for (const nb::handle name : object) {
+    const nb::object value = object[name];
+    arrays[as_text(name, operation)] = as_array(value, operation);
+  }
+  return arrays;
+}
+
+bool is_traced(const Array& x) {
+  if (!detail::is_tracing()) return false;
+  try {
+    static_cast<void>(x.data());
+    return false;
+  } catch (const Error&) {
+    return to_string(x).starts_with("<traced");
+  }
+}
+
 Array copy_of(const Array& x) {
   return with_bytes(
       x, [&](std::span<const std::byte> bytes) { return asarray(bytes, x.dtype(), x.shape()); });
+}
+
+Loans::Loans(bool for_views) : outer_(std::exchange(newest_loans, this)), for_views_(for_views) {}
+
+Loans::~Loans() { newest_loans = outer_; }
+
+Array Loans::note(Array view) {
+  if (detail::is_tracing()) return Tracing::snapshot(std::move(view));
+  if (newest_loans == nullptr || newest_loans->for_views_) return view;
+  auto first = reinterpret_cast<std::intptr_t>(view.data());
+  std::intptr_t last = first;
+  std::int64_t axis = 0;
+  for (const std::int64_t stride : view.strides()) {
+    const auto step = stride * static_cast<std::int64_t>(itemsize(view.dtype()));
+    (step < 0 ? first : last) += step * (view.shape(axis++) - 1);
+  }
+  newest_loans->ranges_.emplace_back(first, last);
+  return view;
+}
+
+void Loans::repay(Array& x) {
+  if (newest_loans == nullptr || newest_loans->ranges_.empty() || detail::is_tracing()) return;
+  const auto address = reinterpret_cast<std::intptr_t>(x.data());
+  const auto holds = [&](const auto& range) {
+    return range.first <= address && address <= range.second;
+  };
+  if (x.is_weak() || std::ranges::none_of(newest_loans->ranges_, holds)) return;
+  x = x.device().is_gpu() ? to_device(copy_of(x), x.device()) : copy_of(x);
 }
 
 Tracing::Tracing() { ++snapshots.depth; }
@@ -177,7 +238,7 @@ Tracing::~Tracing() {
 }
 
 Array Tracing::snapshot(Array view) {
-  if (!detail::is_tracing() || view.device().is_gpu() || view.size() == 0) return view;
+  if (is_traced(view) || view.is_weak() || view.device().is_gpu() || view.size() == 0) return view;
   if (snapshots.depth == 0) return copy_of(view);
   return with_bytes(view, [&](std::span<const std::byte> bytes) {
     const auto found = snapshots.by_address.find(view.data());

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -28,6 +29,8 @@ nb::object to_python(Leaves arrays);
 nb::object to_python(const Shape& shape);
 nb::object to_python(DType dtype);
 nb::object to_python(const std::string& text);
+nb::object to_python(const std::vector<std::string>& texts);
+nb::object to_python(const std::map<std::string, Array>& arrays);
 inline nb::object to_python(const Arrays& arrays) { return to_python(Leaves(arrays)); }
 inline nb::object to_python(nb::handle object) { return nb::borrow(object); }
 template <detail::Number T>
@@ -64,6 +67,7 @@ std::string as_text(nb::handle object, const char* operation);
 /// From an integer, or a sequence of them.
 Shape as_shape(nb::handle object, const char* operation);
 nb::tuple as_items(nb::handle object, const char* operation);
+std::map<std::string, Array> as_named_arrays(nb::handle object, const char* operation);
 
 /// While one lives, the user's code is being traced. A foreign array that it uses twice is copied
 /// once, unless it changed in between.
@@ -74,8 +78,30 @@ class Tracing {
   Tracing& operator=(const Tracing&) = delete;
   ~Tracing();
 
-  /// `view` as it is now, if a trace is open: its graph reads it only later.
+  /// `view` as it is now, for the open trace, whose graph reads it only later.
   static Array snapshot(Array view);
+};
+
+/// The other libraries' memory that one call's arguments borrow. A result that is still there, as
+/// when a function returns its argument, would change with its owner's next write. So while this is
+/// the thread's newest, `to_python` copies such a result.
+class Loans {
+ public:
+  /// `for_views` is for a function whose result is meant to share memory.
+  explicit Loans(bool for_views = false);
+  Loans(const Loans&) = delete;
+  Loans& operator=(const Loans&) = delete;
+  ~Loans();
+
+  /// Returns `view`, or inside a trace its snapshot.
+  static Array note(Array view);
+  /// Replaces `x` with a copy if it needs one.
+  static void repay(Array& x);
+
+ private:
+  Loans* outer_;
+  bool for_views_;
+  std::vector<std::pair<std::intptr_t, std::intptr_t>> ranges_;  ///< First and last elements.
 };
 
 template <class T>
@@ -112,6 +138,8 @@ T as(nb::handle object, const char* operation) {
     return object.is_none() ? Axes() : Axes(as_shape(object, operation));
   } else if constexpr (detail::Optional<T>) {
     return object.is_none() ? T() : T(as<typename T::value_type>(object, operation));
+  } else if constexpr (detail::OrderedMap<T>) {
+    return as_named_arrays(object, operation);
   } else if constexpr (detail::Sequence<T>) {
     T items;
     for (const nb::handle item : as_items(object, operation)) {
@@ -125,15 +153,18 @@ T as(nb::handle object, const char* operation) {
   }
 }
 
+inline constexpr bool kViews = true;
+
 template <class>
 using Object = nb::handle;
 
 /// Adds a function whose parameters are all positional. The package's Python files give most of
 /// them their keywords and defaults.
-template <class Result, class... Args, class... Extra>
+template <bool ForViews = false, class Result, class... Args, class... Extra>
 void define(nb::module_& module, const char* name, Result (*function)(Args...),
             const Extra&... extra) {
   const auto adapter = [=](Object<Args>... objects) {
+    const Loans loans(ForViews);
     // Braces, so that the first wrong argument is the one that is reported.
     std::tuple<std::decay_t<Args>...> arguments{as<std::decay_t<Args>>(objects, name)...};
     if constexpr (std::is_void_v<Result>) {
@@ -148,10 +179,13 @@ void define(nb::module_& module, const char* name, Result (*function)(Args...),
 /// A view of a NumPy array's memory, unless its dtype or its layout rules that out.
 std::optional<Array> borrow_numpy(nb::handle array, std::optional<DType> dtype = {});
 
+bool is_traced(const Array& x);
+
 /// A dense copy of the elements, on the default device.
 Array copy_of(const Array& x);
 
 void bind_array(nb::module_& module);
+void bind_bundles(nb::module_& module);
 void bind_exchange(nb::module_& module);
 void bind_functions(nb::module_& module);
 void bind_jit(nb::module_& module);

@@ -129,7 +129,6 @@ void bind_exchange(nb::module_& module) {
   define(module, "import_capsule", import_capsule);
   define(module, "export_array", export_array);
   define(module, "settle", settle);
-  define(module, "snapshot", Tracing::snapshot);
   define(module, "copy_of", copy_of);
   define(
       module, "to_bytes", +[](const Array& x) -> nb::object {

@@ -52,6 +52,7 @@ class Jitted {
       : function_(nb::borrow(function)), static_(std::move(fixed)), donated_(std::move(donated)) {}
 
   nb::object operator()(nb::handle args, nb::handle kwargs) {
+    const Loans loans;
     const Flattened flat = take_apart(args, kwargs);
     if (detail::is_tracing()) return call_inline(flat);
 

@@ -30,20 +30,12 @@ void for_each_setting(Options& options, const Visit& visit) {
   visit("remote_cache_secret", options.remote_cache_secret);
 }
 
-nb::object list_of(const std::vector<std::string>& texts) {
-  nb::list list;
-  for (const std::string& text : texts) list.append(to_python(text));
-  return std::move(list);
-}
-
 nb::object read_options() {
   nb::dict settings;
   Options current = options();
   for_each_setting(current, [&]<class T>(const char* name, const T& value) {
     if constexpr (std::is_enum_v<T>) {
       settings[name] = static_cast<int>(value);
-    } else if constexpr (std::same_as<T, std::vector<std::string>>) {
-      settings[name] = list_of(value);
     } else {
       settings[name] = to_python(value);
     }
@@ -75,21 +67,14 @@ nb::object read_stats() {
 nb::object device_names() {
   std::vector<std::string> names;
   for (const Device device : devices()) names.push_back(to_string(device));
-  return list_of(names);
+  return to_python(names);
 }
 
 /// A step of the program, or else its inputs and initial state.
-nb::object run_program(nb::handle program, nb::handle inputs, std::uint64_t seed, bool steps) {
-  NamedArrays given;
-  for (const auto [name, value] : nb::borrow<nb::dict>(inputs)) {
-    given[as_text(name, "Program")] = as_array(value, "Program");
-  }
+NamedArrays run_program(nb::handle program, const NamedArrays& given, std::uint64_t seed,
+                        bool steps) {
   const auto& own = nb::cast<const Program&>(program);
-  nb::dict results;
-  for (const auto& [name, value] : steps ? own(given, seed) : own.initialize(given, seed)) {
-    results[to_python(name)] = to_python(value);
-  }
-  return std::move(results);
+  return steps ? own(given, seed) : own.initialize(given, seed);
 }
 
 void bind_process(nb::module_& module) {

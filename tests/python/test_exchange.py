@@ -1,5 +1,6 @@
 """DLPack both ways: nothing is copied, and nobody's memory is written."""
 
+import functools
 import gc
 import mmap
 import weakref
@@ -30,7 +31,7 @@ def test_numpy_views_of_any_strides():
         np.broadcast_to(base[0], (3, 12)),
         base[2, 3, ...],
     ):
-        for ours in (hf.asarray(view), hf.from_dlpack(view)):
+        for ours in (hf.asarray(view), hf.from_dlpack(view), hf.flip(hf.flip(view))):
             for back in (np.asarray(ours), np.from_dlpack(ours)):
                 assert (back.ctypes.data, back.strides) == (view.ctypes.data, view.strides)
                 assert not back.flags.writeable
@@ -89,6 +90,35 @@ def test_borrowed_memory_lives_as_long_as_its_views():
         assert reference() is not None and view.tolist() == [1, 2, 3, 4]
         del view
         assert reference() is None
+
+
+def assigned(value):
+    x = hf.zeros(3, hf.float64)
+    x[:] = value
+    return x
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, torch.from_numpy])
+@pytest.mark.parametrize(
+    "use",
+    [
+        hf.jit(lambda x: x),
+        hf.positive,
+        assigned,
+        lambda x: hf.zeros(3, hf.float64).at[:].set(x),
+        lambda x: hf.pad(x, 0),
+        lambda x: hf.concat([x]),
+        lambda x: hf.optim.adam(0.1).init(x).params,
+        lambda x: hf.scan(lambda c, _: (c, None), x, length=0)[0],
+        lambda x: hf.grad(lambda y: (y.sum(), y), has_aux=True)(x)[1],
+        lambda x: functools.partial(hf.vjp(lambda y: y * y, x)[1], np.full(3, 0.5)),
+    ],
+)
+def test_a_result_keeps_its_value_when_the_argument_is_written_to(use, wrap):
+    source = np.ones(3)
+    result = use(wrap(source))
+    source[:] = 7
+    same(result()[0] if callable(result) else result, np.ones(3))
 
 
 def test_a_copy_is_made_when_asked_for():

@@ -418,6 +418,8 @@ def test_lists_and_numbers():
     same(hf.asarray((True, 2)), np.array([1, 2]))
     same(hf.asarray([]), np.zeros(0, np.float32))
     same(hf.asarray(2**64 - 1), np.array(2**64 - 1))
+    same(hf.asarray([2**64 - 1, 1]), np.array([2**64 - 1, 1], "u8"))
+    same(hf.asarray([1], "u2"), np.ones(1, "u2"))
     same(hf.asarray(np.arange(3, dtype=">i2")), np.arange(3, dtype="i2"))
     same(hf.asarray(np.ones(3, "i1,f8")["f1"]), np.ones(3))
     same(hf.asarray(bytearray(b"ab")), np.array([97, 98], np.uint8))

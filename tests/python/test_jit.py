@@ -222,6 +222,7 @@ MISTAKES = [
     (IndexError, "not float", lambda: hf.ones(2)[0.5]),
     (IndexError, "mask of shape", lambda: hf.ones(2)[np.ones(3, bool)]),
     (OverflowError, "64 bits", lambda: hf.ones(2) + 2**70),
+    (FileNotFoundError, "none.npy", lambda: hf.load_npy("none.npy")),
     (RecursionError, "in a tree", lambda: hf.jit(hf.exp)(holding_itself())),
     (ZeroDivisionError, "", lambda: hf.jit(hf.grad(lambda x: x * (1 / 0)))(1.0)),
     (AttributeError, "use concat", lambda: hf.concatenate),

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from . import _core
+from ._convert import kept
 from ._jit import positions_in, require_callable
 from ._trees import Flat, leaves_like, parts_like, tree_leaves, tree_map
 
@@ -113,7 +114,7 @@ def vjp(fun: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     The pullback takes a cotangent of the result, and returns a tuple with each argument's.
     """
     flat = Flat(_with_aux(fun, has_aux, "vjp"), primals)
-    values, pull = _core.vjp(flat, flat.leaves)
+    values, pull = _core.vjp(flat, [kept(leaf, "vjp") for leaf in flat.leaves])
     value, aux = flat.outputs.unflatten(values)
     inputs, output = flat.inputs, _core.flatten(value, None)[1]
     for_aux = [0.0] * (len(values) - output.num_leaves)

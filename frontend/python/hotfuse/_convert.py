@@ -22,9 +22,9 @@ def operand(x: Any, operation: str) -> Array:
     if isinstance(x, _SEQUENCES):
         return _from_sequence(x, None, operation)
     if hasattr(x, "__dlpack__") and not isinstance(x, type) and not is_numpy(x):
-        return _core.snapshot(_exchange.take_over(x, operation))
+        return _exchange.take_over(x, operation)
     if hasattr(x, "__array__") and not isinstance(x, type):
-        return _core.snapshot(_from_numpy(x, operation))
+        return _from_numpy(x, operation)
     if isinstance(x, int | float):
         return _core.as_array(int(x) if isinstance(x, int) else float(x), operation)
     if isinstance(x, complex):
@@ -36,7 +36,7 @@ def operand(x: Any, operation: str) -> Array:
         raise TypeError(
             f"{operation}: expected an array or a number, not {type(x).__name__}{advice}"
         ) from None
-    return _core.snapshot(_from_numpy(memory, operation))
+    return _from_numpy(memory, operation)
 
 
 def _from_numpy(x: Any, operation: str) -> Array:
@@ -82,6 +82,9 @@ def _from_sequence(items: Any, dtype: DType | None, operation: str) -> Array:
         raise OverflowError(f"{operation}: an integer does not fit 64 bits; make it a float")
     names_float64 = dtype or any(item.dtype == numpy.float64 for item in unusual)
     if array.dtype == numpy.float64 and not names_float64:
+        # NumPy also makes floats of integers that need both int64 and uint64.
+        if (array >= 2**63).any() and not unusual and float not in map(type, _numbers_in(items)):
+            return _from_sequence(items, _dtypes.uint64, operation)
         with numpy.errstate(over="ignore"):
             array = array.astype(numpy.float32)
     return _core.asarray(_core.copy_of(_from_numpy(array, operation)), dtype)
@@ -110,6 +113,12 @@ def copy_of(x: Array) -> Array:
         return _core.as_array(x, "copy")
     copy = _core.copy_of(x)
     return copy if copy.device == x.device else placed(copy, x.device)
+
+
+def kept(x: ArrayLike, operation: str) -> Array:
+    """An argument that is read after the call, when another library may have written to it."""
+    array = _core.as_array(x, operation)
+    return array if isinstance(x, Array) else copy_of(array)
 
 
 def asarray(

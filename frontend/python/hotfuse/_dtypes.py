@@ -81,17 +81,17 @@ def is_numpy(x: object) -> builtins.bool:
 def _name_of(dtype: object) -> str | None:
     if isinstance(dtype, DType):
         return dtype.name
-    if isinstance(dtype, str):
+    if isinstance(dtype, str) and dtype in _BY_NAME:
         return dtype
     if isinstance(dtype, type) and dtype in _OF_PYTHON:
         return _OF_PYTHON[dtype]
-    if not isinstance(dtype, type) and not is_numpy(dtype):
+    if not isinstance(dtype, type | str) and not is_numpy(dtype):
         return None
     import numpy
 
     try:
         return str(numpy.dtype(dtype).name)  # type: ignore[call-overload, unused-ignore]
-    except TypeError:
+    except (TypeError, ValueError, SyntaxError):
         return None
 
 

@@ -8,7 +8,7 @@ from collections import OrderedDict
 from typing import TYPE_CHECKING, Any
 
 from . import _core, _dtypes, _nodes, nn, ode, optim
-from ._process import Path, file_name
+from ._process import Path, existing, file_name
 
 if TYPE_CHECKING:
     import zipfile
@@ -27,7 +27,7 @@ _RECORDS: dict[str, Any] = {
 
 def load_npy(path: Path) -> Array:
     """Reads NumPy's .npy format."""
-    return _core.load_npy(file_name(path))
+    return _core.load_npy(existing(path))
 
 
 def save_npy(path: Path, x: ArrayLike) -> None:
@@ -37,7 +37,7 @@ def save_npy(path: Path, x: ArrayLike) -> None:
 
 def load_idx(path: Path) -> Array:
     """Reads an unpacked IDX file, such as MNIST's train-images-idx3-ubyte."""
-    return _core.load_idx(file_name(path))
+    return _core.load_idx(existing(path))
 
 
 def _fields(node: Any) -> dict[str, Any] | None:

@@ -109,12 +109,12 @@ def stack(arrays: Sequence[ArrayLike], /, axis: int = 0) -> Array:
 
 def pad(x: ArrayLike, /, pad_width: Any, *, constant_values: ArrayLike = 0) -> Array:
     """`x` with a border. `pad_width` is a (before, after) for each axis, one for all, or an int."""
-    x = _core.as_array(x, "pad")
+    rank = _core.as_array(x, "pad").ndim
     widths = pad_width if hasattr(pad_width, "__len__") else [pad_width]
     if len(widths) and not hasattr(widths[0], "__len__"):
         widths = [widths]
     pairs = [tuple(pair) * 2 if len(pair) == 1 else pair for pair in widths]
-    return _core.pad(x, pairs * x.ndim if len(pairs) == 1 else pairs, constant_values)
+    return _core.pad(x, pairs * rank if len(pairs) == 1 else pairs, constant_values)
 
 
 def roll(x: ArrayLike, /, shift: Ints, axis: Axes = None) -> Array:

@@ -144,6 +144,7 @@ _MEMBERS = {
     "__iter__": _iter,
     "__reduce__": _reduce,
     "__repr__": _repr,
+    "__round__": lambda self, ndigits=None: round(self.item(), ndigits),
     "__str__": _str,
     "astype": _functions.astype,
     "at": property(lambda self: At(_core.as_array(self, "at")), doc=At.__doc__),

@@ -28,6 +28,12 @@ def file_name(path: Path) -> bytes:
     return name
 
 
+def existing(path: Path) -> bytes:
+    """The library reports any failure as a plain OSError, and this gives FileNotFoundError."""
+    os.stat(path)
+    return file_name(path)
+
+
 def options() -> dict[str, Any]:
     """The current settings, by the names that `set_options` takes."""
     return {

@@ -93,9 +93,9 @@ def cumulative_sum(
     include_initial: bool = False,
 ) -> Array:
     """The array API's `cumsum`, where only a vector needs no axis."""
-    x = _core.as_array(x, "cumulative_sum")
-    if axis is None and x.ndim > 1:
-        raise ValueError(f"cumulative_sum: the shape {x.shape} needs an axis")
+    shape = _core.as_array(x, "cumulative_sum").shape
+    if axis is None and len(shape) > 1:
+        raise ValueError(f"cumulative_sum: the shape {shape} needs an axis")
     sums = _core.cumsum(x, axis, dtype)
     if not include_initial:
         return sums

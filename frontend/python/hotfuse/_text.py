@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from . import _core
-from ._process import Path, file_name
+from ._process import Path, existing
 from ._trees import Flat
 
 if TYPE_CHECKING:
@@ -27,17 +27,17 @@ class Program:
     @staticmethod
     def load(path: Path) -> Program:
         """The program in a file."""
-        return Program(_core.load_program(file_name(path)))
+        return Program(_core.load_program(existing(path)))
 
     def initialize(
         self, given: Mapping[str, ArrayLike] | None = None, seed: int = 0
     ) -> dict[str, Array]:
         """The inputs and the first state: those given, else the program's, else random ones."""
-        return _core.run_program(self._parsed, dict(given or {}), seed, False)
+        return _core.run_program(self._parsed, given or {}, seed, False)
 
     def __call__(self, inputs: Mapping[str, ArrayLike], seed: int = 0) -> dict[str, Array]:
         """One step: the outputs and the next state. Pass the program to `jit` for a loop."""
-        return _core.run_program(self._parsed, dict(inputs), seed, True)
+        return _core.run_program(self._parsed, inputs, seed, True)
 
 
 def to_fuse(fun: Callable[..., Any], /, *args: Any) -> str:
