@@ -95,10 +95,16 @@ constexpr auto kPassesNotWorthItOnX86 = std::to_array<std::string_view>({
     "x86-fixup-vector-constants", "x86-lower-amx-intrinsics", "x86-lower-amx-type", "x86-lvi-load",
     "x86-optimize-leas", "x86-partial-reduction",
 });
+
+/// These leave a GPU kernel's machine code within a few percent in length and registers, and take
+/// a third of a long kernel's compile. Without loop strength reduction it would be a tenth longer.
+constexpr auto kPassesNotWorthItOnGpus = std::to_array<std::string_view>({
+    "codegenprepare", "nary-reassociate", "slsr",
+});
 // clang-format on
 
 /// LLVM's pipeline, less those passes. A name that some version lacks merely matches nothing.
-/// Families whose speed has not been measured keep all that does no plain harm.
+/// Families whose speed has not been measured keep all that changes their code much.
 class LeanPasses final : public llvm::legacy::PassManager {
  public:
   explicit LeanPasses(Family family) : family_(family) {}
@@ -114,11 +120,12 @@ class LeanPasses final : public llvm::legacy::PassManager {
 
  private:
   [[nodiscard]] bool is_skipped(std::string_view name) const {
+    const bool is_gpu = family_ == Family::Nvidia || family_ == Family::Amd;
+    if (is_gpu && llvm::is_contained(kPassesNotWorthItOnGpus, name)) return true;
     // It would keep every float64 constant of a kernel in scalar registers, and spill them.
     if (family_ == Family::Amd) return name == "early-machinelicm";
     if (family_ == Family::X86 && llvm::is_contained(kPassesNotWorthItOnX86, name)) return true;
-    return (family_ == Family::X86 || family_ == Family::AArch64) &&
-           llvm::is_contained(kIdlePasses, name);
+    return !is_gpu && llvm::is_contained(kIdlePasses, name);
   }
 
   Family family_;
