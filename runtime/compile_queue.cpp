@@ -20,6 +20,8 @@
 namespace hotfuse::runtime {
 namespace {
 
+constinit thread_local bool is_queue_thread = false;
+
 struct Job {
   std::shared_ptr<CpuKernel> kernel;
   /// Made by the thread that queued it. Ours must not read the environment, which the host may be
@@ -27,6 +29,7 @@ struct Job {
   std::unique_ptr<const CodeSources> sources;
 
   void run() const noexcept {
+    const HeldWarnings warnings;
     try {
       kernel->take_over(compile_kernel(kernel->wanted(), *sources));
     } catch (const std::exception& error) {
@@ -79,6 +82,7 @@ class Queue {
   }
 
   void serve() {
+    is_queue_thread = true;
     std::unique_lock lock(mutex_);
     while (!jobs_.empty() && threads_ <= most_threads()) {
       const auto hottest =
@@ -125,6 +129,7 @@ void compile_in_background(std::shared_ptr<CpuKernel> kernel) {
 }
 
 void await_compile_queue() {
+  if (is_queue_thread) return;  // The log callback would be waiting for itself.
   LongWork waiting;
   while (!queue().await(LongWork::kInterval)) waiting.check();
 }

@@ -214,7 +214,10 @@ TEST_F(Host, MayCallBackInFromItsLogCallback) {
               warned.count_down();
             });
             const auto less = [](const Array& x) { return x - 3; };
-            EXPECT_EQ((is_eager ? less(ones(3)) : jit(less)(ones(3)))[0].item(), -2);
+            // Often enough to be compiled.
+            for (int i = 0; i < 10; ++i) {
+              EXPECT_EQ((is_eager ? less(ones(3)) : jit(less)(ones(3)))[0].item(), -2);
+            }
             warned.wait();
           },
           "file/cache");

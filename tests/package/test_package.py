@@ -159,34 +159,39 @@ class Consumer(unittest.TestCase):
         self.shell("build/app")
 
     def enclose(self, flags):
-        """Building takes minutes, so as a rule the project is only configured."""
-        self.shell(f"cmake -G Ninja -B build {flags}")
+        """Configures the project in this folder, and returns the commands that would build it."""
+        compilers = {name: os.environ[name] for name in ("CC", "CXX") if name in os.environ}
+        self.shell(f"cmake -G Ninja -B build {flags}", PATH=os.environ["PATH"], **compilers)
         commands = self.shell("ninja -C build -t commands column").stdout
-        self.assertIn("libexec/hotfuse/hotfuse-compiler", commands)
-        self.assertNotIn("/tests/", commands)
-        if IS_FULL:
-            self.shell("cmake --build build --target column")
-            done = self.shell("build/column")
-            self.assertEqual((done.stdout, done.stderr), ("3 3 6\n", ""))
+        self.assertTrue("libexec/hotfuse/hotfuse-compiler" in commands)
+        self.assertFalse("gtest" in commands)
         return commands
 
-    def test_fetch_content_works_without_llvm(self):
+    def test_add_subdirectory_works(self):
+        self.follow("embedding.md", runs=False)
+        (self.folder / "hotfuse").symlink_to(SOURCE)
+        fetching = (self.folder / "CMakeLists.txt").read_text()
+        adding = re.sub(r"(.*FetchContent.*\n)+", "add_subdirectory(hotfuse)\n", fetching)
+        self.write("CMakeLists.txt", adding)
+        self.assertTrue("libLLVM" in self.enclose(""))
+
+    def test_fetch_content_works_without_llvm_and_under_fast_math(self):
         self.follow("embedding.md", runs=False)
         with tarfile.open(self.folder / "hotfuse.tar.gz", "w:gz") as archive:
             for name in ("CMakeLists.txt", "cmake", *LAYERS):
                 archive.add(SOURCE / name, name)
-        self.assertNotIn("libLLVM", self.enclose("-DHOTFUSE_LLVM=OFF"))
-
-    def test_add_subdirectory_works_under_fast_math(self):
-        self.follow("embedding.md", runs=False)
-        (self.folder / "hotfuse").symlink_to(SOURCE)
-        fetching = (self.folder / "CMakeLists.txt").read_text()
-        self.write(
-            "CMakeLists.txt",
-            re.sub(r"(.*FetchContent.*\n)+", "add_subdirectory(hotfuse)\n", fetching),
-        )
-        commands = self.enclose("-DCMAKE_CXX_FLAGS=-ffast-math")
+        commands = self.enclose("-DHOTFUSE_LLVM=OFF -DCMAKE_CXX_FLAGS=-ffast-math")
+        self.assertFalse("libLLVM" in commands)
         fast = [line for line in commands.splitlines() if "-ffast-math" in line]
         self.assertTrue(fast)
         for line in fast:
             self.assertRegex(line, "-ffast-math.* -fno-fast-math")
+        if not IS_FULL:
+            return
+
+        self.shell("cmake --build build && cmake --install build --prefix installed")
+        done = self.shell("build/column")
+        self.assertEqual(done.stdout, "3 3 6\n")
+        self.assertIn("built without LLVM", done.stderr)
+        self.write("nan.fuse", "fuse 1\noutput y = isnan(sqrt(-arange(2.0)))\n")
+        self.assertIn("[false, true]", self.shell("installed/bin/hotfuse run nan.fuse").stdout)

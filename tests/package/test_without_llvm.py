@@ -4,14 +4,28 @@ import os
 from pathlib import Path
 
 import numpy as np
-from harness import CommandTest, figure
+from harness import EXAMPLES, CommandTest, figure
 
 TESTS = Path(os.environ["HOTFUSE_BUILD"]).resolve() / "tests"
+TRAINING = ("run", EXAMPLES / "mlp_adam.fuse", "--batch", 100, "--epochs", 1, "--output", "out")
 
 
 class WithoutLlvm(CommandTest):
     def lean(self, *arguments, **options):
         return self.hotfuse(*arguments, program=TESTS / "without_llvm/bin/hotfuse", **options)
+
+    def train(self, command, **settings):
+        x = np.random.default_rng(0).standard_normal((400, 2), np.float32)
+        report = command(*TRAINING, *self.inputs(x=x), env=settings).stderr
+        return report, b"".join(path.read_bytes() for path in sorted(self.folder.glob("out/*")))
+
+    def test_the_cpu_interprets_to_the_same_bits_and_says_so_once(self):
+        _, expected = self.train(self.hotfuse, HOTFUSE_COMPILE="wait")
+        for mode in ("background", "wait", "off"):
+            report, state = self.train(self.lean, HOTFUSE_COMPILE=mode)
+            self.assertEqual(figure("compiles", report), 0)
+            self.assertEqual(report.count("built without LLVM"), int(mode != "off"))
+            self.assertEqual(state, expected)
 
     def test_gpus_use_their_vendors_compilers(self):
         x = np.arange(100, dtype=np.float32)
