@@ -329,14 +329,16 @@ TEST_P(Drivers, ShowARemovedWaitAsWrongValues) {
 /// A host program's own use of the GPU, straight through the driver.
 class Host {
  public:
-  explicit Host(const Vendor& vendor)
+  explicit Host(const Vendor& vendor, int index = 0)
       : is_cuda_(vendor.kind == "cuda"), library_(dlopen(vendor.library.c_str(), RTLD_NOW)) {
     call("cuInit", "hipInit", 0U);
     if (is_cuda_) {
-      call("cuDevicePrimaryCtxRetain", "", &context_, 0);
+      call("cuDevicePrimaryCtxRetain", "", &context_, index);
       call("cuCtxSetCurrent", "", context_);
+    } else {
+      call("", "hipSetDevice", index);
     }
-    stream.device = vendor.kind;
+    stream.device = vendor.kind + ":" + std::to_string(index);
     call("cuStreamCreate", "hipStreamCreateWithFlags", &stream.handle, 1U);
     call("cuMemAlloc_v2", "hipMalloc", &memory, kBytes);
     call("cuMemHostAlloc", "hipHostMalloc", &pinned_, kBytes, 0U);
@@ -354,8 +356,10 @@ class Host {
   }
   bool has_its_context() {
     void* current = nullptr;
+    int index = -1;
     if (is_cuda_) call("cuCtxGetCurrent", "", &current);
-    return current == context_;
+    call("cuCtxGetDevice", "hipGetDevice", &index);
+    return current == context_ && index == stream.device.index();
   }
 
   Stream stream;
@@ -464,6 +468,24 @@ TEST_P(Drivers, RunFromCOnTheHostsMemoryAndStream) {
     run({mine.data(), {2}}, {mine.data(), {2}});
     EXPECT_EQ(mine, (std::vector<float>{10, 20})) << "whatever the default device";
   });
+}
+
+TEST_P(Drivers, GetTheHostsOwnDeviceBackAfterEachCall) {
+  with(
+      vendor_,
+      [&](standin::Control& /*driver*/) {
+        Host host(vendor_, 1);
+        Array x = floats({1, 2}) * 3;
+        EXPECT_TRUE(host.has_its_context());
+        EXPECT_TRUE(near(x, {3, 6}));
+        change([](Options& next) { next.gpu_memory = 1 << 20; });
+        EXPECT_ERROR(zeros(1 << 20), Memory, vendor_.kind + ":0");
+        EXPECT_TRUE(host.has_its_context());
+        x = Array();
+        trim_memory();
+        EXPECT_TRUE(host.has_its_context());
+      },
+      [](standin::Settings& settings) { settings.devices = 2; });
 }
 
 TEST_P(Drivers, LaunchAsAnotherThreadsFirstCall) {
