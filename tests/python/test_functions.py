@@ -146,9 +146,9 @@ def test_math_functions_of_one_array(name, x):
 @given(st.data())
 def test_exact_functions_of_two_arrays(name, data):
     a, b = data.draw(broadcastable(EXACT_BINARY[name], EXACT_BINARY[name]))
-    compare = (
-        same if name in ("maximum", "minimum") else same_bits
-    )  # Either zero may be the larger.
+    # Either zero may be the larger, and NumPy's float16 alone does not step from 0 to -0.
+    is_half_step = name == "nextafter" and np.result_type(a, b) == np.float16
+    compare = same if name in ("maximum", "minimum") or is_half_step else same_bits
     compare(getattr(hf, name)(a, b), getattr(np, name)(a, b))
 
 

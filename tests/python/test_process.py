@@ -91,6 +91,47 @@ def test_eight_threads_first_call_one_function():
     assert rise["compiles"] + rise["cache_hits"] == 1
 
 
+ENDLESS = """
+    import os, signal, threading, time
+    import hotfuse as hf
+    loop = hf.jit(lambda n: hf.while_loop(lambda i: i != n, lambda i: (i + 2) % 1000, 0))
+    assert loop(4) == 4
+    hf.wait_for_compiles()
+"""
+
+
+@pytest.mark.parametrize("mode", ["wait", "off"])
+def test_other_threads_run_during_a_loop_and_ctrl_c_stops_it(mode):
+    # Only another thread can send the signal, and only if the loop has released the GIL.
+    rest = """
+    def refuse(*_):
+        raise TimeoutError
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGUSR1, refuse)
+    for number, expected in (signal.SIGINT, KeyboardInterrupt), (signal.SIGUSR1, TimeoutError):
+        try:
+            threading.Timer(0.3, os.kill, (os.getpid(), number)).start()
+            loop(1)
+        except expected:
+            print(loop(6))
+    """
+    assert run_python(ENDLESS + rest, timeout=60, HOTFUSE_COMPILE=mode) == "6\n6\n"
+
+
+def test_exit_while_daemon_threads_compute():
+    rest = """
+    def again():
+        while True:
+            loop(4), hf.grad(hf.sin)(1.0), hf.ones(1 << 20) * 2
+
+    for work in (lambda: loop(1)), again:
+        threading.Thread(target=work, daemon=True).start()
+    time.sleep(0.3)
+    """
+    run_python(ENDLESS + rest, timeout=60)
+
+
 @pytest.mark.parametrize("mode", ["wait", "background"])
 def test_exit_in_the_middle_of_a_compile(mode):
     source = """
