@@ -81,6 +81,9 @@ def environment(places: Places, tuned_malloc: bool = False) -> dict[str, str]:
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # Else JAX takes most of a GPU's memory.
         "NUMBA_CACHE_DIR": str(caches / "numba"),
         "TORCHINDUCTOR_CACHE_DIR": str(caches / "torch"),
+        # With no bytecode, what a peer imports during its first call would be parsed on its time.
+        "PYTHONDONTWRITEBYTECODE": "",
+        "PYTHONPYCACHEPREFIX": str(places.build / "bench" / "caches" / "python"),
         **places.settings,
     }
 

@@ -9,9 +9,6 @@ from measure import TURN_SECONDS, Trial, empty_caches, noting_failure
 from results import Bound, Result, Series
 from workloads import FIRST_EPOCH, FIRST_STEP
 
-# One of OTHER_FORMS that took so long sits out the later rounds.
-HOPELESS_SECONDS = 5
-
 # The peers' forms that are timed cold. A first epoch must also beat those of OTHER_FORMS.
 FORMS = [("jax", "jit")]
 OTHER_FORMS = [("jax", "scan"), ("numpy", "eager"), ("torch", "eager"), ("torch", "compile")]
@@ -35,8 +32,8 @@ class Starts:
         if self._bundle:
             with noting_failure(self._ours["bundled"]):
                 self._make_bundle()
-        for _ in range(rounds):
-            self._take_turns()
+        for number in range(rounds):
+            self._take_turns(number)
         workload = self._trial.workload
         sooner = workload.first_result
         assert sooner is not None
@@ -59,7 +56,7 @@ class Starts:
             request = " ".join(map(str, trial.load_request(trial.form)))
             run_tool([*record, "--", places.program, "--serve"], places, f"{request}\n")
 
-    def _take_turns(self) -> None:
+    def _take_turns(self, round_number: int) -> None:
         """A warm process has the cache that a cold one left, in the default mode."""
         lasting, ours = self._trial.places, self._ours
         with empty_caches(lasting) as places:
@@ -72,9 +69,9 @@ class Starts:
             with empty_caches(lasting, **bundled) as places:
                 self._time(ours["bundled"], places)
         for cold in self._cold_peers:
-            warm = [s for s in self._warm_peers if s.label == cold.label]
-            if not warm and min(cold.seconds, default=0) > HOPELESS_SECONDS:
+            if not cold.is_due(round_number):
                 continue
+            warm = [s for s in self._warm_peers if s.label == cold.label]
             with empty_caches(lasting) as places:
                 for series in (cold, *warm):
                     self._time(series, places)

@@ -1,6 +1,7 @@
 """The time from a graph to code for a GPU, in a fresh process. No GPU is needed."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator, Sequence
 
 from contender import HOTFUSE, ContenderError, Places, run_tool
@@ -30,8 +31,9 @@ def time_compile(workload: Workload, series: Series, places: Places, cubin: bool
 def beside_vendors(workload: Workload, places: Places, rounds: int) -> Iterator[Result]:
     for code, target, vendor in (("PTX", NVIDIA, "nvrtc"), ("AMDGCN", AMD, "hiprtc")):
         pair = [Series(HOTFUSE, target), Series(vendor, target)]
-        for series in pair * rounds:
-            time_compile(workload, series, places)
+        for number, series in itertools.product(range(rounds), pair):
+            if series.is_due(number):
+                time_compile(workload, series, places)
         yield Result(workload, f"to {code}", pair, SOONER)
 
 

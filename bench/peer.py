@@ -22,6 +22,8 @@ import numpy as np
 Case = Callable[[], Sequence[Any]]
 Form = Callable[..., Case]
 
+LONG_CALL_SECONDS = 1  # Such a call warms itself up.
+
 DEVICE_KIND, _, DEVICE_INDEX = os.environ.get("HOTFUSE_DEVICE", "cpu").partition(":")
 
 
@@ -64,8 +66,8 @@ def answer(peer: Any, cases: dict[str, Case], request: list[str]) -> Sequence[ob
             return [seconds]
         case ["time", form, budget]:
             # A first stretch, not counted, wakes the threads and fills the caches.
-            time_calls(cases[form], float(budget))
-            return [time_calls(cases[form], float(budget))]
+            first = time_calls(cases[form], float(budget))
+            return [first if first > LONG_CALL_SECONDS else time_calls(cases[form], float(budget))]
         case ["clear"]:
             cases.clear()
             gc.collect()

@@ -6,6 +6,10 @@ from dataclasses import dataclass, field
 from contender import HOTFUSE
 from workloads import LEVEL, Workload
 
+PEER_SECONDS = (
+    5  # Once a peer's fresh processes have been timed for so long, it takes no more turns.
+)
+
 
 @dataclass
 class Series:
@@ -36,6 +40,14 @@ class Series:
     def median(self) -> float:
         return statistics.median(self.seconds)
 
+    def is_due(self, round_number: int) -> bool:
+        """In fresh processes. A peer's is slow to start, so it takes every other turn."""
+        if self.problem:
+            return False
+        return self.system == HOTFUSE or (
+            round_number % 2 == 0 and sum(self.seconds) < PEER_SECONDS
+        )
+
     @property
     def later_median(self) -> float:
         return statistics.median(self.later_seconds)
@@ -50,7 +62,9 @@ class Series:
 
 def time_ratio(series: Series, base: Series) -> float:
     """The median ratio of two times from one round, which a drift in the machine's speed spares."""
-    return statistics.median(a / b for a, b in zip(series.seconds, base.seconds, strict=False))
+    if len(series.seconds) != len(base.seconds):  # One of them sat out some rounds.
+        return series.median / base.median
+    return statistics.median(a / b for a, b in zip(series.seconds, base.seconds, strict=True))
 
 
 @dataclass

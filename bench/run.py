@@ -26,7 +26,6 @@ from results import Bound, Result
 from workloads import FIRST_EPOCH, FIRST_STEP, WORKLOADS, Sooner, Workload
 
 FIRST_RESULT_ROUNDS = 5
-GPU_COMPILE_ROUNDS = 3
 CPU_PEERS = ("numba", "numpy")
 
 
@@ -128,7 +127,7 @@ def measure_all(
         if workload.interpreted:
             yield trial.interpreted("numpy" in peers, rounds)
         if workload.gpu_compile:
-            yield from beside_vendors(workload, places, min(rounds, GPU_COMPILE_ROUNDS))
+            yield from beside_vendors(workload, places, rounds)
             if workload.name == FIRST_STEP:
                 yield to_cubin(workload, starts[0].series[1:], places, rounds)
 
