@@ -1,4 +1,4 @@
-hotfuse_layer(frontend USES runtime FOLDERS c text)
+hotfuse_layer(frontend USES runtime FOLDERS bundle c text)
 set_property(SOURCE c/process.cpp PROPERTY COMPILE_DEFINITIONS HOTFUSE_VERSION="${PROJECT_VERSION}")
 
 # The library that users link. It takes every object of the layers that have public headers, and

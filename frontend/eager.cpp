@@ -2,6 +2,7 @@
 // looked up by the structure of the graph.
 #include <algorithm>
 
+#include "frontend/bundle/recorder.hpp"
 #include "frontend/program.hpp"
 #include "frontend/tracer.hpp"
 #include "support/options.hpp"
@@ -58,6 +59,7 @@ std::shared_ptr<const Program> program_for(Trace& trace, std::span<Array* const>
     trace.graph.add_output(Record::of(*result)->node);
     outputs.push_back(frontend::type_of(*result));
   }
+  if (bundle::is_recording()) bundle::record_call(trace.graph, inputs, trace.sources, outputs);
   auto program = std::make_shared<const Program>(trace.graph, inputs, std::move(outputs),
                                                  trace.placement, runtime::Use::Once);
   plans.insert(key, program, std::max(trace.graph.size(), kMaxCachedNodes / kMaxCachedPlans));

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "frontend/bundle/recorder.hpp"
 #include "frontend/destinations.hpp"
 #include "frontend/free_list.hpp"
 #include "frontend/overlap.hpp"
@@ -230,6 +231,12 @@ void JitCall::trace(const std::function<Results(Leaves)>& function) {
     const Record& record = *Record::of(array);
     captured.push_back(frontend::make_stored(record.dtype, record.shape(), record.strides(),
                                              record.tensor, record.device));
+  }
+  if (bundle::is_recording()) {
+    Arrays inputs;
+    for (const Array* leaf : frame.arguments.leaves) inputs.push_back(*leaf);
+    inputs.insert(inputs.end(), captured.begin(), captured.end());
+    bundle::record_call(traced.graph, layouts, inputs, traced.outputs);
   }
   frame.plan = std::make_shared<const JitPlan>(
       JitPlan{frontend::Program(traced.graph, layouts, std::move(traced.outputs), placement),

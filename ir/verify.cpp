@@ -206,6 +206,15 @@ void verify_simplified(const Graph& graph) {
   }
 }
 
+bool is_simplified(const Graph& graph) {
+  try {
+    verify_simplified(graph);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 void verify(const Pieces& pieces, std::span<const InputLayout> inputs) {
   for (std::uint32_t i = 0; i < pieces.pieces.size(); ++i) {
     const Piece& piece = pieces.pieces[i];

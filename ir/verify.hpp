@@ -12,6 +12,9 @@ void verify(const Graph& graph);
 /// `simplify`'s promises about its result.
 void verify_simplified(const Graph& graph);
 
+/// Whether `verify_simplified` passes.
+bool is_simplified(const Graph& graph);
+
 /// Writers come before readers, and accesses stay inside their buffers.
 void verify(const Pieces& pieces, std::span<const InputLayout> inputs);
 

@@ -11,3 +11,6 @@ target_link_libraries(hotfuse_runtime PRIVATE ${CMAKE_DL_LIBS})
 
 # Whatever links the runtime needs the compiler worker beside it.
 add_dependencies(hotfuse_runtime hotfuse-compiler)
+
+set_property(SOURCE bundled_code.cpp
+  PROPERTY COMPILE_DEFINITIONS HOTFUSE_RELEASE="${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}")

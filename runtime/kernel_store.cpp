@@ -9,6 +9,7 @@
 #include <unordered_map>
 
 #include "codegen/protocol.hpp"
+#include "runtime/bundles.hpp"
 #include "runtime/code_sources.hpp"
 #include "runtime/vendor_libraries.hpp"
 #include "support/counters.hpp"
@@ -135,19 +136,6 @@ class Memory {
 
 Memory& memory() { return process_wide<Memory>(); }
 
-/// What went into a key, for `hotfuse cache list`.
-std::string describe(const codegen::Request& request) {
-  const ir::Arithmetic& arithmetic = request.arithmetic;
-  std::string text = fmt::format(
-      "{} for {}\nkernel: {}\nfast math: {}\nflush subnormals: {}\nkernel ABI: {}\ncompiler: {}",
-      request.name, request.target, digest(request.kernel).hex(), arithmetic.fast_math,
-      arithmetic.flush_subnormals, ir::kKernelAbi, codegen::build_id());
-  for (const auto& [path, stamp] : {request.toolchain.compiler, request.toolchain.assembler}) {
-    if (!path.empty()) text += fmt::format("\nwith: {}, {}", path, stamp);
-  }
-  return text;
-}
-
 /// A kernel that this thread has undertaken to fetch.
 struct Claim {
   std::shared_ptr<Load> load;
@@ -158,7 +146,7 @@ struct Claim {
   void succeed(const codegen::Code& code) const {
     if (codegen::find_target(request.target).machine.is_gpu()) {
       load->kernel = std::make_shared<const GpuCode>(
-          GpuCode{code, request.name, load->key, describe(request)});
+          GpuCode{code, request.name, load->key, describe_key(request)});
     } else {
       load->kernel = std::make_shared<const LoadedKernel>(code);
     }
@@ -170,6 +158,14 @@ struct Claim {
     memory().finish(*load);
   }
 };
+
+bool fetch_bundled(const Claim& claim) {
+  const std::optional<codegen::Code> code = find_in_bundles(claim.request);
+  if (!code) return false;
+  count(Counter::CacheHits);
+  claim.succeed(*code);
+  return true;
+}
 
 /// Returns the claims that are in no cache.
 std::vector<const Claim*> fetch_stored(std::span<const Claim> claims, const cache::Store& store,
@@ -213,7 +209,7 @@ void fetch(std::span<const Claim> claims, const Search& search) {
     const auto& code = std::get<codegen::Code>(results[i]);
     count(Counter::Compiles);
     misses[i]->succeed(code);
-    compiled.push_back({misses[i]->load->key, describe(requests[i]), codegen::encode(code)});
+    compiled.push_back({misses[i]->load->key, describe_key(requests[i]), codegen::encode(code)});
   }
   store.put(compiled);
 }
@@ -241,6 +237,9 @@ void seek(std::span<const Wanted> wanted, const Search& search, std::span<Kernel
       if (kernels[i]) continue;
       Memory::Found found = memory().find_or_claim(wanted[i].key, search.compiles);
       if (found.is_mine) claims.push_back({found.load, wanted[i].request});
+      if (found.is_mine && search.background == nullptr && fetch_bundled(claims.back())) {
+        claims.pop_back();
+      }
       kernels[i] = std::move(found.kernel);
       loads[i] = std::move(found.load);
     }
@@ -273,10 +272,11 @@ std::vector<std::shared_ptr<const Kept>> require_all(std::span<const Wanted> wan
       wanted, {.compiles = mode == CompileMode::Background || mode == CompileMode::Wait});
   for (std::size_t i = 0; i < found.size(); ++i) {
     if (found[i]) continue;
-    fail(ErrorKind::Compile, "compile: kernel {} for {} is in no bundle or cache, and {}",
+    fail(ErrorKind::Compile, "compile: kernel {} for {} is in no bundle or cache, and {}; {}",
          wanted[i].request.name, wanted[i].request.target,
          mode == CompileMode::Forbid ? "HOTFUSE_COMPILE is forbid"
-                                     : "HOTFUSE_COMPILE is off, but only the CPU can interpret");
+                                     : "HOTFUSE_COMPILE is off, but only the CPU can interpret",
+         describe_bundles(wanted[i].request));
   }
   return found;
 }
@@ -285,12 +285,19 @@ std::vector<std::shared_ptr<const Kept>> require_all(std::span<const Wanted> wan
 
 std::vector<Wanted> wanted_for(std::span<const ir::Kernel> kernels, const codegen::Target& target,
                                const ir::Arithmetic& arithmetic) {
-  const codegen::Toolchain toolchain = toolchain_for(target);
+  codegen::Toolchain toolchain;
+  std::exception_ptr no_compiler;  // Which a kernel in a bundle does without.
+  try {
+    toolchain = toolchain_for(target);
+  } catch (const Error&) {
+    no_compiler = std::current_exception();
+  }
   std::vector<Wanted> wanted;
   wanted.reserve(kernels.size());
   for (const ir::Kernel& kernel : kernels) {
     codegen::Request request =
         codegen::make_request(kernel, target, arithmetic, codegen::Output::Code, toolchain);
+    if (no_compiler && !find_in_bundles(request)) std::rethrow_exception(no_compiler);
     const Digest key = kernel_key(request);
     wanted.push_back({std::move(request), key});
   }
@@ -333,8 +340,20 @@ Digest kernel_key(const codegen::Request& request) {
       fmt::format("{}\n{}\n{}", ir::kKernelAbi, codegen::build_id(), codegen::encode(request)));
 }
 
+std::string describe_key(const codegen::Request& request) {
+  const ir::Arithmetic& arithmetic = request.arithmetic;
+  std::string text = fmt::format(
+      "{} for {}\nkernel: {}\nfast math: {}\nflush subnormals: {}\nkernel ABI: {}\ncompiler: {}",
+      request.name, request.target, digest(request.kernel).hex(), arithmetic.fast_math,
+      arithmetic.flush_subnormals, ir::kKernelAbi, codegen::build_id());
+  for (const auto& [path, stamp] : {request.toolchain.compiler, request.toolchain.assembler}) {
+    if (!path.empty()) text += fmt::format("\nwith: {}, {}", path, stamp);
+  }
+  return text;
+}
+
 const codegen::Target& cpu_target() {
-  const codegen::Target& target = codegen::find_target(options().cpu_target);
+  const codegen::Target& target = target_with_bundles(options().cpu_target);
   require_runs_here(target);
   return target;
 }

@@ -1,4 +1,4 @@
-// How the runtime gets code: from memory, else from the caches, else from the compiler.
+// How the runtime gets code: from memory, else a bundle, else the caches, else the compiler.
 #pragma once
 
 #include <cstddef>
@@ -83,6 +83,9 @@ void release_unused_kernels();
 /// Under which the result of `request` is kept: its hash, with the kernel ABI and the compiler
 /// build.
 Digest kernel_key(const codegen::Request& request);
+
+/// What went into that key, for `hotfuse cache list`.
+std::string describe_key(const codegen::Request& request);
 
 /// The CPU target that the options choose. An error if it cannot run here.
 const codegen::Target& cpu_target();

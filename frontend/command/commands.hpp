@@ -37,9 +37,21 @@ struct ExplainOptions {
   std::string output;
 };
 
+struct PrecompileOptions {
+  std::vector<std::string> files;  ///< Programs and bundles.
+  std::vector<std::string> command;
+  JobOptions job;  ///< For each program, which is its `file`.
+  std::vector<std::string> targets;
+  std::string output;
+};
+
 void run(const RunOptions& options);
 void explain(const ExplainOptions& options);
 
+void precompile(const PrecompileOptions& options);
+void inspect(const std::string& file, const std::string& folder);
+
+void cache_import(const std::vector<std::string>& files);
 void cache_stats();
 void cache_list(bool verbose);
 bool cache_verify();

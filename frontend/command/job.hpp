@@ -37,4 +37,7 @@ class Job {
   std::uint64_t seed_;
 };
 
+/// Takes a step, and uses whatever other graph `run` might, with nothing printed.
+void rehearse(const Job& job);
+
 }  // namespace hotfuse::command

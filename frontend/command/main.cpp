@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <cerrno>
 #include <charconv>
 #include <cstdio>
@@ -41,8 +42,7 @@ CLI::Option* add_folder(CLI::App& app, const std::string& flag, std::string& val
   return app.add_option(flag, value, help)->type_name("DIR")->check(check);
 }
 
-void add_job_options(CLI::App& app, JobOptions& job) {
-  app.add_option("FILE", job.file, "A .fuse program")->required()->type_name("");
+void add_input_options(CLI::App& app, JobOptions& job) {
   // One at a time, since CLI11 would take apart a value that it reads as a list.
   app.add_option_function<std::string>(
          "--input", [&](const std::string& input) { job.inputs.push_back(input); },
@@ -52,6 +52,11 @@ void add_job_options(CLI::App& app, JobOptions& job) {
   add_folder(app, "--resume", job.resume, "Take the state from an earlier run's --output");
   add_integer(app, "--seed", job.seed, std::uint64_t{0}, "For all random numbers (default 0)");
   add_integer(app, "--batch", job.batch, std::int64_t{1}, "Rows of the data in one step");
+}
+
+void add_job_options(CLI::App& app, JobOptions& job) {
+  app.add_option("FILE", job.file, "A .fuse program")->required()->type_name("");
+  add_input_options(app, job);
 }
 
 void add_run(CLI::App& app, RunOptions& options) {
@@ -81,6 +86,35 @@ void add_explain(CLI::App& app, ExplainOptions& options) {
   command.callback([&] { explain(options); });
 }
 
+void add_precompile(CLI::App& app, PrecompileOptions& options) {
+  CLI::App& command = *app.add_subcommand(
+      "precompile", "Compile all that programs or a command use into a bundle, for any targets");
+  command.footer(
+      "A command comes last, after --, as in:\n"
+      "  hotfuse precompile --target host,sm_90 -o app.hfb -- python train.py");
+  command.add_option("FILE", options.files, "A .fuse program, or a .hfb bundle to compile again")
+      ->type_name("");
+  command
+      .add_option("--target", options.targets,
+                  "With commas between, such as x86-64-v3,sm_90,gfx906 (default: host)")
+      ->type_name("NAMES")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  command.add_option("-o,--output", options.output, "The bundle to write")
+      ->type_name("APP.hfb")
+      ->required();
+  add_input_options(command, options.job);
+  command.callback([&] { precompile(options); });
+}
+
+void add_inspect(CLI::App& app) {
+  CLI::App& command = *app.add_subcommand("inspect", "Check a bundle, and list what it holds");
+  const auto names = std::make_shared<std::pair<std::string, std::string>>();
+  command.add_option("FILE", names->first, "A .hfb bundle")->required()->type_name("");
+  add_folder(command, "--extract", names->second, "Write each kernel's code as files");
+  command.callback([names] { inspect(names->first, names->second); });
+}
+
 void add_cache(CLI::App& app, bool& succeeded) {
   CLI::App& command = *app.add_subcommand("cache", "Look after the cache of compiled kernels");
   command.require_subcommand(0, 1);
@@ -94,9 +128,13 @@ void add_cache(CLI::App& app, bool& succeeded) {
   });
   command.add_subcommand("prune", "Remove entries until the caps hold")->callback(cache_prune);
   command.add_subcommand("clear", "Remove every entry")->callback(cache_clear);
+  CLI::App& copy = *command.add_subcommand("import", "Add the kernels of bundles");
+  const auto files = std::make_shared<std::vector<std::string>>();
+  copy.add_option("FILE", *files, "A .hfb bundle")->required()->type_name("");
+  copy.callback([files] { cache_import(*files); });
   command.callback([&] {
     if (!command.get_subcommands().empty()) return;
-    throw UsageError("cache needs one of stats, list, verify, prune and clear");
+    throw UsageError("cache needs one of stats, list, verify, prune, clear and import");
   });
 }
 
@@ -129,9 +167,18 @@ int execute(int argc, char** argv) {
   app.require_subcommand(0, 1);
   RunOptions run_options;
   ExplainOptions explain_options;
+  PrecompileOptions precompile_options;
+  if (argc > 1 && argv[1] == std::string_view("precompile")) {
+    // CLI11 would take the words of the command for files.
+    char** const mark = std::find(argv, argv + argc, std::string_view("--"));
+    if (mark != argv + argc) precompile_options.command.assign(mark + 1, argv + argc);
+    argc = static_cast<int>(mark - argv);
+  }
   bool succeeded = true;
   add_run(app, run_options);
   add_explain(app, explain_options);
+  add_precompile(app, precompile_options);
+  add_inspect(app);
   add_cache(app, succeeded);
   add_doctor(app, succeeded);
   try {

@@ -115,32 +115,62 @@ void print_result(const Results::Result& result) {
              result.remark.empty() ? "" : ", ", result.remark);
 }
 
-/// Runs every step, and returns the results. `state` ends as the last step left it.
-std::vector<Results::Result> run_epochs(const Job& job, std::int64_t epochs, Arrays& state,
-                                        Meter& meter) {
-  std::optional<std::vector<std::string>> names;
-  const auto step = jit(
-      [&](const Carry& carry, const Arrays& inputs) {
-        const text::Evaluation result = job.step(carry.state, inputs);
-        Carry next;
-        std::vector<std::string> traced_names;
-        for (const Port& port : result.next) next.state.push_back(port.array);
-        for (const Port& port : result.outputs) {
-          next.outputs.push_back(port.array);
-          traced_names.push_back(port.name);
-        }
-        if (names && *names != traced_names) {
-          fail(ErrorKind::Value, "--batch: the short last batch has other outputs than the rest");
-        }
-        names = std::move(traced_names);
-        return next;
-      },
-      {.donate_argnums = {0}});
+/// A job's steps, and the state that they carry.
+class Stepper {
+ public:
+  explicit Stepper(const Job& job) : job_(job) {
+    // The initial state may share memory with an input or with itself, and it is to be donated.
+    for (const Port& port : job.state) carry.state.push_back(own_copy(port));
+    // A stated number is stored as a given one is, so that the two need the same kernels.
+    for (const Port& port : job.inputs) {
+      whole_.push_back(port.array.ndim() == 0 ? own_copy(port) : frontend::placed(port.array));
+    }
+    inputs_ = whole_;
+  }
+  Stepper(const Stepper&) = delete;
+  Stepper& operator=(const Stepper&) = delete;
 
-  Carry carry{std::move(state), {}};
-  Arrays whole;
-  for (const Port& port : job.inputs) whole.push_back(frontend::placed(port.array));
-  Arrays inputs = whole;
+  /// Takes a step on `count` rows from `first`.
+  void step(std::int64_t first, std::int64_t count) {
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+      if (job_.inputs[i].role != text::Kind::Data) continue;
+      inputs_[i] = count == job_.rows ? whole_[i] : whole_[i][Slice(first, first + count)];
+    }
+    carry.outputs.clear();
+    carry = step_(std::move(carry), inputs_);
+  }
+
+  Carry carry;
+  std::optional<std::vector<std::string>> names;  ///< Of the outputs, once a step has been taken.
+
+ private:
+  Carry trace(const Carry& from, const Arrays& inputs) {
+    const text::Evaluation result = job_.step(from.state, inputs);
+    Carry next;
+    std::vector<std::string> traced_names;
+    for (const Port& port : result.next) next.state.push_back(port.array);
+    for (const Port& port : result.outputs) {
+      next.outputs.push_back(port.array);
+      traced_names.push_back(port.name);
+    }
+    if (names && *names != traced_names) {
+      fail(ErrorKind::Value, "--batch: the short last batch has other outputs than the rest");
+    }
+    names = std::move(traced_names);
+    return next;
+  }
+
+  const Job& job_;
+  Arrays whole_;
+  Arrays inputs_;
+  Jitted<std::function<Carry(const Carry&, const Arrays&)>> step_{
+      std::bind_front(&Stepper::trace, this), {.donate_argnums = {0}}};
+};
+
+/// Runs every step, and returns the results.
+std::vector<Results::Result> run_epochs(const Job& job, std::int64_t epochs, Stepper& stepper,
+                                        Meter& meter) {
+  const Carry& carry = stepper.carry;
   const Sums means(job);
   std::optional<Results> results;
   Clock::time_point flushed;
@@ -149,14 +179,9 @@ std::vector<Results::Result> run_epochs(const Job& job, std::int64_t epochs, Arr
     do {
       meter.begin_step();
       const std::int64_t count = std::min(job.batch, job.rows - first);
-      for (std::size_t i = 0; i < inputs.size() && job.batch < job.rows; ++i) {
-        if (job.inputs[i].role == text::Kind::Data)
-          inputs[i] = whole[i][Slice(first, first + count)];
-      }
-      carry.outputs.clear();
-      carry = step(std::move(carry), inputs);
+      stepper.step(first, count);
       meter.end_step(carry, first + count >= job.rows);
-      if (!results) results.emplace(job, *names, carry.outputs, means);
+      if (!results) results.emplace(job, *stepper.names, carry.outputs, means);
       results->add(carry.outputs, first, count, epoch == epochs);
       first += count;
     } while (first < job.rows);
@@ -167,23 +192,33 @@ std::vector<Results::Result> run_epochs(const Job& job, std::int64_t epochs, Arr
       flushed = Clock::now();
     }
   }
-  state = std::move(carry.state);
   return results->finish(carry.outputs);
 }
 
 }  // namespace
 
+void rehearse(const Job& job) {
+  const Sums means(job);
+  Stepper(job).step(0, job.batch);
+  if (job.batch <= 1) return;
+  // One row makes another graph, which no resizing of a batch gives.
+  try {
+    Stepper(job).step(0, 1);
+  } catch (const text::LocatedError&) {
+    return;  // The program is not written for one row.
+  }
+}
+
 void run(const RunOptions& options) {
   Meter meter;
-  Job job(options.job, true);
+  const Job job(options.job, true);
   print_notes(job, options.job.seed);
   if (!options.output.empty()) prepare_folder(options.output);
-  // The initial state may share memory with an input or with itself, and it is to be donated.
-  Arrays state;
-  for (Port& port : job.state) state.push_back(own_copy(port));
+  Stepper stepper(job);
 
   const std::int64_t epochs = options.epochs.value_or(job.syntax->epochs.value_or(1));
-  const std::vector<Results::Result> results = run_epochs(job, epochs, state, meter);
+  const std::vector<Results::Result> results = run_epochs(job, epochs, stepper, meter);
+  const Arrays& state = stepper.carry.state;
 
   if (!options.output.empty()) {
     const auto save = [&](const std::string& name, const Array& array) {

@@ -1,12 +1,14 @@
 #include "frontend/command/sums.hpp"
 
+#include "frontend/bundle/recorder.hpp"
 #include "hotfuse/elementwise.hpp"
 #include "hotfuse/jit.hpp"
 
 namespace hotfuse::command {
 
 Sums::Sums(const Job& job) {
-  if (job.batch >= job.rows || !default_device().is_gpu()) return;
+  // A recording is also for runs on a GPU, and with any batch.
+  if (!bundle::is_recording() && (job.batch >= job.rows || !default_device().is_gpu())) return;
   accumulate_ = jit(
       [](const Array& sum, const Array& value, const Array& share, const Array& restarts) {
         return where(restarts, 0, sum) + (share * astype(value, float64));
@@ -16,7 +18,7 @@ Sums::Sums(const Job& job) {
   for (const frontend::ArrayType& type : std::span(types).subspan(job.state.size())) {
     Sum& sum = sums_.emplace_back();
     if (!type.shape.empty() || !is_float(type.dtype) || type.weak) continue;
-    sum.on_gpu = accumulate_(zeros({}, float64), zeros({}, type.dtype), 0, true);
+    sum.on_gpu = accumulate_(zeros({}, float64), zeros({}, type.dtype), 0.0, true);
   }
 }
 

@@ -53,7 +53,11 @@ class Evaluator {
     interpreter_->skips_draws = request_.purpose == Purpose::Measure;
     interpreter_->located([&] {
       for (const SyntaxId id : statements) take_given(syntax_[id]);
-      for (const SyntaxId id : statements) execute(syntax_[id]);
+      std::size_t declared = 0;
+      for (const SyntaxId id : statements) {
+        execute(syntax_[id]);
+        if (declares_array(syntax_[id].kind) && ++declared == request_.declarations) break;
+      }
     });
     frontend::set_location(syntax_.source.name(), 0);
     for (const Port& input : result_.inputs) {
@@ -313,6 +317,51 @@ class Evaluator {
   Evaluation result_;
 };
 
+Evaluation compute_at_once(const std::shared_ptr<const Syntax>& syntax, const Request& request) {
+  Evaluation result;
+  std::vector<Port*> wanted;
+  const std::vector<Array> arrays = fused([&] {
+    result = evaluate(syntax, request);
+    if (request.purpose == Purpose::Step) result.inputs.clear();
+    std::vector<Array> leaves;
+    for (std::vector<Port>* ports : {&result.inputs, &result.outputs, &result.next}) {
+      for (Port& port : *ports) {
+        wanted.push_back(&port);
+        leaves.push_back(port.array);
+      }
+    }
+    return leaves;
+  });
+  for (std::size_t i = 0; i < wanted.size(); ++i) wanted[i]->array = arrays[i];
+  return result;
+}
+
+/// Computes a declaration, and gives it to the next as the caller might have. So a declaration has
+/// the same kernels whichever others were given, and a bundle or a cache that has them serves.
+Evaluation initialize_in_turn(const std::shared_ptr<const Syntax>& syntax, const Request& request) {
+  // Each turn reads the program from the top, so those after this many go together.
+  constexpr std::size_t kMostTurns = 16;
+  const auto count = static_cast<std::size_t>(std::ranges::count_if(
+      syntax->statements, [&](SyntaxId id) { return declares_array((*syntax)[id].kind); }));
+  Request turn = request;
+  NamedArrays adapted;
+  turn.adapt = [&](const std::string& name, const Array& array, DType dtype, std::int64_t rank) {
+    const auto [known, is_new] = adapted.emplace(name, array);
+    if (is_new && request.adapt) known->second = request.adapt(name, array, dtype, rank);
+    return known->second;
+  };
+  Evaluation all;
+  for (std::size_t done = 0; done == 0 || turn.declarations < count; ++done) {
+    turn.declarations = done < kMostTurns ? done + 1 : count;
+    const Evaluation some = compute_at_once(syntax, turn);
+    for (const Port& port : std::span(some.inputs).subspan(all.inputs.size())) {
+      turn.given.emplace(port.name, port.array);
+      all.inputs.push_back(port);
+    }
+  }
+  return all;
+}
+
 }  // namespace
 
 std::shared_ptr<const Syntax> load_syntax(const std::string& path) {
@@ -330,22 +379,8 @@ Evaluation evaluate(const std::shared_ptr<const Syntax>& syntax, const Request& 
 }
 
 Evaluation compute(const std::shared_ptr<const Syntax>& syntax, const Request& request) {
-  Evaluation result;
-  std::vector<Port*> wanted;
-  const std::vector<Array> arrays = fused([&] {
-    result = evaluate(syntax, request);
-    if (request.purpose == Purpose::Step) result.inputs.clear();
-    std::vector<Array> leaves;
-    for (std::vector<Port>* ports : {&result.inputs, &result.outputs, &result.next}) {
-      for (Port& port : *ports) {
-        wanted.push_back(&port);
-        leaves.push_back(port.array);
-      }
-    }
-    return leaves;
-  });
-  for (std::size_t i = 0; i < wanted.size(); ++i) wanted[i]->array = arrays[i];
-  return result;
+  const bool goes_in_turn = request.purpose == Purpose::Initialize && !detail::is_tracing();
+  return goes_in_turn ? initialize_in_turn(syntax, request) : compute_at_once(syntax, request);
 }
 
 }  // namespace hotfuse::text

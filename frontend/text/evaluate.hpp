@@ -35,6 +35,8 @@ struct Request {
   /// If set, it may turn a given array into one of the dtype and rank that the program wants.
   std::function<Array(const std::string& name, const Array& array, DType dtype, std::int64_t rank)>
       adapt;
+  /// It stops once it has declared this many.
+  std::size_t declarations = SIZE_MAX;
 };
 
 struct Evaluation {

@@ -34,10 +34,9 @@ Replay::Replay(Gpu& gpu, const ir::Graph& graph, std::span<const ir::InputLayout
     const ir::Node node = graph[graph.inputs()[i]];
     inputs_[i] = {.dtype = node.dtype, .shape = {node.shape.begin(), node.shape.end()}};
     if (!on_host[i]) continue;
-    const bool by_value = node.shape.empty();
-    inputs_[i].way = by_value ? Input::Way::ByValue : Input::Way::Copied;
+    layouts[i] = layout_from_host(node.shape);
+    inputs_[i].way = layouts[i].by_value ? Input::Way::ByValue : Input::Way::Copied;
     inputs_[i].strides = inputs[i].strides;
-    layouts[i] = {.donated = !by_value, .by_value = by_value};
   }
   const codegen::Target& target = gpu.driver().target();
   ir::Machine machine = machine_for(target);

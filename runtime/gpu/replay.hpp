@@ -9,6 +9,11 @@
 
 namespace hotfuse::runtime::gpu {
 
+/// How a plan sees an input of this shape that calls give in host memory.
+inline ir::InputLayout layout_from_host(ir::Ints shape) {
+  return {.donated = !shape.empty(), .by_value = shape.empty()};
+}
+
 class Replay {
  public:
   /// Makes `plan`, and loads its kernels. The inputs that are `on_host` are passed by value if they

@@ -3,6 +3,7 @@
 
 #include "hotfuse/array.hpp"
 #include "hotfuse/autodiff.hpp"
+#include "hotfuse/bundle.hpp"
 #include "hotfuse/compile.hpp"
 #include "hotfuse/control.hpp"
 #include "hotfuse/data.hpp"

@@ -1,0 +1,140 @@
+#include "frontend/bundle/planning.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "ir/fusion/budget.hpp"
+#include "ir/pipeline.hpp"
+#include "ir/resize.hpp"
+#include "runtime/bundled_code.hpp"
+#include "runtime/gpu/replay.hpp"
+#include "support/error.hpp"
+
+namespace hotfuse::bundle {
+namespace {
+
+using Layouts = std::vector<ir::InputLayout>;
+
+/// As far as a batch is likely to go.
+constexpr std::int64_t kLongest = std::int64_t{1} << 26;
+
+Layouts on_gpu(const Call& call, Place either) {
+  Layouts layouts = call.layouts;
+  for (std::size_t i = 0; i < layouts.size(); ++i) {
+    const Place place = call.places[i] == Place::Either ? either : call.places[i];
+    if (place == Place::Device || layouts[i].destination != ir::Destination::None) continue;
+    layouts[i] = runtime::gpu::layout_from_host(call.graph[call.graph.inputs()[i]].shape);
+  }
+  return layouts;
+}
+
+std::vector<Layouts> ways_to_hold_inputs(const Call& call, const codegen::Target& target) {
+  if (!target.machine.is_gpu()) return {call.layouts};
+  if (call.stays_on_cpu) return {};
+  std::vector ways{on_gpu(call, Place::Device), on_gpu(call, Place::Host)};
+  // Donation changes addresses, and no code.
+  const auto has_same_code = [](const ir::InputLayout& a, const ir::InputLayout& b) {
+    return a.strides == b.strides && a.by_value == b.by_value;
+  };
+  if (std::ranges::equal(ways[0], ways[1], has_same_code)) ways.pop_back();
+  return ways;
+}
+
+/// Finds the kernels for every size of one long extent. A kernel depends on a size through limits
+/// that it, or a multiple of it, lies above or below. So where two sizes need the same kernels,
+/// those between do too, and any other range is halved.
+class SizeSearch {
+ public:
+  SizeSearch(const Call& call, const ir::LongExtent& extent, const codegen::Target& target)
+      : call_(call), extent_(extent), target_(target) {}
+
+  Kernels run() && {
+    if (is_built_in(std::max(extent_.size(), ir::kLargestSmall + 1))) return {};
+    // A few rows may be a product's whole block, which is built for their number.
+    for (std::int64_t size = 2; size <= ir::kLargestSmall + 1; ++size) visit(size);
+    for (const std::int64_t size : {ir::kLargestMedium, ir::kLargestMedium + 1, kLongest})
+      visit(size);
+    auto low = seen_.begin();
+    while (std::next(low) != seen_.end() && seen_.size() < kMostSizes) {
+      const auto& [high, names] = *std::next(low);
+      if (low->second == names || high - low->first == 1) {
+        ++low;
+        continue;
+      }
+      const double middle = std::sqrt(static_cast<double>(low->first) * static_cast<double>(high));
+      visit(std::clamp(static_cast<std::int64_t>(middle), low->first + 1, high - 1));
+    }
+    return std::move(found_);
+  }
+
+ private:
+  using Names = std::vector<std::string>;
+
+  /// Enough for a dozen limits.
+  static constexpr std::size_t kMostSizes = 160;
+
+  /// Whether each size has kernels of its own, as the width of a product does.
+  bool is_built_in(std::int64_t size) {
+    std::set<Names> different;
+    for (std::int64_t each = size; each < size + 4; ++each) different.insert(visit(each));
+    return different.size() == 4;
+  }
+
+  /// There are none if the graph makes no sense at this size, or is past a limit.
+  const Names& visit(std::int64_t size) {
+    const auto [known, is_new] = seen_.try_emplace(size);
+    if (!is_new) return known->second;
+    try {
+      Call resized{call_.settings, extent_.resize(size), call_.layouts, call_.places};
+      extent_.restride(resized.graph, resized.layouts);
+      Kernels kernels = kernels_for(resized, target_);
+      for (const auto& [name, request] : kernels) known->second.push_back(name);
+      found_.merge(kernels);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::Value && error.kind() != ErrorKind::Limit) throw;
+    }
+    return known->second;
+  }
+
+  const Call& call_;
+  const ir::LongExtent& extent_;
+  const codegen::Target& target_;
+  Kernels found_;
+  std::map<std::int64_t, Names> seen_;
+};
+
+}  // namespace
+
+Kernels kernels_for(const Call& call, const codegen::Target& target) {
+  ir::Machine machine = target.machine;
+  machine.fuses = call.settings.fusion;
+  ir::Arithmetic arithmetic = target.arithmetic;
+  arithmetic.fast_math = call.settings.fast_math;
+  arithmetic.flush_subnormals = call.settings.flush_subnormals;
+
+  Kernels kernels;
+  for (const Layouts& layouts : ways_to_hold_inputs(call, target)) {
+    for (const bool has_blas : {false, true}) {
+      if (has_blas && !ir::wants_library(call.graph)) continue;
+      machine.has_blas = has_blas;
+      const ir::Plan plan = ir::plan_round(call.graph, layouts, machine, call.destinations());
+      for (const ir::Kernel& kernel : plan.kernels) {
+        const codegen::Request request = codegen::make_request(kernel, target, arithmetic);
+        kernels.emplace(runtime::code_part(request), request);
+      }
+    }
+  }
+  return kernels;
+}
+
+Kernels kernels_for_all_sizes(const Call& call, const codegen::Target& target) {
+  Kernels kernels = kernels_for(call, target);
+  if (kernels.empty()) return kernels;
+  for (const ir::LongExtent& extent : ir::long_extents(call.graph)) {
+    kernels.merge(SizeSearch(call, extent, target).run());
+  }
+  return kernels;
+}
+
+}  // namespace hotfuse::bundle
