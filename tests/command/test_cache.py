@@ -121,6 +121,7 @@ class Failures(CacheTest):
             first, second = (self.hotfuse(*self.arguments, env=waiting, status=1) for _ in "12")
             self.assertRegex(first.stderr, rf"kernel \w+ for .*: the compiler {cause}")
             self.assertEqual(first.stderr, second.stderr)
+            self.assert_one_warning(cause, self.compute("background", dying))
             self.assertEqual(list(self.cache.glob("*")), [])
         self.fill()
 
