@@ -52,6 +52,10 @@ void Evaluation::run(std::span<const Step> steps, std::size_t axis, std::int64_t
   for (std::size_t i = 0; i < steps.size(); ++i) {
     const Step& step = steps[i];
     if (step.kind == Step::Kind::Map) [[likely]] {
+      if (const std::size_t done = step.chain != 0 && chunks > 1 ? try_chain(step, chunks) : 0) {
+        i += done - 1;
+        continue;
+      }
       const Operand& a = values[step.operands[0]];
       const Operand& b = values[step.operands[1]];
       const Operand& c = values[step.operands[2]];
@@ -77,6 +81,22 @@ void Evaluation::run(std::span<const Step> steps, std::size_t axis, std::int64_t
           step.kind == Step::Kind::Index ? index(step, axis, count) : inside(step, axis, count);
     }
   }
+}
+
+std::size_t Evaluation::try_chain(const Step& first, std::int64_t chunks) const {
+  const Chain& chain = routine_.chains_[first.chain - 1];
+  const std::int64_t step = first.bytes * kChunk;
+  const auto varies = [&](std::uint32_t value) { return values_[value].step != 0; };
+  // A slice's size is a power of two.
+  if (((chunks * step) & (routine_.loops_.slice_bytes - 1)) != 0 ||
+      std::ranges::none_of(chain.inputs, varies))
+    return 0;
+  for (const std::uint32_t number : chain.kept) {
+    const Step& kept = (&first)[number];
+    values_[kept.result] = {memory_ + kept.place, step};
+  }
+  routine_.loops_.chain(chain.links.data(), values_, memory_, chunks * step);
+  return chain.steps;
 }
 
 Evaluation::Range Evaluation::guarded(const Step& step, std::size_t axis,

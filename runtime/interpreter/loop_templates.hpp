@@ -1,47 +1,11 @@
-// The source of the loops, which is compiled once for each instruction set. Nothing here may call
-// an inline function of another header: the linker could pick the copy that needs AVX2 for all.
+// The loops over elements, and the table of all loops.
 #pragma once
 
-#include <type_traits>
-
-#ifdef __FMA__
-#include <immintrin.h>  // Its functions are always inlined.
-#endif
-
-#include "ir/kernel.hpp"
-#include "runtime/interpreter/loops.hpp"
+#include "runtime/interpreter/chain_templates.hpp"
+#include "runtime/interpreter/product_templates.hpp"
 
 namespace hotfuse::runtime::interpreter {
 namespace {  // NOLINT(misc-anonymous-namespace-in-header): each instruction set has its own.
-
-using ir::Op;
-using std::int64_t;
-using Mask = std::int32_t;
-
-#ifdef __AVX2__
-constexpr int kVectorBytes = 32;
-#else
-constexpr int kVectorBytes = 16;
-#endif
-
-template <class T>
-constexpr int64_t kSize = sizeof(T);
-
-template <class T>
-constexpr bool kIsFloat = std::is_floating_point_v<T>;
-
-/// In which integers wrap, and are not promoted to int.
-template <class T>
-using Wrapping = std::conditional_t<sizeof(T) == 8, std::uint64_t, std::uint32_t>;
-
-template <class T>
-T fused(T a, T b, T c) {
-  if constexpr (sizeof(T) == 4) {
-    return __builtin_fmaf(a, b, c);
-  } else {
-    return __builtin_fma(a, b, c);
-  }
-}
 
 // clang-format off
 template <Op kOp, class T>
@@ -108,11 +72,12 @@ Out compute(First a, T b, T c) {
 // clang-format on
 
 template <Op kOp, class T, class Out = T, class First = T>
-void map(std::byte* out, const Operand& a, const Operand& b, const Operand& c, int64_t chunks) {
+void map(std::byte* __restrict out, const Operand& a, const Operand& b, const Operand& c,
+         int64_t chunks) {
   const Operand first = a;
   const Operand second = b;
   const Operand third = c;
-  Out* __restrict result = reinterpret_cast<Out*>(out);
+  auto* result = reinterpret_cast<Out*>(out);
   for (int64_t chunk = 0; chunk < chunks; ++chunk, result += kChunk) {
     const auto* x = reinterpret_cast<const First*>(first.data + (chunk * first.step));
     const auto* y = reinterpret_cast<const T*>(second.data + (chunk * second.step));
@@ -141,15 +106,6 @@ auto with_type(DType dtype, Visit visit) {
   }
   // clang-format on
 }
-
-/// The unsigned integer of the same size.
-template <class T>
-using BitsOf = std::make_unsigned_t<
-    std::conditional_t<kIsFloat<T>, std::conditional_t<sizeof(T) == 4, std::int32_t, int64_t>, T>>;
-
-/// For the ops that do not look at an integer's sign.
-template <class T>
-using Signless = std::conditional_t<kIsFloat<T>, T, BitsOf<T>>;
 
 template <class T, class Out, Op... kOps>
 MapLoop map_among(Op op) {
@@ -216,9 +172,9 @@ inline CopyLoop copy_for(DType dtype) {
 }
 
 template <Op kOp, class T>
-void fold(std::byte* running, const std::byte* a, const std::byte* b, int64_t count,
+void fold(std::byte* __restrict running, const std::byte* a, const std::byte* b, int64_t count,
           int64_t width) {
-  T* __restrict sums = reinterpret_cast<T*>(running);
+  auto* sums = reinterpret_cast<T*>(running);
   const auto* x = reinterpret_cast<const T*>(a);
   const auto* y = reinterpret_cast<const T*>(b);
   const auto next = [&](int64_t i, T old) {
@@ -253,177 +209,6 @@ FoldLoop fold_for(Op op) {
   return nullptr;
 }
 
-/// `kCount` elements in vector registers.
-template <class T, int kCount>
-struct Row {
-  static constexpr int kLanes = kCount * sizeof(T) > kVectorBytes ? kVectorBytes / sizeof(T)
-                                                                  : kCount;
-  static constexpr int kVectors = kCount / kLanes;
-  // NOLINTNEXTLINE(modernize-use-using): GCC drops the attribute from a dependent alias.
-  typedef T Vector __attribute__((vector_size(kLanes * sizeof(T))));
-
-  template <class Element>
-  [[gnu::always_inline]] static Row of(Element element) {
-    Row row;
-#pragma GCC unroll 16
-    for (int v = 0; v < kVectors; ++v) {
-      Vector vector{};
-#pragma GCC unroll 16
-      for (int i = 0; i < kLanes; ++i) vector[i] = element((v * kLanes) + i);
-      row.vectors[v] = vector;
-    }
-    return row;
-  }
-
-  [[gnu::always_inline]] static Row load(const std::byte* from) {
-    Row row;
-#pragma GCC unroll 16
-    for (int v = 0; v < kVectors; ++v) {
-      Vector vector;
-      __builtin_memcpy(&vector, from + (v * sizeof vector), sizeof vector);
-      row.vectors[v] = vector;
-    }
-    return row;
-  }
-
-  [[gnu::always_inline]] void store(T* to) const {
-#pragma GCC unroll 16
-    for (int v = 0; v < kVectors; ++v) {
-      const Vector vector = vectors[v];
-      __builtin_memcpy(to + (v * kLanes), &vector, sizeof vector);
-    }
-  }
-
-  [[gnu::always_inline]] T operator[](int i) const { return vectors[i / kLanes][i % kLanes]; }
-
-  [[gnu::always_inline]] void add_product(const Row& a, const Row& b) {
-#pragma GCC unroll 16
-    for (int v = 0; v < kVectors; ++v)
-      vectors[v] = fused_lanes(a.vectors[v], b.vectors[v], vectors[v]);
-  }
-
-  [[gnu::always_inline]] static Vector fused_lanes(Vector a, Vector b, Vector c) {
-#ifdef __FMA__
-    // Not every compiler finds these in the loop below.
-    if constexpr (sizeof a == 32 && sizeof(T) == 4) return _mm256_fmadd_ps(a, b, c);
-    if constexpr (sizeof a == 32 && sizeof(T) == 8) return _mm256_fmadd_pd(a, b, c);
-#endif
-#pragma GCC unroll 16
-    for (int i = 0; i < kLanes; ++i) c[i] = fused<T>(a[i], b[i], c[i]);
-    return c;
-  }
-
-  Vector vectors[kVectors];  // NOLINT(modernize-avoid-c-arrays): see the top of the file.
-};
-
-template <class T, int kCount, int kRows>
-void product_block(T* out, int64_t pitch, Factor a, Factor b, int64_t row_stride, int64_t terms) {
-  using Sums = Row<T, kCount>;
-  Sums sums[kRows] = {};  // NOLINT(modernize-avoid-c-arrays)
-  for (int64_t term = 0; term < terms; ++term, a.data += a.next, b.data += b.next) {
-    const Sums x = Sums::load(a.data);
-#pragma GCC unroll 4
-    for (int row = 0; row < kRows; ++row) {
-      const T y = *reinterpret_cast<const T*>(b.data + (row * row_stride));
-      sums[row].add_product(x, Sums::of([y](int) { return y; }));
-    }
-  }
-#pragma GCC unroll 4
-  for (int row = 0; row < kRows; ++row) sums[row].store(out + (row * pitch));
-}
-
-/// The last block of each axis begins early, and writes some results a second time.
-template <class T, int kCount>
-void product(std::byte* out, Factor a, Factor b, int64_t row_stride, int64_t rows, int64_t count,
-             int64_t terms) {
-  if constexpr (kCount > 1) {
-    if (count < kCount) return product<T, kCount / 2>(out, a, b, row_stride, rows, count, terms);
-  }
-  constexpr int kRows = 4;
-  const int64_t height = rows < kRows ? 1 : kRows;
-  const auto block = rows < kRows ? product_block<T, kCount, 1> : product_block<T, kCount, kRows>;
-  for (int64_t column = 0; column < count; column += kCount) {
-    const int64_t i = column + kCount > count ? count - kCount : column;
-    for (int64_t top = 0; top < rows; top += height) {
-      const int64_t row = top + height > rows ? rows - height : top;
-      block(reinterpret_cast<T*>(out) + (row * count) + i, count, {a.data + (i * kSize<T>), a.next},
-            {b.data + (row * row_stride), b.next}, row_stride, terms);
-    }
-  }
-}
-
-template <class T, int kCount>
-[[gnu::always_inline]] inline T add_halves(const Row<T, kCount>& row) {
-  if constexpr (kCount == 1) {
-    return row[0];
-  } else {
-    using Half = Row<T, kCount / 2>;
-    Half low = Half::of([&](int i) { return row[i]; });
-    const Half high = Half::of([&](int i) { return row[i + (kCount / 2)]; });
-#pragma GCC unroll 16
-    for (int v = 0; v < Half::kVectors; ++v) low.vectors[v] += high.vectors[v];
-    return add_halves(low);
-  }
-}
-
-template <class T, int kLanes, int kResults>
-void dot_block(T* out, Factor a, Factor b, int64_t terms, bool has_blocks) {
-  using Sums = Row<T, kLanes>;
-  const int64_t length = has_blocks ? kLanes * ir::kSumBlockSteps : terms;
-  Sums totals[kResults] = {};  // NOLINT(modernize-avoid-c-arrays)
-  for (int64_t term = 0; term < terms;) {
-    Sums sums[kResults] = {};  // NOLINT(modernize-avoid-c-arrays)
-    const int64_t end = terms - term < length ? terms : term + length;
-    for (; term + kLanes <= end; term += kLanes) {
-#pragma GCC unroll 4
-      for (int i = 0; i < kResults; ++i) {
-        sums[i].add_product(Sums::load(a.data + (i * a.next) + (term * kSize<T>)),
-                            Sums::load(b.data + (i * b.next) + (term * kSize<T>)));
-      }
-    }
-    const int64_t left = end - term;
-#pragma GCC unroll 4
-    for (int i = 0; i < kResults; ++i) {
-      const T* x = reinterpret_cast<const T*>(a.data + (i * a.next)) + term;
-      const T* y = reinterpret_cast<const T*>(b.data + (i * b.next)) + term;
-      // Adding -0 changes nothing, not even a zero's sign.
-      if (left > 0) {
-        sums[i].add_product(Sums::of([&](int lane) { return lane < left ? x[lane] : -T{}; }),
-                            Sums::of([&](int lane) { return lane < left ? y[lane] : T{}; }));
-      }
-#pragma GCC unroll 16
-      for (int v = 0; v < Sums::kVectors; ++v) {
-        totals[i].vectors[v] =
-            has_blocks ? totals[i].vectors[v] + sums[i].vectors[v] : sums[i].vectors[v];
-      }
-    }
-    term = end;
-  }
-#pragma GCC unroll 4
-  for (int i = 0; i < kResults; ++i) out[i] = add_halves(totals[i]);
-}
-
-template <class T, int kLanes>
-void dots(std::byte* out, Factor a, Factor b, int64_t count, int64_t terms, bool has_blocks) {
-  constexpr int kResults = 4;
-  const int64_t height = count < kResults ? 1 : kResults;
-  const auto block = count < kResults ? dot_block<T, kLanes, 1> : dot_block<T, kLanes, kResults>;
-  for (int64_t top = 0; top < count; top += height) {
-    const int64_t i = top + height > count ? count - height : top;
-    block(reinterpret_cast<T*>(out) + i, {a.data + (i * a.next), a.next},
-          {b.data + (i * b.next), b.next}, terms, has_blocks);
-  }
-}
-
-/// For vectors of 16, 32 and 64 bytes.
-template <class T>
-DotLoop dots_for(std::uint32_t lanes) {
-  constexpr int kLeast = 16 / sizeof(T);
-  if (lanes == kLeast) return dots<T, kLeast>;
-  if (lanes == 2 * kLeast) return dots<T, 2 * kLeast>;
-  return lanes == 4 * kLeast ? dots<T, 4 * kLeast> : nullptr;
-}
-
 constexpr Loops kLoops{
     .map = [](Op op, DType from,
               DType to) { return with_type(from, [&]<class T>(T) { return map_for<T>(op, to); }); },
@@ -444,7 +229,16 @@ constexpr Loops kLoops{
     .dots = [](DType dtype, std::uint32_t lanes) -> DotLoop {
       if (dtype == DType::Float32) return dots_for<float>(lanes);
       return dtype == DType::Float64 ? dots_for<double>(lanes) : nullptr;
-    }};
+    },
+    .link =
+        [](Op op, DType dtype, unsigned position) {
+          return erased(with_type(dtype, [&]<class T>(T) { return link_for<T>(op, position); }));
+        },
+    .take = [] { return erased(take); },
+    .keep = [] { return erased(keep); },
+    .end = [] { return erased(end); },
+    .chain = chain,
+    .slice_bytes = kSliceBytes};
 
 }  // namespace
 }  // namespace hotfuse::runtime::interpreter

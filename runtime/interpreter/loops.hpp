@@ -45,10 +45,33 @@ struct Factor {
 using ProductLoop = void (*)(std::byte* out, Factor a, Factor b, std::int64_t row_stride,
                              std::int64_t rows, std::int64_t count, std::int64_t terms);
 
-/// out[i] is the sum of a[i][term] * b[i][term], both dense along the terms, taken as a stage takes
-/// it along its lanes with one vector of accumulators, in blocks if `has_blocks`.
-using DotLoop = void (*)(std::byte* out, Factor a, Factor b, std::int64_t count, std::int64_t terms,
-                         bool has_blocks);
+/// The terms of a DotLoop: `runs` times `count`, with these strides from one run to the next.
+struct Terms {
+  std::int64_t count;
+  std::int64_t runs;
+  std::int64_t a_stride;
+  std::int64_t b_stride;
+  bool has_blocks;
+};
+
+/// out[i] is the sum of a[i][term] * b[i][term], both dense along a run of terms, taken as a stage
+/// takes it along its lanes with one vector of accumulators.
+using DotLoop = void (*)(std::byte* out, Factor a, Factor b, std::int64_t count,
+                         const Terms& terms);
+
+/// A chain takes a slice of a block through several ops, and holds it in the CPU's registers
+/// meanwhile. All its values have one width.
+struct Link {
+  using Code = void (*)();
+
+  Code code;
+  std::uint32_t first = 0;  ///< The number of a value, as is `second`.
+  std::uint32_t second = 0;
+};
+
+/// `bytes`, the length of a block, is a multiple of a slice.
+using ChainLoop = void (*)(const Link* links, const Operand* values, std::byte* memory,
+                           std::int64_t bytes);
 
 /// Each gives null where there is no such loop. Only `load` and `store` take bool.
 struct Loops {
@@ -59,6 +82,14 @@ struct Loops {
   FoldLoop (*fold)(ir::Op combiner, DType dtype);
   ProductLoop (*product)(DType dtype);
   DotLoop (*dots)(DType dtype, std::uint32_t lanes);
+
+  /// An op whose operand at `position` is the slice, and whose others are `first` and `second`.
+  Link::Code (*link)(ir::Op op, DType dtype, unsigned position);
+  Link::Code (*take)();  ///< Makes value `first` the slice.
+  Link::Code (*keep)();  ///< Stores the slice in the register at byte `first` of the memory.
+  Link::Code (*end)();
+  ChainLoop chain;
+  std::int64_t slice_bytes;
 };
 
 /// For any CPU of this family, and for x86-64-v3.

@@ -86,10 +86,18 @@ bool Stage::multiply_rows(const Nest& nest, const Tile& tile, std::byte* memory)
 bool Stage::multiply_along_lanes(const Nest& nest, const Tile& tile, std::byte* memory) const {
   const Reduction& sum = reductions_[0];
   const std::int64_t* along = nest.strides(lane_axis_);
-  if (along[factors_[0]] != sum.item() || along[factors_[1]] != sum.item() ||
-      !has_one_axis_of_terms(nest)) {
-    return false;
+  if (along[factors_[0]] != sum.item() || along[factors_[1]] != sum.item()) return false;
+  std::size_t run_axis = nest.no_axis();
+  for (const std::uint32_t reduced : reduced_) {
+    if (reduced == term_axis_ || nest.extent(reduced) == 1) continue;
+    if (run_axis != nest.no_axis()) return false;
+    run_axis = reduced;
   }
+  const Terms terms{.count = nest.extent(lane_axis_),
+                    .runs = nest.extent(run_axis),
+                    .a_stride = nest.strides(run_axis)[factors_[0]],
+                    .b_stride = nest.strides(run_axis)[factors_[1]],
+                    .has_blocks = stage_.blocks != ir::Blocks::None};
   std::size_t axis = nest.no_axis();
   for (const std::uint32_t kept : kept_) {
     if (nest.extent(kept) >= nest.extent(axis)) axis = kept;
@@ -99,8 +107,7 @@ bool Stage::multiply_along_lanes(const Nest& nest, const Tile& tile, std::byte* 
       const auto factor = [&](std::size_t port) {
         return Factor{nest.address(port), nest.strides(axis)[port]};
       };
-      dots_(sum.running(memory), factor(factors_[0]), factor(factors_[1]), count,
-            nest.extent(lane_axis_), stage_.blocks != ir::Blocks::None);
+      dots_(sum.running(memory), factor(factors_[0]), factor(factors_[1]), count, terms);
       sum.write(memory, sum.running(memory), {axis, count, nest.no_axis()}, nest, tile);
     });
   });

@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "runtime/interpreter/chain.hpp"
 #include "support/error.hpp"
 
 namespace hotfuse::runtime::interpreter {
@@ -46,7 +47,16 @@ class RoutineBuilder {
           routine_.stage_ != nullptr && (routine_.stage_->sinks.size() == 1 ||
                                          std::ranges::count(routine_.results_, step.result) == 0);
     }
-    place_registers();
+    const std::span steps = std::span(routine_.steps_);
+    routine_.chains_ = find_chains(steps.subspan(routine_.fixed_steps_));
+    const std::vector<std::size_t> last_use = find_last_uses();
+    place_registers(last_use);
+    for (std::size_t i = 0; i < steps.size(); ++i) {
+      if (steps[i].chain == 0) continue;
+      Chain& chain = routine_.chains_[steps[i].chain - 1];
+      link_chain(chain, steps.subspan(i),
+                 [&](std::uint32_t value) { return last_use[value] >= i + chain.steps; });
+    }
   }
 
  private:
@@ -147,21 +157,27 @@ class RoutineBuilder {
     DType from = program_[used.back()].dtype;
     const DType to = instruction.dtype;
     if (instruction.op == Op::Cast && from == DType::Bool && to != from) {
-      operands.fill(add_map(Op::Neg, DType::Int32, DType::Int32, operands));
+      operands.fill(add_map(Op::Neg, DType::Int32, DType::Int32, operands, 1));
       from = DType::Int32;
     }
     const bool keeps_bits = instruction.op == Op::Bitcast ||
                             (instruction.op == Op::Cast && bytes_of(from) == bytes_of(to) &&
                              is_float(from) == is_float(to));
     const Op op = instruction.op == Op::Rare ? Op::Select : instruction.op;
-    numbers_[i] = keeps_bits ? operands[0] : add_map(op, from, to, operands);
+    numbers_[i] = keeps_bits ? operands[0] : add_map(op, from, to, operands, used.size());
   }
 
-  std::uint32_t add_map(Op op, DType from, DType to, const std::array<std::uint32_t, 3>& operands) {
+  std::uint32_t add_map(Op op, DType from, DType to, const std::array<std::uint32_t, 3>& operands,
+                        std::size_t arity) {
     const MapLoop map = loops_.map(op, in_register(from), in_register(to));
     ensure(map != nullptr, "the interpreter has a loop for each machine op");
-    routine_.steps_.push_back(
-        {.bytes = bytes_of(to), .result = values_, .operands = operands, .map = map});
+    routine_.steps_.push_back({.bytes = bytes_of(to),
+                               .result = values_,
+                               .operands = operands,
+                               .op = op,
+                               .from = in_register(from),
+                               .arity = static_cast<std::uint8_t>(arity),
+                               .map = map});
     return values_++;
   }
 
@@ -183,25 +199,43 @@ class RoutineBuilder {
     return values_++;
   }
 
-  /// The table of values comes first, then a chunk for each fixed step, then the registers.
-  void place_registers() {
-    std::vector<Step>& steps = routine_.steps_;
-    std::size_t bytes = in_lines(values_ * sizeof(Operand));
-    for (Step& step : std::span(steps).first(routine_.fixed_steps_)) {
-      step.place = static_cast<std::uint32_t>(std::exchange(bytes, bytes + sizeof(Routine::Chunk)));
-    }
+  /// For each value, the last step that reads it.
+  [[nodiscard]] std::vector<std::size_t> find_last_uses() const {
+    const std::vector<Step>& steps = routine_.steps_;
     std::vector<std::size_t> last_use(values_);
     for (std::size_t i = 0; i < steps.size(); ++i) {
       for (const std::uint32_t operand : steps[i].operands) last_use[operand] = i;
     }
     for (const std::uint32_t result : routine_.results_) last_use[result] = steps.size();
+    return last_use;
+  }
+
+  /// The table of values comes first, then a chunk for each fixed step, then the registers.
+  void place_registers(const std::vector<std::size_t>& last_use) {
+    std::vector<Step>& steps = routine_.steps_;
+    std::size_t bytes = in_lines(values_ * sizeof(Operand));
+    for (Step& step : std::span(steps).first(routine_.fixed_steps_)) {
+      step.place = static_cast<std::uint32_t>(std::exchange(bytes, bytes + sizeof(Routine::Chunk)));
+    }
 
     std::vector<std::uint32_t> held(values_, kNone);
     std::vector<std::uint32_t> spare;
+    // Each slice of a chain may read an input's first chunk, so none is overwritten before its end.
+    std::vector<std::uint32_t> after_chain;
+    std::size_t chain_end = 0;
+    std::uint32_t chain_first_value = 0;
     std::uint32_t registers = 0;
     std::size_t widest = 1;
     for (std::size_t i = routine_.fixed_steps_; i < steps.size(); ++i) {
       Step& step = steps[i];
+      if (i == chain_end) {
+        spare.insert(spare.end(), after_chain.begin(), after_chain.end());
+        after_chain.clear();
+      }
+      if (step.chain != 0) {
+        chain_end = i + routine_.chains_[step.chain - 1].steps;
+        chain_first_value = step.result;
+      }
       if (step.kind == Step::Kind::Rare) continue;
       if (spare.empty()) spare.push_back(registers++);
       step.place = held[step.result] = spare.back();
@@ -209,7 +243,8 @@ class RoutineBuilder {
       widest = std::max<std::size_t>(widest, step.bytes);
       for (const std::uint32_t operand : step.operands) {
         if (last_use[operand] == i && held[operand] != kNone) {
-          spare.push_back(std::exchange(held[operand], kNone));
+          (i < chain_end && operand < chain_first_value ? after_chain : spare)
+              .push_back(std::exchange(held[operand], kNone));
         }
       }
     }

@@ -31,8 +31,21 @@ struct Step {
   std::uint32_t result = 0;
   std::array<std::uint32_t, 3> operands{};
   std::uint32_t place = 0;  ///< Of the result's register, in bytes.
+  /// One more than the number of the chain that begins here, which can stand in for its steps.
+  std::uint32_t chain = 0;
+  ir::Op op{};
+  DType from{};  ///< What a Map's last operand has in a register.
+  std::uint8_t arity = 0;
   MapLoop map = nullptr;
   CopyLoop load = nullptr;
+};
+
+/// Consecutive Maps as links.
+struct Chain {
+  std::vector<Link> links;
+  std::vector<std::uint32_t> inputs;  ///< The values that it takes from earlier steps.
+  std::vector<std::uint32_t> kept;  ///< Its steps whose results are stored, counted from its first.
+  std::size_t steps = 0;
 };
 
 class Routine {
@@ -66,6 +79,8 @@ class Routine {
   std::vector<Chunk> constants_;
   std::vector<Operand> first_values_;  ///< The given one, and then the constants.
   std::vector<Step> steps_;
+  std::vector<Chain> chains_;
+  const Loops& loops_ = loops();
   std::size_t fixed_steps_ = 0;  ///< Those at the start, which are the same throughout a tile.
   std::vector<std::uint32_t> results_;
   std::int64_t block_ = 0;
@@ -96,6 +111,8 @@ class Evaluation {
   };
 
   void run(std::span<const Step> steps, std::size_t axis, std::int64_t count) const;
+  /// Runs the chain that begins at `first` if it suits this block, and says how many steps it did.
+  [[nodiscard]] std::size_t try_chain(const Step& first, std::int64_t chunks) const;
   [[nodiscard]] Range guarded(const Step& step, std::size_t axis, std::int64_t count) const;
   [[nodiscard]] Operand load(const Step& step, std::size_t axis, std::int64_t count, Range range,
                              std::int64_t offset) const;
