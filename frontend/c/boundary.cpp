@@ -103,8 +103,10 @@ void check_callback(const std::function<hotfuse_status()>& callback) {
 }
 
 text::Values values_of(hotfuse_value* const* handles, std::size_t count, std::string_view name) {
+  const std::span given = items_of(handles, count, name);
   text::Values values;
-  for (const hotfuse_value* handle : items_of(handles, count, name)) {
+  values.reserve(count);
+  for (const hotfuse_value* handle : given) {
     if (handle == nullptr) {
       misuse(ErrorKind::Value, "item {} of '{}' is a null pointer", values.size(), name);
     }
@@ -115,6 +117,12 @@ text::Values values_of(hotfuse_value* const* handles, std::size_t count, std::st
 
 void refuse_kind(const Value& value, std::string_view name, std::string_view wanted) {
   misuse(ErrorKind::Type, "'{}' must be {}, not {}", name, wanted, value.describe());
+}
+
+std::string string_of(const text::Call& call, std::string_view key) {
+  const auto* string = call.value(key).as<std::string_view>();
+  if (string == nullptr) call.refuse(key, "a string");
+  return std::string(*string);
 }
 
 hotfuse_status give_text(const char* function, const char** text,

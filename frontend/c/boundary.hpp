@@ -72,6 +72,8 @@ inline const Value& value_of(const hotfuse_value* handle, std::string_view name)
 }
 text::Values values_of(hotfuse_value* const* handles, std::size_t count, std::string_view name);
 
+std::string string_of(const text::Call& call, std::string_view key);
+
 [[noreturn]] void refuse_kind(const Value& value, std::string_view name, std::string_view wanted);
 
 /// The body of a function whose result is the value that `make` returns.

@@ -15,12 +15,6 @@ namespace {
 using text::Builtins;
 using text::Call;
 
-std::string string_of(const Call& call, std::string_view key) {
-  const auto* string = call.value(key).as<std::string_view>();
-  if (string == nullptr) call.refuse(key, "a string");
-  return std::string(*string);
-}
-
 Index index_of(const Call& call, const Value& item) {
   if (item.is_none()) return newaxis;
   if (item.as<std::int64_t>() != nullptr) return item.integer();

@@ -1,6 +1,4 @@
-// Calling functions, and making them from callbacks and programs.
-#include <algorithm>
-
+// Calling functions, and making them from callbacks.
 #include "frontend/c/boundary.hpp"
 #include "frontend/text/interpreter.hpp"
 #include "frontend/trace.hpp"
@@ -22,9 +20,10 @@ const Value& builtin(const char* name) {
 Value call(const Value& function, hotfuse_value* const* handles, const char* const* keywords,
            std::size_t count) {
   text::Values values = values_of(handles, count, "arguments");
+  if (keywords == nullptr) return Interpreter::shared().call(function, {std::move(values)});
   text::Arguments arguments;
   for (std::size_t i = 0; i < count; ++i) {
-    if (keywords != nullptr && keywords[i] != nullptr) {
+    if (keywords[i] != nullptr) {
       arguments.keywords.emplace_back(keywords[i], std::move(values[i]));
     } else {
       arguments.positional.push_back(std::move(values[i]));
@@ -53,48 +52,6 @@ Value run_callback(hotfuse_callback callback, void* context, const text::Argumen
       [&] { return callback(context, arguments.data(), keywords.data(), owned.size(), &result); });
   if (result == nullptr) fail(ErrorKind::Value, "callback: it succeeded, but gave no result");
   return Handle(result, hotfuse_release)->value;
-}
-
-/// A keyword may hold a tree, whose arrays are named by their paths.
-NamedArrays named_arguments(const Call& call) {
-  if (!call.rest().positional.empty()) {
-    fail(ErrorKind::Type, "{}: its inputs must be given by name", call.name());
-  }
-  NamedArrays arrays;
-  for (const auto& [key, tree] : call.rest().keywords) {
-    if (!tree.is_leaf() && tree.as_list() == nullptr && tree.as_record() == nullptr) {
-      fail(ErrorKind::Type, "{}: '{}' must hold arrays, not {}", call.name(), key, tree.describe());
-    }
-    const std::vector<Array> leaves = leaves_of(tree);
-    const std::vector<std::string> names = leaf_names(tree, key);
-    for (std::size_t i = 0; i < leaves.size(); ++i) {
-      if (arrays.emplace(names[i], leaves[i]).second) continue;
-      fail(ErrorKind::Type, "{}: '{}' is given twice", call.name(), names[i]);
-    }
-  }
-  return arrays;
-}
-
-Value record_of(const NamedArrays& arrays) {
-  std::vector<std::string_view> keys;
-  text::Values items;
-  for (const auto& [name, array] : arrays) {
-    keys.push_back(intern(name));
-    items.emplace_back(array);
-  }
-  return Value::record(std::move(keys), std::move(items));
-}
-
-Value program_value(const Program& program, std::uint64_t seed) {
-  const auto initialize = [program, seed](Call& call) {
-    return record_of(program.initialize(named_arguments(call), seed));
-  };
-  const auto step = [program, seed](Call& call) {
-    return record_of(program(named_arguments(call), seed));
-  };
-  return Value::record(
-      {"initialize"}, {Value::function(text::make_function("initialize", "...", initialize))},
-      std::make_shared<const text::Function>(text::make_function("program", "...", step)));
 }
 
 }  // namespace
@@ -130,19 +87,6 @@ hotfuse_status hotfuse_make_function(hotfuse_callback callback, hotfuse_release_
     *result = new hotfuse_value{Value::function(text::make_function("callback", "...", body))};
     owner->accept();
   });
-}
-
-hotfuse_status hotfuse_parse_program(const char* source, std::size_t bytes, const char* name,
-                                     std::uint64_t seed, hotfuse_value** result) {
-  return give(__func__, result, [&] {
-    const std::string_view text(bytes > 0 ? required(source, "source") : "", bytes);
-    return program_value(name != nullptr ? Program::parse(text, name) : Program::parse(text), seed);
-  });
-}
-
-hotfuse_status hotfuse_load_program(const char* path, std::uint64_t seed, hotfuse_value** result) {
-  return give(__func__, result,
-              [&] { return program_value(Program::load(required(path, "path")), seed); });
 }
 
 hotfuse_status hotfuse_to_fuse(const hotfuse_value* function, hotfuse_value* const* arguments,

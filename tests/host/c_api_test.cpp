@@ -7,6 +7,10 @@
 #include <thread>
 
 #include "host/binding.hpp"
+#include "hotfuse/bundle.hpp"
+#include "hotfuse/elementwise.hpp"
+#include "hotfuse/ops.hpp"
+#include "runtime/kernel_store.hpp"
 #include "support/harness.hpp"
 
 namespace binding {
@@ -243,6 +247,51 @@ TEST(CPrograms, AreParsedDifferentiatedAndPrinted) {
               HasSubstr("missing.fuse"));
 }
 
+/// Writes a bundle with the function "cube", and the kernels of `work`. Returns its bytes.
+std::string write_bundle(const std::string& path, const std::function<void()>& work = {}) {
+  hotfuse::Precompiler precompiler;
+  precompiler.add_function("cube",
+                           [](const hotfuse::NamedArrays& in) {
+                             return hotfuse::NamedArrays{{"y", hotfuse::pow(in.at("x"), 3)}};
+                           },
+                           {{"x", hotfuse::zeros(2)}});
+  if (work) precompiler.add_calls(work);
+  precompiler.write(path, {"host"});
+  return hotfuse::read_file(path, 1 << 24).value();
+}
+
+TEST(CBundles, ServeTheirFunctionsAndRunsWithNoCompiler) {
+  const auto negate_a_column = [] {
+    Floats m{1, 2, 3, 4};
+    const View column{&m[1], {2}, {2}};
+    run(op("jit", {builtin("negative")}), {column}, {column});
+    EXPECT_EQ(m, (Floats{1, -2, 3, -4}));
+  };
+  const harness::TemporaryFolder folder;
+  const std::string path = folder / "app.hfb";
+  const std::string bytes = write_bundle(path, negate_a_column);
+  const auto host = [&](bool from_file) {
+    check(hotfuse_set_option("compile", "forbid"));
+    check(hotfuse_set_option("cache_size", "0"));
+    hotfuse::runtime::release_unused_kernels();
+    EXPECT_THAT(refusal(HOTFUSE_ERROR_COMPILE, negate_a_column), HasSubstr("forbid"));
+
+    Value bundle = from_file ? get(hotfuse_load_bundle, path.c_str())
+                             : get(hotfuse_bundle_from_bytes, bytes.data(), bytes.size(), nullptr);
+    negate_a_column();
+    EXPECT_EQ(text(field(bundle, "functions")), "[\"cube\"]");
+    const Value cube = call(field(std::exchange(bundle, nullptr), "function"), {string("cube")});
+    EXPECT_EQ(text(field(cube, "inputs")), "{x: {dtype: float32, shape: [2]}}");
+    EXPECT_EQ(elements(field(call(cube, {array({2, 3})}, {"x"}), "y")), (Floats{8, 27}));
+  };
+  for (const bool from_file : {true, false}) {
+    EXPECT_EQ(harness::in_child([&] { host(from_file); }), harness::kQuietSuccess);
+  }
+  hotfuse_value* none = nullptr;
+  EXPECT_NE(hotfuse_bundle_from_bytes(bytes.data(), bytes.size() / 2, "half", &none), HOTFUSE_OK);
+  EXPECT_THAT(hotfuse_last_error(), HasSubstr("half"));
+}
+
 std::string option(const char* name) {
   const char* value = nullptr;
   check(hotfuse_get_option(name, &value));
@@ -334,6 +383,10 @@ TEST(CArguments, EveryNullPointerGivesAStatus) {
     return hotfuse_make_none(result);
   };
 
+  const harness::TemporaryFolder folder;
+  const std::string path = folder / "app.hfb";
+  const std::string bundle = write_bundle(path);
+
   NullSweep sweep;
   hotfuse_value** const out = &sweep.result;
 #define SWEEP(function, optional, ...) sweep(#function, optional, function, __VA_ARGS__)
@@ -366,6 +419,8 @@ TEST(CArguments, EveryNullPointerGivesAStatus) {
   SWEEP(hotfuse_load_program, {}, HOTFUSE_SOURCE_DIR "/examples/mlp_adam.fuse", 0, out);
   SWEEP(hotfuse_to_fuse, {}, f, &x, 1, &text);
   SWEEP(hotfuse_set_location, {}, "host.jl", 1);
+  SWEEP(hotfuse_load_bundle, {}, path.c_str(), out);
+  SWEEP(hotfuse_bundle_from_bytes, {2}, bundle.data(), bundle.size(), "name", out);
   SWEEP(hotfuse_run, {5}, f, &buffer, 1, &buffer, 1, &options);
   SWEEP(hotfuse_compile, {}, f, &buffer, 1, &buffer, 1);
   SWEEP(hotfuse_own_stream, {}, {}, &stream);

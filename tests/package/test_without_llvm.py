@@ -27,6 +27,14 @@ class WithoutLlvm(CommandTest):
             self.assertEqual(report.count("built without LLVM"), int(mode != "off"))
             self.assertEqual(state, expected)
 
+    def test_it_runs_another_builds_bundle_and_can_make_none_for_a_cpu(self):
+        precompile = ("precompile", "--target", "host", "-o", "app.hfb", TRAINING[1])
+        self.assertIn("LLVM", self.lean(*precompile, status=1).stderr)
+        self.lean(*TRAINING, env={"HOTFUSE_COMPILE": "forbid"}, status=1)
+        self.hotfuse(*precompile)
+        _, state = self.train(self.lean, HOTFUSE_COMPILE="forbid", HOTFUSE_BUNDLE="app.hfb")
+        self.assertEqual(state, self.train(self.hotfuse)[1])
+
     def test_gpus_use_their_vendors_compilers(self):
         x = np.arange(100, dtype=np.float32)
         program = self.program("input x: float32[100]\noutput y = x * x - 1")

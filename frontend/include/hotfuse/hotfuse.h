@@ -203,6 +203,16 @@ HOTFUSE_C_API hotfuse_status hotfuse_to_fuse(const hotfuse_value* function,
 /* The operations that this thread traces from now on come from this line of the host's source. */
 HOTFUSE_C_API hotfuse_status hotfuse_set_location(const char* file, uint32_t line);
 
+/* ---- Bundles ---- */
+
+/* A record {targets, functions, function}, whose last finds a function by name. The bundle's
+ * kernels serve the whole process while that record, or a function from it, is held. */
+HOTFUSE_C_API hotfuse_status hotfuse_load_bundle(const char* path, hotfuse_value** result);
+/* The same, from bytes that are used in place and must outlive it. `name` is for messages, and may
+ * be null. */
+HOTFUSE_C_API hotfuse_status hotfuse_bundle_from_bytes(const void* data, size_t bytes,
+                                                       const char* name, hotfuse_value** result);
+
 /* ---- Running on your own memory ---- */
 
 typedef struct hotfuse_run_options {
