@@ -9,7 +9,10 @@ set(package ${PROJECT_BINARY_DIR}/python/hotfuse)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 nanobind_add_module(hotfuse_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN hotfuse
   ${sources})
-hotfuse_precompile(hotfuse_python)
+if(TARGET nanobind-static)
+  target_compile_options(nanobind-static PRIVATE -w)
+endif()
+hotfuse_precompile(hotfuse_python <nanobind/nanobind.h>)
 set_target_properties(hotfuse_python PROPERTIES
   OUTPUT_NAME _core
   LIBRARY_OUTPUT_DIRECTORY $<1:${package}>

@@ -79,7 +79,7 @@ nb::object to_python(Array x) {
 nb::object to_python(Leaves arrays) {
   nb::list list;
   for (const Array& x : arrays) list.append(to_python(x));
-  return std::move(list);
+  return list;
 }
 
 nb::object to_python(const Shape& shape) {
@@ -99,13 +99,13 @@ nb::object to_python(const std::string& text) {
 nb::object to_python(const std::vector<std::string>& texts) {
   nb::list list;
   for (const std::string& text : texts) list.append(to_python(text));
-  return std::move(list);
+  return list;
 }
 
 nb::object to_python(const std::map<std::string, Array>& arrays) {
   nb::dict dict;
   for (const auto& [name, x] : arrays) dict[to_python(name)] = to_python(x);
-  return std::move(dict);
+  return dict;
 }
 
 Array as_array(nb::handle object, const char* operation) {

@@ -134,7 +134,7 @@ void bind_exchange(nb::module_& module) {
       module, "to_bytes", +[](const Array& x) -> nb::object {
         nb::bytes bytes(nullptr, static_cast<std::size_t>(x.size()) * itemsize(x.dtype()));
         x.copy_to({static_cast<std::byte*>(const_cast<void*>(bytes.data())), bytes.size()});
-        return std::move(bytes);
+        return bytes;
       });
   define(
       module, "from_bytes", +[](nb::handle given, DType dtype, const Shape& shape) {

@@ -16,7 +16,7 @@ using State = optim::State<Arrays>;
 nb::object layers_to_python(const std::vector<nn::Dense>& layers) {
   nb::list list;
   for (const nn::Dense& layer : layers) list.append(to_tuple(layer.weight, layer.bias));
-  return std::move(list);
+  return list;
 }
 
 void bind_nn(nb::module_& module) {

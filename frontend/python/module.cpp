@@ -40,7 +40,7 @@ nb::object read_options() {
       settings[name] = to_python(value);
     }
   });
-  return std::move(settings);
+  return settings;
 }
 
 void write_options(nb::handle changes) {
@@ -61,7 +61,7 @@ nb::object read_stats() {
   counts["launches"] = now.launches;
   counts["interpreted_launches"] = now.interpreted_launches;
   counts["allocations"] = now.allocations;
-  return std::move(counts);
+  return counts;
 }
 
 nb::object device_names() {

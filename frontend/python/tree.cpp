@@ -154,7 +154,7 @@ nb::object Builder::build() {
   if (node.kind == Kind::Dict) {
     nb::dict dict;
     for (const nb::handle key : nb::borrow<nb::tuple>(node.detail)) dict[key] = build();
-    return std::move(dict);
+    return dict;
   }
   nb::object items = checked(blank_sequence(node));
   for (std::uint32_t i = 0; i < node.children; ++i) {
@@ -181,7 +181,7 @@ void bind_tree(nb::module_& module) {
             const Node* next = self.nodes.data();
             nb::list parts;
             if (!match(next, tree, parts)) return nb::none();
-            return std::move(parts);
+            return parts;
           },
           nb::arg().none())
       .def(
