@@ -60,9 +60,12 @@ class Stage {
   }
 
   void advance(std::size_t count) {
-    work_.check();
+    work_->check();
     done_ += count;
-    if (progress_) progress_(name_, done_, total_);
+    if (!progress_) return;
+    work_.reset();  // The host must have its lock again before its user's code runs.
+    progress_(name_, done_, total_);
+    work_.emplace();
   }
 
  private:
@@ -70,7 +73,7 @@ class Stage {
   std::size_t done_ = 0;
   std::size_t total_;
   const Precompiler::Progress& progress_;
-  LongWork work_;
+  std::optional<LongWork> work_{std::in_place};
 };
 
 bundle::Kernels plan_all(const Parts& graphs, const Targets& targets,
