@@ -121,4 +121,5 @@ NB_MODULE(_core, module) {
   bind_libraries(module);
   bind_process(module);
   bind_files(module);
+  bind_bundles(module);
 }

@@ -4,12 +4,13 @@ import copy
 import io
 import json
 import pickle
+import sys
 import zipfile
 
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, close, counting, same
+from helpers import ROOT, close, counting, run_python, same
 from test_jit import Box, Model, Pair
 
 import hotfuse as hf
@@ -141,6 +142,33 @@ def test_programs():
     assert hf.Program.load(ROOT / "examples/mlp_adam.fuse").initialize(seed=1)
     with pytest.raises(ValueError, match=r"^mine:1:"):
         hf.Program.parse("?", "mine")
+
+
+def test_bundles(tmp_path):
+    script = "import hotfuse as hf; print(hf.jit(lambda x: hf.tanh(x) * 3 + x)(hf.zeros(5))[0])"
+    precompiler, stages = hf.Precompiler(), set()
+    precompiler.add_command([sys.executable, "-c", script])
+    precompiler.add_calls(lambda: hf.cos(X))
+    precompiler.add_function("f", lambda a: {"y": a["x"] * Y}, {"x": X})
+    with pytest.raises(ZeroDivisionError):
+        precompiler.write(tmp_path / "first.hfb", progress=lambda *_: 1 / 0)
+    assert not list(tmp_path.iterdir())
+    precompiler.write(tmp_path / "first.hfb", progress=lambda stage, *_: stages.add(stage))
+    assert stages == {"planning", "compiling"}
+    again = hf.Precompiler()
+    again.add_bundle(tmp_path / "first.hfb")
+    again.write(tmp_path / "app.hfb", ["host", "gfx906"])
+
+    settings = {"HOTFUSE_COMPILE": "forbid", "HOTFUSE_CACHE_SIZE": 0}
+    assert run_python(script, HOTFUSE_BUNDLE=tmp_path / "app.hfb", **settings) == "0.0\n"
+    bundle = hf.Bundle.from_bytes((tmp_path / "app.hfb").read_bytes())
+    assert bundle.functions() == ["f"] and "gfx906" in bundle.targets()
+    f = bundle.function("f")
+    del bundle
+    assert (f.inputs, f.outputs) == ({"x": (hf.float64, (4, 3))}, {"y": (hf.float64, (4, 3))})
+    same(f({"x": X})["y"], X * Y)
+    with pytest.raises(ValueError, match="mine"):
+        hf.Bundle.from_bytes(b"text", "mine")
 
 
 def test_settings(tmp_path):

@@ -1,6 +1,6 @@
 """The extension module, with the methods that _methods.py adds to Array."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import ModuleType
 from typing import Any, ClassVar, Protocol, Self, TypeAlias, final
 
@@ -145,6 +145,25 @@ class Jitted:
     def __init__(self, function: Callable[..., Any], /, *parameters: Any) -> None: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
+class BundledFunction:
+    @property
+    def inputs(self) -> dict[str, tuple[DType, tuple[int, ...]]]: ...
+    @property
+    def outputs(self) -> dict[str, tuple[DType, tuple[int, ...]]]: ...
+    def __call__(self, inputs: Mapping[str, ArrayLike], /) -> dict[str, Array]: ...
+
+class Bundle:
+    def targets(self) -> list[str]: ...
+    def functions(self) -> list[str]: ...
+    def function(self, name: str, /) -> BundledFunction: ...
+
+class Precompiler:
+    add_calls: Callable[..., None]
+    add_command: Callable[..., None]
+    add_function: Callable[..., None]
+    add_bundle: Callable[..., None]
+    write: Callable[..., None]
+
 class Optimizer: ...
 class Program: ...
 
@@ -260,6 +279,8 @@ to_fuse: Callable[..., str]
 default_device: Callable[..., str]
 own_stream: Callable[..., int]
 DataLoader: Callable[..., int]
+load_bundle: Callable[..., Bundle]
+bundle_from_bytes: Callable[..., Bundle]
 parse: Callable[..., Program]
 load_program: Callable[..., Program]
 options: Callable[..., dict[str, Any]]
