@@ -5,6 +5,7 @@
 #include <llvm/IR/DiagnosticHandler.h>
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/DiagnosticPrinter.h>
+#include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/Support/ErrorHandling.h>
@@ -44,6 +45,25 @@ void verify(const llvm::Function& kernel) {
   if (llvm::verifyFunction(kernel, &stream)) fail_internal("the IR is malformed: " + faults);
 }
 
+/// A select moves bits. x86 would turn some into its minimum and maximum, which can flush.
+void select_as_integers(llvm::Function& kernel) {
+  for (llvm::BasicBlock& block : kernel) {
+    for (llvm::Instruction& each : llvm::make_early_inc_range(block)) {
+      llvm::Type* type = each.getType();
+      if (!llvm::isa<llvm::SelectInst>(each) || !type->isFPOrFPVectorTy()) continue;
+      llvm::IRBuilder<> builder(&each);
+      llvm::Type* bits = type->getWithNewType(builder.getIntNTy(type->getScalarSizeInBits()));
+      const auto operand = [&](unsigned i) {
+        return builder.CreateBitCast(each.getOperand(i), bits);
+      };
+      llvm::Value* first = operand(1);
+      each.replaceAllUsesWith(
+          builder.CreateBitCast(builder.CreateSelect(each.getOperand(0), first, operand(2)), type));
+      each.eraseFromParent();
+    }
+  }
+}
+
 std::string bitcode_of(const llvm::Module& module) {
   std::string bitcode;
   llvm::raw_string_ostream stream(bitcode);
@@ -65,6 +85,7 @@ Code compile_with_llvm(const Target& target, const ir::Arithmetic& arithmetic, O
   backend.prepare(module);
   llvm::Function& kernel = emit_function(module, target, emit);
   backend.describe(kernel, arithmetic);
+  if (arithmetic.flush_subnormals && target.family == Family::X86) select_as_integers(kernel);
   verify(kernel);
 
   if (output == Output::LlvmIr) {
