@@ -85,9 +85,10 @@ class CompilerFixture : public testing::Test {
 
   void use_real_compiler() { use_script(R"(exec "$REAL_COMPILER")"); }
 
-  /// Workers started from now on wait for `open_gate`.
+  /// Workers started from now on wait for `open_gate`, or for the end of the test.
   void use_gated_compiler() {
-    use_script(R"(until [ -e "$TEST_FOLDER/gate" ]; do sleep 0.01; done; exec "$REAL_COMPILER")");
+    use_script(R"(until [ -e "$TEST_FOLDER/gate" ] || [ ! -e "$0" ]; do sleep 0.01; done
+                  exec "$REAL_COMPILER")");
   }
   void open_gate() const { std::ofstream(folder_ / "gate").put('\n'); }
 
