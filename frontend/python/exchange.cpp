@@ -130,6 +130,7 @@ void bind_exchange(nb::module_& module) {
   define(module, "export_array", export_array);
   define(module, "settle", settle);
   define(module, "copy_of", copy_of);
+  define(module, "strides", +[](const Array& x) { return x.strides(); });
   define(
       module, "to_bytes", +[](const Array& x) -> nb::object {
         nb::bytes bytes(nullptr, static_cast<std::size_t>(x.size()) * itemsize(x.dtype()));

@@ -51,6 +51,12 @@ def test_pytorch(name):
     assert hf.jit(hf.flip)(tensor).tolist() == [row[::-1] for row in tensor.tolist()[::-1]]
 
 
+def test_what_pytorch_cannot_express_in_dlpack():
+    for take in (torch.from_dlpack, torch.as_tensor):
+        assert take(hf.arange(3)[::-1]).tolist() == [2, 1, 0]
+    assert hf.asarray(torch.tensor([1 + 2j]).conj().imag).tolist() == [-2]
+
+
 @pytest.mark.parametrize("name", DTYPES)
 def test_jax(name):
     theirs = jnp.arange(12).reshape(3, 4).astype(name)

@@ -204,7 +204,8 @@ def test_pickling_and_copying():
     tree = tree_of_everything()
     assert_same_trees(pickle.loads(pickle.dumps(tree)), tree)
     assert pickle.loads(pickle.dumps(hf.add(0.1, 0.0))).weak_type
-    assert pickle.loads(pickle.dumps([double, hf.bool])) == [double, hf.bool]
+    named = [double, hf.bool, nn.relu]
+    assert pickle.loads(pickle.dumps(named)) == copy.deepcopy(named) == named
     assert pickle.loads(pickle.dumps(hf.jit(hf.sum, static_argnums=1)))(X, 0).shape == (3,)
     kept = copy.deepcopy(tree)
     hf.jit(lambda state: hf.tree_map(hf.negative, state), donate_argnums=0)(tree["state"])

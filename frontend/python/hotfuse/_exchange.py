@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -26,6 +27,8 @@ def _device_name(pair: tuple[int, int], operation: str) -> str:
 
 def take_over(producer: Any, operation: str) -> Array:
     device = _device_name(producer.__dlpack_device__(), operation)
+    if hasattr(producer, "resolve_neg"):  # PyTorch would export a lazily negated tensor as it is.
+        producer = producer.resolve_neg()
     asked: dict[str, Any] = {}
     if device != "cpu":
         asked["stream"] = own_stream(device) or _DEFAULT_STREAM[device.partition(":")[0]]
@@ -41,6 +44,12 @@ def dlpack_device(self: Array) -> tuple[int, int]:
     _core.require_elements(self, "__dlpack_device__")
     kind, _, index = str(self.device).partition(":")
     return _TYPES[kind], int(index or 0)
+
+
+def _is_called_by(package: str) -> bool:
+    consumer = sys._getframe(1).f_back
+    name = consumer.f_globals.get("__name__", "") if consumer else ""
+    return str(name).partition(".")[0] == package
 
 
 def dlpack(
@@ -64,6 +73,11 @@ def dlpack(
         raise ValueError(f"__dlpack__: {stream} is not a stream of {device}")
 
     x = _core.settle(self)
+    # PyTorch aborts the process on a negative stride, and the protocol has no way to ask.
+    if min(_core.strides(x), default=0) < 0 and _is_called_by("torch"):
+        if copy is False:
+            raise BufferError("__dlpack__: PyTorch needs a reversed view copied, but copy is False")
+        copy = True
     if copy and device == own:
         x = _core.copy_of(x)
     if x.device != device:

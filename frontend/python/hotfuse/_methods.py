@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copyreg
 import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -161,3 +162,6 @@ _MEMBERS = {
 }
 for _name, _member in _MEMBERS.items():
     setattr(Array, _name, _member)
+
+# The extension's functions are pickled by name, as Python's own are. No other module has this type.
+copyreg.pickle(type(_core.exp), lambda function: function.__name__)
