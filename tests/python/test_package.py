@@ -104,8 +104,12 @@ def pip(python, *arguments):
 
 def install_built_wheel(python, folder):
     """By the project's own pyproject.toml, but from what the build tree holds."""
-    settings = [f"-Ccmake.source-dir={ROOT}/tests/python/prebuilt", f"-Ccmake.define.BUILT={BUILD}"]
-    settings.append("-Ccmake.version=>=3.25")
+    choices = [
+        f"source-dir={ROOT}/tests/python/prebuilt",
+        f"define.BUILT={BUILD}",
+        "version=>=3.25",
+    ]
+    settings = [f"--config-settings=cmake.{choice}" for choice in choices]
     flags = ["-q", "--no-deps", "--no-build-isolation", "-w", folder]
     run(sys.executable, "-m", "pip", "wheel", *flags, *settings, ROOT)
     (wheel,) = folder.glob("hotfuse-*.whl")
