@@ -3,9 +3,8 @@
 #include "ir/resize.hpp"
 
 #include <algorithm>
-#include <cmath>
+#include <cstdlib>
 
-#include "ir/copy.hpp"
 #include "ir/loop.hpp"
 #include "ir/verify.hpp"
 #include "support/error.hpp"
@@ -13,15 +12,61 @@
 namespace hotfuse::ir {
 namespace {
 
-constexpr std::size_t kMostLongExtents = 2;
+constexpr std::size_t kMostLongExtents = 3;
 constexpr std::int64_t kLongestFeature = 256;
 
 using AxisId = std::size_t;
 
-NodeId unbroadcast(const Graph& graph, NodeId id) {
-  while (graph[id].op == Op::Broadcast) id = graph[id].operands[0];
-  return id;
+bool has_constant_trips(const Graph& graph, const Node& node) {
+  return node.op == Op::Loop && graph[node.operands[0]].op == Op::Constant;
 }
+
+/// What stands for each node of a graph. Arrays with nothing else in common share a broadcast of 0
+/// if their shapes happen to be equal, so a broadcast has a copy for each of its uses. The copies
+/// are made in the order of the nodes, which the order of a kernel's instructions follows.
+template <class Copy>
+class Copies {
+ public:
+  explicit Copies(const Graph& graph) : graph_(graph), uses_(graph.size()), copies_(graph.size()) {
+    for (std::size_t i = 0; i < graph.size(); ++i) {
+      const Node node = graph[static_cast<NodeId>(i)];
+      for (const NodeId id : node.operands.subspan(has_constant_trips(graph, node) ? 1 : 0)) {
+        ++uses_[index(id)];
+      }
+    }
+    for (const NodeId id : graph.outputs()) ++uses_[index(id)];
+  }
+
+  /// Calls `make` with each node and the copies of its operands, and returns those of the outputs.
+  /// A constant count of trips has no copy, since it may have to change.
+  template <class Make>
+  std::vector<Copy> make_all(const Make& make) {
+    for (std::size_t i = 0; i < graph_.size(); ++i) {
+      const Node node = graph_[static_cast<NodeId>(i)];
+      if (node.op == Op::Constant && uses_[i] == 0) continue;
+      const std::vector<Copy> operands = use(node.operands, has_constant_trips(graph_, node));
+      for (std::size_t count = node.op == Op::Broadcast ? uses_[i] : 1; count > 0; --count) {
+        copies_[i].push_back(make(node, operands));
+      }
+    }
+    return use(graph_.outputs(), false);
+  }
+
+ private:
+  std::vector<Copy> use(Nodes nodes, bool skips_first) {
+    std::vector<Copy> found(skips_first ? 1 : 0);
+    for (const NodeId id : nodes.subspan(found.size())) {
+      std::vector<Copy>& left = copies_[index(id)];
+      found.push_back(left.back());
+      if (left.size() > 1) left.pop_back();
+    }
+    return found;
+  }
+
+  const Graph& graph_;
+  std::vector<std::size_t> uses_;
+  std::vector<std::vector<Copy>> copies_;
+};
 
 /// The first axis of each input and each output of a graph.
 struct Ends {
@@ -50,6 +95,7 @@ class Links {
 
   IntVector extents;
   Ends ends;
+  std::vector<AxisId> gathered;  ///< The rows that each Gather takes, as for a shuffled batch.
 
  private:
   /// Neighbouring axes of one node, of which one follows.
@@ -128,6 +174,7 @@ class Links {
       link(rows, operands[0], chosen);
       link(rows + chosen + 1, operands[0] + chosen + 1, rank - chosen - 1);
       if (node.op == Op::Scatter) link(own, operands[0], rank);
+      if (node.op == Op::Gather && node.shape[chosen] > 1) gathered.push_back(own + chosen);
     } else if (node.op == Op::Slice || node.op == Op::Update) {
       if (node.op == Op::Update) link(own, operands[0], rank);
       for (std::size_t axis = 0; axis < rank; ++axis) {
@@ -139,7 +186,7 @@ class Links {
         link(own + axis, operands[0] + static_cast<std::size_t>(node.attributes[axis]));
       }
     } else {
-      for (const AxisId each : operands) link(own, each, rank);
+      for (const AxisId each : operands) link(own + rank - rank_of(0), each, rank_of(0));
     }
   }
 
@@ -160,39 +207,27 @@ class Links {
     return found;
   }
 
-  /// The first axis of each of `used`. Arrays with nothing else in common share a broadcast of 0 if
-  /// their shapes happen to be equal, so each use of a broadcast gets axes of its own.
-  std::vector<AxisId> use(const Graph& graph, Nodes used, std::span<const AxisId> nodes) {
-    std::vector<AxisId> firsts;
-    for (const NodeId id : used) {
-      const NodeId source = unbroadcast(graph, id);
-      firsts.push_back(source == id ? nodes[index(id)] : add_axes(graph[id].shape));
-      const std::size_t rank = graph[source].shape.size();
-      if (source != id) link(extents.size() - rank, nodes[index(source)], rank);
-    }
-    return firsts;
-  }
-
   Ends add_graph(const Graph& graph) {
-    std::vector<AxisId> nodes(graph.size());
+    Ends found;
     std::vector<AxisId> loop;  // The latest, which is the one that a Result reads.
-    for (std::size_t i = 0; i < graph.size(); ++i) {
-      const Node node = graph[static_cast<NodeId>(i)];
-      if (node.op == Op::Broadcast) continue;
-      const std::vector<AxisId> operands = use(graph, node.operands, nodes);
-      AxisId own = nodes[i] = add_axes(node.shape);
-      if (node.op == Op::Loop) {
+    found.outputs = Copies<AxisId>(graph).make_all([&](const Node& node, const auto& operands) {
+      const AxisId own = add_axes(node.shape);
+      if (node.op == Op::Input) {
+        found.inputs.push_back(own);
+      } else if (node.op == Op::Loop) {
         loop = link_loop(graph, Loop(graph, node), operands);
       } else if (node.op == Op::Result) {
         const auto which = static_cast<std::size_t>(node.attributes[0]);
-        const bool is_stack = which >= Loop(graph, graph[node.operands[0]]).form.carries;
-        if (is_stack) link(own++, loop[0]);
-        link(own, loop[1 + which], node.shape.size() - (is_stack ? 1 : 0));
+        const std::size_t stacked =
+            which < Loop(graph, graph[node.operands[0]]).form.carries ? 0 : 1;
+        link(own, loop[0], stacked);
+        link(own + stacked, loop[1 + which], node.shape.size() - stacked);
       } else {
         link_node(graph, node, own, operands);
       }
-    }
-    return {use(graph, graph.inputs(), nodes), use(graph, graph.outputs(), nodes)};
+      return own;
+    });
+    return found;
   }
 
   std::vector<std::vector<Run>> links_;
@@ -206,28 +241,11 @@ class Resizer {
 
   Graph copy(const Graph& graph) {
     Graph result;
-    NodeVector copies(graph.size());
-    // Constants are added where they are used too, since a count of trips may be replaced.
-    const auto use = [&](NodeId id) {
-      const NodeId from = unbroadcast(graph, id);
-      const NodeId source =
-          graph[from].op == Op::Constant ? copy_node(graph, from, {}, result) : copies[index(from)];
-      if (graph[id].op != Op::Broadcast) return source;
-      return result.add(Op::Broadcast, std::array{source}, next(graph[id].shape));
+    const auto make = [&](const Node& node, const NodeVector& operands) {
+      return node.op == Op::Loop ? add_loop(result, graph, node, operands)
+                                 : add(result, graph, node, operands);
     };
-    for (std::size_t i = 0; i < graph.size(); ++i) {
-      const Node node = graph[static_cast<NodeId>(i)];
-      if (node.op == Op::Broadcast || node.op == Op::Constant) continue;
-      NodeVector operands;
-      for (const NodeId id : node.operands) {
-        const bool is_count =
-            node.op == Op::Loop && operands.empty() && graph[id].op == Op::Constant;
-        operands.push_back(is_count ? id : use(id));
-      }
-      copies[i] = node.op == Op::Loop ? add_loop(result, graph, node, operands)
-                                      : add(result, graph, node, operands);
-    }
-    for (const NodeId id : graph.outputs()) result.add_output(use(id));
+    for (const NodeId output : Copies<NodeId>(graph).make_all(make)) result.add_output(output);
     return result;
   }
 
@@ -235,13 +253,13 @@ class Resizer {
   /// What is near a multiple of the extent, as N - 1 is, stays as near. The rest is in proportion.
   [[nodiscard]] std::int64_t scaled(std::int64_t value) const {
     constexpr std::int64_t kNear = 8;
-    const double ratio = static_cast<double>(value) / static_cast<double>(from_);
-    const double result = std::ceil(ratio * static_cast<double>(to_));
-    if (result > static_cast<double>(kMaxElements)) fail(ErrorKind::Limit, "resize: too large");
-    const std::int64_t multiple = std::llround(ratio);
+    if (value < 0 || value > kMaxElements) return value;  // Such as a loop with no bound.
+    const std::int64_t multiple = (value + (from_ / 2)) / from_;
     const std::int64_t rest = value - (multiple * from_);
-    return std::abs(rest) <= std::min(kNear, from_ / 4) ? (multiple * to_) + rest
-                                                        : static_cast<std::int64_t>(result);
+    std::int64_t product = 0;
+    if (__builtin_mul_overflow(value, to_, &product)) fail(ErrorKind::Limit, "resize: too large");
+    if (std::abs(rest) <= std::min(kNear, from_ / 4)) return (multiple * to_) + rest;
+    return (product / from_) + (product % from_ > 0 ? 1 : 0);
   }
 
   /// The new extents of the next axes.
@@ -258,7 +276,12 @@ class Resizer {
   NodeId add(Graph& to, const Graph& graph, const Node& node, Nodes operands) {
     const IntVector shape = next(node.shape);
     if (node.op == Op::Input) return to.add_input(node.dtype, shape);
-    if (node.op == Op::Iota || node.op == Op::Reshape) return to.add(node.op, operands, shape);
+    if (node.op == Op::Constant) {
+      return to.add_constant(node.dtype, static_cast<Bits>(node.attributes[0]));
+    }
+    if (node.op == Op::Iota || node.op == Op::Reshape || node.op == Op::Broadcast) {
+      return to.add(node.op, operands, shape);
+    }
     IntVector attributes(node.attributes.begin(), node.attributes.end());
     if (node.op == Op::Slice || node.op == Op::Update) {
       const Ints counts = node.op == Op::Slice ? shape : to[operands[1]].shape;
@@ -271,12 +294,12 @@ class Resizer {
     return to.add(node.op, operands, attributes, node.dtype);
   }
 
-  NodeId add_loop(Graph& to, const Graph& graph, const Node& node, NodeVector& operands) {
+  NodeId add_loop(Graph& to, const Graph& graph, const Node& node, NodeVector operands) {
     const Loop loop(graph, node);
     Loop::Form form = loop.form;
     form.length = next(std::array{form.length})[0];
-    if (const Node trips = graph[loop.trips()]; trips.op == Op::Constant) {
-      const std::int64_t count = trips.attributes[0];
+    if (has_constant_trips(graph, node)) {
+      const std::int64_t count = graph[loop.trips()].attributes[0];
       operands[0] = to.add_constant(
           DType::Int64, static_cast<Bits>(form.length == loop.form.length ? count : scaled(count)));
     }
@@ -317,7 +340,7 @@ void LongExtent::restride(const Graph& resized, std::span<InputLayout> layouts) 
 
 std::vector<LongExtent> long_extents(const Graph& simplified) {
   const Links links(simplified);
-  std::vector<AxisId> outer;
+  std::vector<AxisId> outer = links.gathered;
   Flags is_last(links.extents.size());
   const auto survey = [&](Nodes nodes, std::span<const AxisId> firsts) {
     for (std::size_t i = 0; i < nodes.size(); ++i) {

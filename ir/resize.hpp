@@ -8,7 +8,7 @@
 
 namespace hotfuse::ir {
 
-/// An extent of a graph's inputs or outputs, with all the axes that follow it.
+/// An extent in a graph, with all the axes that follow it.
 class LongExtent {
  public:
   /// `follows` has a flag for each axis, in the order in which `long_extents` meets them.
@@ -29,9 +29,9 @@ class LongExtent {
   Flags follows_;
 };
 
-/// The two longest extents that look like rows rather than features: they are never the last of
-/// several axes of an input or an output. Failing that, the longest of all, if it is
-/// over 256.
+/// Of the extents of inputs, outputs and gathered rows, the three longest that look like rows
+/// rather than features: they are never the last of several axes of an input or an output. Failing
+/// that, the longest of all, if it is over 256.
 std::vector<LongExtent> long_extents(const Graph& simplified);
 
 }  // namespace hotfuse::ir

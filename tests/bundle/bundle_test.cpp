@@ -270,6 +270,22 @@ TEST(BundledGraphs, OneBatchSizeGivesTheKernelsOfEveryOther) {
   }
 }
 
+TEST(BundledGraphs, ABatchThatIsGatheredInsideTheGraphIsResizedToo) {
+  const auto call_for = [](std::int64_t batch) {
+    const auto model = [batch](const Array& x, const Array& w) {
+      const Array rows =
+          random::permutation(random::key(0) + astype(x[0][0], uint64), 391, arange(batch));
+      return mean(tanh(matmul(take(x, rows, 0), w)));
+    };
+    return bundle::unpack_call(call_of(model, 391));
+  };
+  const codegen::Target& target = codegen::find_target("x86-64-v3");
+  const bundle::Kernels all = bundle::kernels_for_all_sizes(call_for(128), target);
+  for (const auto& [part, request] : bundle::kernels_for(call_for(7), target)) {
+    EXPECT_TRUE(all.contains(part)) << request.name;
+  }
+}
+
 TEST(BundledGraphs, ChangedBytesAreRefusedOrAreASoundGraph) {
   std::size_t refused = 0;
   for (const char* name : {"series", "chosen"}) {
