@@ -97,6 +97,7 @@ void add_precompile(CLI::App& app, PrecompileOptions& options) {
   command
       .add_option("--target", options.targets,
                   "With commas between, such as x86-64-v3,sm_90,gfx906 (default: host)")
+      ->transform([](std::string name) { return CLI::detail::trim(name); })
       ->type_name("NAMES")
       ->delimiter(',')
       ->allow_extra_args(false);

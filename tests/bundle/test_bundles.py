@@ -122,7 +122,9 @@ class Making(BundleTest):
         self.precompile(program, targets="host,sm_90,gfx906")
         self.hotfuse("run", program, env=DEVICES["sm_90"])
         for env in [{}, {"HOTFUSE_CACHE_SIZE": "0", "HOTFUSE_THREADS": "1"}]:
-            self.precompile(self.folder / program, targets="gfx906,sm_90,host", output="b", env=env)
+            self.precompile(
+                self.folder / program, targets="gfx906, SM_90,host", output="b", env=env
+            )
             self.assertEqual(self.bytes("b"), self.bytes())
 
     def test_a_bundle_is_compiled_again_for_another_target(self):
