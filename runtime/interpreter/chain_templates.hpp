@@ -5,7 +5,7 @@
 #include "runtime/interpreter/vector_templates.hpp"
 
 namespace hotfuse::runtime::interpreter {
-namespace {  // NOLINT(misc-anonymous-namespace-in-header): each instruction set has its own.
+namespace {  // Each instruction set has its own.
 
 template <class T>
 using VectorOf = typename Row<T, kVectorBytes / sizeof(T)>::Vector;

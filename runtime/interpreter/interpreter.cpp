@@ -74,8 +74,7 @@ Interpreter::~Interpreter() = default;
 void Interpreter::run(const std::int64_t* record, std::int64_t group, std::byte* scratch,
                       std::byte* memory) const {
   const Program& program = programs_[record[ir::kProgramWord]];
-  std::array<std::int64_t, kMostParallelAxes>
-      indices;  // NOLINT(*-member-init): `locate` sets them.
+  std::array<std::int64_t, kMostParallelAxes> indices;  // `locate` sets them.
   const std::span start = std::span(indices).first(program.code.parallel_axes);
   const std::int64_t* words = record + ir::kHeaderWords + start.size();
   const std::int64_t first = group * record[ir::kGroupTilesWord];

@@ -5,20 +5,21 @@
 #include "runtime/interpreter/product_templates.hpp"
 
 namespace hotfuse::runtime::interpreter {
-namespace {  // NOLINT(misc-anonymous-namespace-in-header): each instruction set has its own.
+namespace {  // Each instruction set has its own.
 
 // clang-format off
 template <Op kOp, class T>
 T on_floats(T a, T b, T c) {
   constexpr bool kSingle = sizeof(T) == 4;
+  [[maybe_unused]] const bool is_nan = __builtin_isnan(a) != 0;
   if constexpr (kOp == Op::Neg) return -a;
   if constexpr (kOp == Op::Add) return a + b;
   if constexpr (kOp == Op::Sub) return a - b;
   if constexpr (kOp == Op::Mul) return a * b;
   if constexpr (kOp == Op::Div) return a / b;
   if constexpr (kOp == Op::Fma) return fused(a, b, c);
-  if constexpr (kOp == Op::Max) return ((a > b) | (a != a)) ? a : b;
-  if constexpr (kOp == Op::Min) return ((a < b) | (a != a)) ? a : b;
+  if constexpr (kOp == Op::Max) return ((a > b) | is_nan) ? a : b;
+  if constexpr (kOp == Op::Min) return ((a < b) | is_nan) ? a : b;
   if constexpr (kOp == Op::Abs && kSingle)       return __builtin_fabsf(a);
   if constexpr (kOp == Op::Abs && !kSingle)      return __builtin_fabs(a);
   if constexpr (kOp == Op::CopySign && kSingle)  return __builtin_copysignf(a, b);

@@ -5,12 +5,12 @@
 #include "runtime/interpreter/vector_templates.hpp"
 
 namespace hotfuse::runtime::interpreter {
-namespace {  // NOLINT(misc-anonymous-namespace-in-header): each instruction set has its own.
+namespace {  // Each instruction set has its own.
 
 template <class T, int kCount, int kRows>
 void product_block(T* out, int64_t pitch, Factor a, Factor b, int64_t row_stride, int64_t terms) {
   using Sums = Row<T, kCount>;
-  Sums sums[kRows] = {};  // NOLINT(modernize-avoid-c-arrays)
+  Sums sums[kRows] = {};
   for (int64_t term = 0; term < terms; ++term, a.data += a.next, b.data += b.next) {
     const Sums x = Sums::load(a.data);
 #pragma GCC unroll 4
@@ -85,8 +85,8 @@ template <class T, int kLanes, int kResults>
 void dot_block(T* out, Factor a, Factor b, const Terms& terms) {
   using Sums = Row<T, kLanes>;
   const int64_t length = terms.has_blocks ? kLanes * ir::kSumBlockSteps : terms.count;
-  Sums totals[kResults] = {};  // NOLINT(modernize-avoid-c-arrays)
-  Sums sums[kResults] = {};    // NOLINT(modernize-avoid-c-arrays)
+  Sums totals[kResults] = {};
+  Sums sums[kResults] = {};
   for (int64_t run = 0; run < terms.runs;
        ++run, a.data += terms.a_stride, b.data += terms.b_stride) {
     for (int64_t term = 0; term < terms.count; term += length) {

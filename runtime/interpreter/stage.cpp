@@ -56,7 +56,9 @@ Stage::Stage(const ir::Stage& stage, std::size_t parallel_axes, const ir::Arithm
   for (std::uint32_t axis = 0; axis < tracks_.axes(); ++axis) {
     (stage.axes[parallel_axes - 1 + axis].reduced ? reduced_ : kept_).push_back(axis);
   }
-  std::ranges::stable_partition(reduced_, [&](std::uint32_t axis) { return axis != lane_axis_; });
+  if (const auto lane = std::ranges::find(reduced_, lane_axis_); lane != reduced_.end()) {
+    std::rotate(lane, lane + 1, reduced_.end());
+  }
   term_axis_ = reduced_.empty() ? tracks_.axes() : reduced_.back();
 
   reductions_.reserve(stage.sinks.size());

@@ -12,7 +12,7 @@
 #include "runtime/interpreter/loops.hpp"
 
 namespace hotfuse::runtime::interpreter {
-namespace {  // NOLINT(misc-anonymous-namespace-in-header): each instruction set has its own.
+namespace {  // Each instruction set has its own.
 
 using ir::Op;
 using std::int64_t;
@@ -58,7 +58,7 @@ struct Row {
   static constexpr int kLanes = kCount * sizeof(T) > kVectorBytes ? kVectorBytes / sizeof(T)
                                                                   : kCount;
   static constexpr int kVectors = kCount / kLanes;
-  // NOLINTNEXTLINE(modernize-use-using): GCC drops the attribute from a dependent alias.
+  // GCC drops the attribute from a dependent alias.
   typedef T Vector __attribute__((vector_size(kLanes * sizeof(T))));
 
   template <class Element>
@@ -112,7 +112,7 @@ struct Row {
     return c;
   }
 
-  Vector vectors[kVectors];  // NOLINT(modernize-avoid-c-arrays): see the top of the file.
+  Vector vectors[kVectors];
 };
 
 }  // namespace

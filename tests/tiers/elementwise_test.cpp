@@ -63,7 +63,7 @@ Arrays every_function(const Array& x, const Array& y) {
        {DType::Int8, DType::Int32, DType::UInt32, DType::UInt64, DType::Float16, DType::BFloat16})
     all.push_back(astype(x, dtype));
   // A NaN's payload may differ.
-  for (Array& result : all) result = where(result != result, 77, result);
+  for (Array& result : all) result = where(isnan(result), 77, result);
   return all;
 }
 
