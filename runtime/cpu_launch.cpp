@@ -15,6 +15,8 @@ constexpr std::int64_t kInterpretedWorkPerThread = kWorkPerThread / 4;
 
 /// Between pauses. Enough that a pause costs nothing, and over in well under a second.
 constexpr std::int64_t kStepsPerSlice = 1024;
+/// The same for compiled code that has no loop, and so stops only between groups.
+constexpr std::int64_t kWorkPerSlice = 500'000'000;
 
 /// A launch's records, and the means to run any range of its groups.
 struct Table {
@@ -48,10 +50,20 @@ struct Table {
                   int thread) const {
     for (; group < end; ++group) {
       if (const LoadedKernel::Entry entry = kernel.entry(); entry != nullptr && !can_pause) {
-        entry(record, group, end, call.memory.scratch(thread));
+        run_compiled(entry, record, group, end, thread);
         return;
       }
       if (!run_in_slices(record, group, thread)) return;
+    }
+  }
+
+  void run_compiled(LoadedKernel::Entry entry, const std::int64_t* record, std::int64_t group,
+                    std::int64_t end, int thread) const {
+    std::byte* scratch = call.memory.scratch(thread);
+    if (launch.work <= kWorkPerSlice) return entry(record, group, end, scratch);
+    const std::int64_t slice = (launch.groups / (launch.work / kWorkPerSlice)) + 1;
+    for (; group < end && !call.watch.is_stopped(thread); group += slice) {
+      entry(record, group, std::min(end, group + slice), scratch);
     }
   }
 

@@ -256,6 +256,18 @@ TEST_F(Stopping, AnEndlessLoopStopsOnEveryThreadAndInEachTier) {
   }
 }
 
+TEST_F(Stopping, ALongLaunchWithNoLoopIsAskedAsItGoes) {
+  const Array x = noise({1 << 16}, 0);
+  for (const int threads : {1, 3}) {
+    start_cold(CompileMode::Wait, threads);
+    const auto pairs = jit([](const Array& a) { return sum(sin(expand_dims(a, 1) * a), 1); });
+    // A launch that ran to its end would be asked just once, on one thread.
+    int polls = 0;
+    on_poll([&] { return compiles() > 0 && ++polls == 3; });
+    EXPECT_TRUE(throws([&] { pairs(x); }, ErrorKind::Stopped, "the call was stopped"));
+  }
+}
+
 TEST_F(Stopping, AWaitForTheCompilerStopsAndCanBeRepeated) {
   use_gated_compiler();
   for (const CompileMode mode : {CompileMode::Wait, CompileMode::Background}) {
