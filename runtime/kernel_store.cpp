@@ -7,6 +7,7 @@
 #include <list>
 #include <mutex>
 #include <unordered_map>
+#include <utility>
 
 #include "codegen/protocol.hpp"
 #include "runtime/bundles.hpp"
@@ -65,7 +66,8 @@ class Memory {
     bool is_mine = false;        ///< Whether the caller must `finish` the load.
   };
 
-  Found find_or_claim(const Digest& key, bool compiles) {
+  /// Unless `can_wait`, the caller gets a load of its own beside any that is under way.
+  Found find_or_claim(const Digest& key, bool compiles, bool can_wait) {
     const std::lock_guard lock(mutex_);
     Slot& slot = slots_[key];
     if (KernelPointer kernel = slot.kernel.lock()) {
@@ -73,7 +75,9 @@ class Memory {
       return {.kernel = std::move(kernel)};
     }
     // A load from before a fork has no thread here to finish it.
-    if (slot.load && slot.load->generation == fork_generation()) return {.load = slot.load};
+    if (can_wait && slot.load && slot.load->generation == fork_generation()) {
+      return {.load = slot.load};
+    }
     slot.load = std::make_shared<Load>();
     slot.load->key = key;
     slot.load->compiles = compiles;
@@ -83,8 +87,9 @@ class Memory {
   /// Publishes a load that has its kernel or its error. An error is not remembered.
   void finish(Load& load) {
     const std::lock_guard lock(mutex_);
-    Slot& slot = slots_.at(load.key);
-    slot.load.reset();
+    Slot& slot = slots_[load.key];
+    if (slot.load.get() == &load) slot.load.reset();
+    if (KernelPointer first = slot.kernel.lock()) load.kernel = std::move(first);
     slot.kernel = load.kernel;
     load.is_done.store(1, std::memory_order_release);
     futex_wake(load.is_done, INT_MAX);
@@ -220,6 +225,9 @@ void require_runs_here(const codegen::Target& target) {
        target.name, codegen::host_target().name);
 }
 
+/// The host's signal handlers run during a compile, and may ask for the same kernel.
+constinit thread_local bool has_claims = false;
+
 /// Fills in those of `kernels` that are null, as far as it can.
 void seek(std::span<const Wanted> wanted, const Search& search, std::span<KernelPointer> kernels) {
   std::vector<std::shared_ptr<Load>> loads(wanted.size());
@@ -227,15 +235,17 @@ void seek(std::span<const Wanted> wanted, const Search& search, std::span<Kernel
   claims.reserve(wanted.size());
   // A thread fetches all that it has claimed before it waits for another, so none can deadlock.
   {
-    const auto close = [](std::vector<Claim>* all) {
+    const bool is_nested = std::exchange(has_claims, true);
+    const auto close = [is_nested](std::vector<Claim>* all) {
+      has_claims = is_nested;
       for (const Claim& claim : *all) {
         if (claim.is_open()) claim.give_up(nullptr);
       }
     };
-    const std::unique_ptr<std::vector<Claim>, decltype(close)> closer(&claims);
+    const std::unique_ptr<std::vector<Claim>, decltype(close)> closer(&claims, close);
     for (std::size_t i = 0; i < wanted.size(); ++i) {
       if (kernels[i]) continue;
-      Memory::Found found = memory().find_or_claim(wanted[i].key, search.compiles);
+      Memory::Found found = memory().find_or_claim(wanted[i].key, search.compiles, !is_nested);
       if (found.is_mine) claims.push_back({found.load, wanted[i].request});
       if (found.is_mine && search.background == nullptr && fetch_bundled(claims.back())) {
         claims.pop_back();

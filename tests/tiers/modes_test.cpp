@@ -285,5 +285,19 @@ TEST_F(Stopping, AWaitForTheCompilerStopsAndCanBeRepeated) {
   EXPECT_EQ(compiles(), 1);
 }
 
+TEST_F(Stopping, ASignalHandlerMayNeedTheKernelThatItsThreadIsCompiling) {
+  use_gated_compiler();
+  start_cold(CompileMode::Wait);
+  int polls = 0;
+  on_poll([&] {
+    if (++polls > 1) return polls > 200;  // Ends a wait that nothing else would.
+    open_gate();
+    EXPECT_TRUE(is_right(squares()));
+    return false;
+  });
+  EXPECT_TRUE(is_right(squares()));
+  EXPECT_EQ(compiles(), 2);
+}
+
 }  // namespace
 }  // namespace hotfuse
