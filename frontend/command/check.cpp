@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 
+#include "codegen/gpu_target.hpp"
 #include "codegen/target.hpp"
 #include "frontend/command/commands.hpp"
 #include "frontend/command/words.hpp"
@@ -145,7 +146,11 @@ bool check_device(std::string_view name) {
   for (const Case& check : all) {
     std::optional<std::string> fault;
     try {
+      const std::uint64_t interpreted = stats().interpreted_launches;
       fault = try_case(check);
+      if (!fault && stats().interpreted_launches != interpreted && codegen::llvm_major() != 0) {
+        fault = "it could not be compiled, and was interpreted";
+      }
     } catch (const Error& error) {
       fault = error.what();
     }
@@ -160,8 +165,9 @@ bool check_device(std::string_view name) {
 
 bool check_kernels() {
   bool passed = true;
-  const Options before = options();
-  Options chosen = before;
+  Options chosen = options();
+  chosen.compile = CompileMode::Wait;
+  const Options before = chosen;
   chosen.device = "cpu";
   for (const codegen::Target& target : codegen::targets()) {
     if (!codegen::runs_here(target)) continue;

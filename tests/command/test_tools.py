@@ -87,7 +87,7 @@ class Explain(CommandTest):
 
 class Doctor(CommandTest):
     def test_every_kind_of_kernel_is_right_on_each_target_that_runs_here(self):
-        text = self.hotfuse("doctor", "--check").stdout
+        text = self.hotfuse("doctor", "--check", env={"HOTFUSE_COMPILE": "off"}).stdout
         self.assertRegex(text, r"compiles for: .*sm_90.*gfx906")
         for target in re.search(r"this CPU runs (.*)\)", text).group(1).split(", "):
             self.assertRegex(text, rf"check {target}: (\d+) of \1 kinds")

@@ -1,8 +1,10 @@
 hotfuse_suite(frontend hotfuse_frontend)
 add_subdirectory(malloc)
 
+# llvm-nm does not demangle a symbol that has a version.
+find_program(GNU_NM nm REQUIRED)
 add_test(NAME exports COMMAND ${CMAKE_COMMAND}
-  -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:hotfuse> -DFRONTEND=${PROJECT_SOURCE_DIR}/frontend
+  -DNM=${GNU_NM} -DLIBRARY=$<TARGET_FILE:hotfuse> -DFRONTEND=${PROJECT_SOURCE_DIR}/frontend
   -P ${CMAKE_CURRENT_SOURCE_DIR}/exports.cmake)
 if(TARGET mlp_adam)
   add_test(NAME mlp_adam COMMAND mlp_adam)
