@@ -107,18 +107,31 @@ void Reduction::join_parts(std::byte* memory, std::int64_t results) const {
   join_(first, first + (width * item_), nullptr, (dealing_.parts - 1) * width, width);
 }
 
+const std::byte* Reduction::block_sums(std::byte* memory, std::int64_t results,
+                                       std::int64_t lanes) const {
+  join_parts(memory, results);
+  if (widen_ == nullptr) return memory + running_;
+  const Operand narrow{memory + running_, item_ * kChunk};
+  widen_(memory + spare_, narrow, narrow, narrow, chunks_of(lanes * results));
+  return memory + spare_;
+}
+
 bool Reduction::end_block(std::byte* memory, std::int64_t results) const {
   if (!has_totals_) return false;
-  join_parts(memory, results);
   const std::int64_t count = dealing_.lanes * results;
-  const std::byte* sums = memory + running_;
-  if (widen_ != nullptr) {
-    const Operand narrow{sums, item_ * kChunk};
-    widen_(memory + spare_, narrow, narrow, narrow, chunks_of(count));
-    sums = memory + spare_;
-  }
-  join_totals_(memory + totals_, sums, nullptr, count, count);
+  join_totals_(memory + totals_, block_sums(memory, results, dealing_.lanes), nullptr, count,
+               count);
   return true;
+}
+
+void Reduction::end_rows(std::byte* memory, std::int64_t rows, std::int64_t terms) const {
+  // The total of a lane that takes no term stays 0.
+  const std::int64_t lanes = std::min(dealing_.lanes, terms);
+  const std::byte* sums = block_sums(memory, rows, lanes);
+  for (std::int64_t lane = 0; lane < lanes; ++lane) {
+    join_totals_(memory + totals_ + (lane * total_item_), sums + (lane * rows * total_item_),
+                 nullptr, rows, 1);
+  }
 }
 
 std::byte* Reduction::finish(std::byte* memory, std::int64_t results) const {

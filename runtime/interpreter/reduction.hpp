@@ -47,6 +47,8 @@ class Reduction {
   [[nodiscard]] std::int64_t capacity() const { return capacity_; }
   [[nodiscard]] std::size_t end_of_memory() const { return end_; }
   [[nodiscard]] std::int64_t item() const { return item_; }
+  /// Whether the accumulators start afresh with each block of terms.
+  [[nodiscard]] bool has_totals() const { return has_totals_; }
 
   /// The accumulators, as [slot][result].
   [[nodiscard]] std::byte* running(std::byte* memory) const { return memory + running_; }
@@ -61,6 +63,10 @@ class Reduction {
   /// Says whether the accumulators were moved to totals, and so must be cleared for more terms.
   bool end_block(std::byte* memory, std::int64_t results) const;
 
+  /// With totals: ends a block for each of `rows` in turn, which all belong to one result. Their
+  /// accumulators are laid out as a panel's, and each has taken `terms`.
+  void end_rows(std::byte* memory, std::int64_t rows, std::int64_t terms) const;
+
   /// Combines the accumulators, and returns the results.
   [[nodiscard]] std::byte* finish(std::byte* memory, std::int64_t results) const;
 
@@ -70,6 +76,8 @@ class Reduction {
 
  private:
   void join_parts(std::byte* memory, std::int64_t results) const;
+  /// The sums of a block in the first `lanes`, as [lane][result], in the dtype of the totals.
+  const std::byte* block_sums(std::byte* memory, std::int64_t results, std::int64_t lanes) const;
 
   Dealing dealing_;
   std::size_t track_;

@@ -13,6 +13,7 @@ using ir::Op;
 constexpr std::int64_t kCallCost = 40;
 constexpr std::int64_t kResultCost = 600;
 constexpr std::int64_t kStridedCost = 5;
+constexpr std::int64_t kInTurnCost = 15;
 
 /// The stage's body in machine ops. Where a contraction does not fuse its multiply and its add, the
 /// product takes the place of the first factor.
@@ -60,6 +61,7 @@ Stage::Stage(const ir::Stage& stage, std::size_t parallel_axes, const ir::Arithm
     std::rotate(lane, lane + 1, reduced_.end());
   }
   term_axis_ = reduced_.empty() ? tracks_.axes() : reduced_.back();
+  row_axis_ = reduced_.size() < 2 ? tracks_.axes() : reduced_[reduced_.size() - 2];
 
   reductions_.reserve(stage.sinks.size());
   std::size_t result = 0;
@@ -91,6 +93,8 @@ void Stage::run(const Tile& tile, std::byte* memory) const {
   const std::size_t axis = choose_axis(nest);
   if (axis == term_axis_ && !reduced_.empty()) {
     along_terms(pass);
+  } else if (axis == row_axis_ && axis != nest.no_axis()) {
+    across_rows(pass);
   } else {
     across_results(pass, axis);
   }
@@ -100,7 +104,7 @@ std::size_t Stage::choose_axis(const Nest& nest) const {
   const auto cost = [&](std::size_t axis) {
     const bool is_terms = axis == term_axis_;
     const std::int64_t points = std::min(nest.extent(axis), is_terms ? routine_.block() : panel_);
-    std::int64_t each = 0;
+    std::int64_t each = axis == row_axis_ ? kInTurnCost : 0;
     for (std::size_t track = 0; track < tracks_.size(); ++track) {
       const std::int64_t stride = nest.strides(axis)[track];
       if (stride < 0 || stride > 8) each += stride < 4096 ? kStridedCost : 4 * kStridedCost;
@@ -116,21 +120,40 @@ std::size_t Stage::choose_axis(const Nest& nest) const {
   };
   for (const std::uint32_t axis : kept_) consider(axis);
   consider(term_axis_);
+  if (can_go_across_rows(nest)) consider(row_axis_);
   return best;
+}
+
+bool Stage::can_go_across_rows(const Nest& nest) const {
+  // The order stays the same if a row is a block by itself, or gives each accumulator one term.
+  const std::int64_t terms = nest.extent(term_axis_);
+  return nest.extent(row_axis_) > terms && terms > 0 &&
+         std::ranges::all_of(sinks_, [&](const Sink& sink) {
+           if (sink.reduction == nullptr) return sink.how.kind == ir::Sink::Kind::Store;
+           return terms <= (sink.reduction->has_totals() ? dealing_.block : dealing_.lanes);
+         });
+}
+
+template <class Visit>
+void Stage::deal(const Nest& nest, std::int64_t first, std::int64_t terms,
+                 const Visit& visit) const {
+  const std::int64_t tail = dealing_.tail(nest.extent(term_axis_));
+  for (std::int64_t term = first, slot = 0; term < first + terms; ++term, ++slot) {
+    if (slot == (term < tail ? dealing_.slots() : dealing_.lanes) || term == tail) slot = 0;
+    visit(slot);
+    nest.move(term_axis_, 1);
+  }
+  nest.move(term_axis_, -terms);
 }
 
 void Stage::across_results(const Pass& pass, std::size_t axis) const {
   const Nest& nest = pass.nest;
-  const std::int64_t tail = dealing_.tail(nest.extent(term_axis_));
   const auto reduce = [&](std::int64_t count) {
     nest.in_blocks(term_axis_, dealing_.block, [&](std::int64_t first, std::int64_t terms) {
-      for (std::int64_t term = first, slot = 0; term < first + terms; ++term, ++slot) {
-        if (slot == (term < tail ? dealing_.slots() : dealing_.lanes) || term == tail) slot = 0;
+      deal(nest, first, terms, [&](std::int64_t slot) {
         compute(pass, axis, count);
         add(pass, 0, count, slot * count, count);
-        nest.move(term_axis_, 1);
-      }
-      nest.move(term_axis_, -terms);
+      });
       end_block(pass, count);
     });
   };
@@ -169,6 +192,33 @@ void Stage::along_terms(const Pass& pass) const {
   });
 }
 
+void Stage::across_rows(const Pass& pass) const {
+  const Nest& nest = pass.nest;
+  const std::int64_t terms = nest.extent(term_axis_);
+  const auto take = [&](std::int64_t, std::int64_t rows) {
+    for (const Reduction& reduction : reductions_) {
+      if (reduction.has_totals()) reduction.clear_running(pass.memory, rows);
+    }
+    deal(nest, 0, terms, [&](std::int64_t slot) {
+      compute(pass, row_axis_, rows);
+      for (const Sink& sink : sinks_) {
+        if (sink.reduction == nullptr) continue;
+        const std::int64_t width = sink.reduction->has_totals() ? rows : 1;
+        add(pass, sink, 0, rows, slot * width, width);
+      }
+    });
+    for (const Reduction& reduction : reductions_) {
+      if (reduction.has_totals()) reduction.end_rows(pass.memory, rows, terms);
+    }
+  };
+  nest.at_each_point(kept_, term_axis_, term_axis_, [&] {
+    begin(pass, 1);
+    nest.at_each_point(reduced_, row_axis_, term_axis_,
+                       [&] { nest.in_blocks(row_axis_, panel_, take); });
+    finish(pass, {nest.no_axis(), 1, nest.no_axis()});
+  });
+}
+
 void Stage::begin(const Pass& pass, std::int64_t results) const {
   for (const Reduction& reduction : reductions_) {
     reduction.clear_running(pass.memory, results);
@@ -195,11 +245,15 @@ void Stage::compute(const Pass& pass, std::size_t axis, std::int64_t count) cons
 void Stage::add(const Pass& pass, std::int64_t first, std::int64_t count, std::int64_t at,
                 std::int64_t width) const {
   for (const Sink& sink : sinks_) {
-    if (sink.reduction == nullptr) continue;
-    const std::array factors{pass.body.result(sink.result),
-                             pass.body.result(sink.result + sink.how.results() - 1)};
-    sink.reduction->add(pass.memory, factors.data(), first, count, at, width);
+    if (sink.reduction != nullptr) add(pass, sink, first, count, at, width);
   }
+}
+
+void Stage::add(const Pass& pass, const Sink& sink, std::int64_t first, std::int64_t count,
+                std::int64_t at, std::int64_t width) {
+  const std::array factors{pass.body.result(sink.result),
+                           pass.body.result(sink.result + sink.how.results() - 1)};
+  sink.reduction->add(pass.memory, factors.data(), first, count, at, width);
 }
 
 void Stage::end_block(const Pass& pass, std::int64_t results) const {

@@ -33,10 +33,18 @@ class Stage {
   [[nodiscard]] std::size_t choose_axis(const Nest& nest) const;
   void across_results(const Pass& pass, std::size_t axis) const;
   void along_terms(const Pass& pass) const;
+  /// For a reduction over many short rows: a block has one term of each row.
+  void across_rows(const Pass& pass) const;
+  [[nodiscard]] bool can_go_across_rows(const Nest& nest) const;
+  /// Calls `visit(slot)` at each of these terms, which make one block.
+  template <class Visit>
+  void deal(const Nest& nest, std::int64_t first, std::int64_t terms, const Visit& visit) const;
   void begin(const Pass& pass, std::int64_t results) const;
   void compute(const Pass& pass, std::size_t axis, std::int64_t count) const;
   void add(const Pass& pass, std::int64_t first, std::int64_t count, std::int64_t at,
            std::int64_t width) const;
+  static void add(const Pass& pass, const Sink& sink, std::int64_t first, std::int64_t count,
+                  std::int64_t at, std::int64_t width);
   void end_block(const Pass& pass, std::int64_t results) const;
   void finish(const Pass& pass, const Panel& panel) const;
 
@@ -58,6 +66,7 @@ class Stage {
   std::vector<std::uint32_t> reduced_;  ///< In the order of the loops.
   std::size_t lane_axis_;
   std::size_t term_axis_;  ///< The last of `reduced_`, or else no axis.
+  std::size_t row_axis_;   ///< The one before that, or else no axis.
   std::int64_t panel_;     ///< The most points of a block along a kept axis.
   std::size_t nest_place_;
   std::size_t bytes_;

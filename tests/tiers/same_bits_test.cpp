@@ -122,6 +122,24 @@ TEST_F(SameBits, NetworksOfAnyShapeOnEachTarget) {
   }
 }
 
+TEST_F(SameBits, ReductionsOverManyShortRows) {
+  for (const std::int64_t width : {2, 3, 8, 10, 17, 37}) {
+    const Array x = noise({3001, width}, 1);
+    const Array bias = noise({width}, 2);
+    const auto reduce = [&] {
+      const Array y = exp(x + bias);
+      return Arrays{sum(y), max(x - bias), prod(1 + (x * bias * 1e-3)), sum(x > bias), y};
+    };
+    start_cold(CompileMode::Wait);
+    const std::vector<std::byte> compiled = bytes_of(jit(reduce)());
+    const std::vector<std::byte> alone = bytes_of({jit([&] { return sum(x * bias); })()});
+    start_cold(CompileMode::Off);
+    EXPECT_TRUE(bytes_of(jit(reduce)()) == compiled) << width;
+    EXPECT_EQ(bytes_of({jit([&] { return sum(x * bias); })()}), alone) << width;
+    EXPECT_EQ(interpreted(), launches());
+  }
+}
+
 TEST_F(SameBits, ALoopThatIsTakenOverPartWay) {
   const Arrays weights = network({4, 16, 4});
   const auto solve = [&] {
