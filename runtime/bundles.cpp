@@ -1,6 +1,7 @@
 #include "runtime/bundles.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <mutex>
 
 #include "cache/store.hpp"
@@ -29,6 +30,7 @@ struct Registry {
   std::vector<std::weak_ptr<const CodeBundle>> loaded;
   std::shared_ptr<const std::vector<Named>> named = std::make_shared<std::vector<Named>>();
   std::uint64_t generation = 0;  ///< Of the options that `named` is from.
+  std::atomic<std::uint64_t> loads{0};
 };
 
 void warn_about(const std::string& bundle, std::string_view problem) {
@@ -119,7 +121,10 @@ void use_bundle(const std::shared_ptr<const CodeBundle>& bundle) {
   const std::lock_guard lock(registry.mutex);
   std::erase_if(registry.loaded, [](const auto& each) { return each.expired(); });
   registry.loaded.push_back(bundle);
+  ++registry.loads;
 }
+
+std::uint64_t bundles_loaded() { return process_wide<Registry>().loads.load(); }
 
 std::optional<codegen::Code> find_in_bundles(const codegen::Request& request) {
   for (const BundlePointer& bundle : open_bundles()) {

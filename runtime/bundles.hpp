@@ -2,6 +2,7 @@
 // the options name. A bundle that cannot be used costs one warning, and is a miss.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -14,6 +15,9 @@ class CodeBundle;
 
 /// It serves for as long as something else keeps it alive.
 void use_bundle(const std::shared_ptr<const CodeBundle>& bundle);
+
+/// How often that has been called. A kernel that missed before it rose may now be found.
+std::uint64_t bundles_loaded();
 
 /// Reads and checks that one kernel, and no other.
 std::optional<codegen::Code> find_in_bundles(const codegen::Request& request);

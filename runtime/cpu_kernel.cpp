@@ -4,6 +4,7 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "runtime/bundles.hpp"
 #include "runtime/compile_queue.hpp"
 #include "runtime/compiler.hpp"
 #include "support/error.hpp"
@@ -55,7 +56,7 @@ class Misses {
  private:
   struct Entry {
     std::weak_ptr<CpuKernel> kernel;
-    std::uint64_t generation = 0;  ///< Of the options, which say where to look and what to do.
+    std::uint64_t generation = 0;  ///< Of the options and the bundles, which say where to look.
   };
 
   ForkSafeMutex mutex_;
@@ -124,7 +125,7 @@ void CpuKernel::queue() noexcept {
 
 Kernels cpu_kernels(std::span<const ir::Kernel> kernels, const codegen::Target& target,
                     const ir::Arithmetic& arithmetic) {
-  const std::uint64_t generation = options_generation();
+  const std::uint64_t generation = options_generation() + bundles_loaded();
   const CompileMode mode = options().compile;
   if (mode == CompileMode::Forbid || (mode == CompileMode::Wait && !missing_compiler())) {
     return as_compiled(load_kernels(kernels, target, arithmetic));

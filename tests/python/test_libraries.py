@@ -171,6 +171,22 @@ def test_bundles(tmp_path):
         hf.Bundle.from_bytes(b"text", "mine")
 
 
+def test_a_bundle_serves_a_kernel_that_missed_before_it_was_loaded(tmp_path):
+    precompiler = hf.Precompiler()
+    precompiler.add_calls(lambda: hf.jit(hf.cos)(hf.asarray([1.0, 2.0])))
+    precompiler.write(tmp_path / "app.hfb")
+    script = f"""
+        import hotfuse as hf
+        x, early = hf.asarray([1.0, 2.0]), hf.jit(hf.cos)
+        early(x)
+        print(hf.stats()["interpreted_launches"])
+        bundle = hf.Bundle.load({str(tmp_path / "app.hfb")!r})
+        hf.jit(hf.cos)(x)
+        print(hf.stats()["interpreted_launches"])
+    """
+    assert run_python(script, HOTFUSE_COMPILE="off", HOTFUSE_CACHE_SIZE=0) == "1\n1\n"
+
+
 def test_settings(tmp_path):
     before = hf.options()
     for wrong in ({"thread": 1}, {"threads": "1"}, {"cache_size": -1}, {"compile": "never"}):
