@@ -199,6 +199,16 @@ def test_settings(tmp_path):
     hf.set_options(**before)
 
 
+def test_printed_settings_show_no_password():
+    before = hf.options()
+    changes = {"remote_cache": "redis://:hunter2@127.0.0.1", "remote_cache_secret": "sesame"}
+    hf.set_options(**changes)
+    shown = hf.options()
+    hf.set_options(**before)
+    assert shown == before | changes
+    assert "hunter2" not in str(shown) and "sesame" not in str(shown)
+
+
 def tree_of_everything():
     arrays = [hf.asarray(X * 9).T[::-1].astype(name) for name in ("bfloat16", "int8", "bool")]
     state = optim.adam(0.1).init(nn.dense_layers([2, 3], 1))

@@ -34,12 +34,21 @@ def existing(path: Path) -> bytes:
     return file_name(path)
 
 
+class _Hidden(str):
+    """A setting that printing all of them must not show."""
+
+    def __repr__(self) -> str:
+        return "<hidden>" if self else "''"
+
+
 def options() -> dict[str, Any]:
     """The current settings, by the names that `set_options` takes."""
-    return {
-        name: _CHOICES[name][value] if name in _CHOICES else value
-        for name, value in _core.options().items()
-    }
+    settings = _core.options()
+    for name, choices in _CHOICES.items():
+        settings[name] = choices[settings[name]]
+    for name in ("remote_cache", "remote_cache_secret"):
+        settings[name] = _Hidden(settings[name])
+    return settings
 
 
 def _setting(name: str, value: Any, current: Any) -> Any:
