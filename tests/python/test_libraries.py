@@ -162,7 +162,7 @@ def test_bundles(tmp_path):
     settings = {"HOTFUSE_COMPILE": "forbid", "HOTFUSE_CACHE_SIZE": 0}
     assert run_python(script, HOTFUSE_BUNDLE=tmp_path / "app.hfb", **settings) == "0.0\n"
     bundle = hf.Bundle.from_bytes((tmp_path / "app.hfb").read_bytes())
-    assert bundle.functions() == ["f"] and "gfx906" in bundle.targets()
+    assert bundle.functions == ["f"] and "gfx906" in bundle.targets
     f = bundle.function("f")
     del bundle
     assert (f.inputs, f.outputs) == ({"x": (hf.float64, (4, 3))}, {"y": (hf.float64, (4, 3))})

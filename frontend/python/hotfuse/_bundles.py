@@ -28,10 +28,12 @@ class Bundle:
         """`name` stands for the file in messages."""
         return Bundle(_core.bundle_from_bytes(data, name))
 
+    @property
     def targets(self) -> list[str]:
         """What it was compiled for."""
         return self._loaded.targets()
 
+    @property
     def functions(self) -> list[str]:
         """The names that `function` takes."""
         return self._loaded.functions()
