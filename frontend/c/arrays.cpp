@@ -41,14 +41,15 @@ Array borrow_buffer(const hotfuse_buffer& buffer, bool writable,
 
 extern "C" {
 
-hotfuse_status hotfuse_array_copy(const hotfuse_buffer* buffer, hotfuse_value** result) {
+HOTFUSE_C_API hotfuse_status hotfuse_array_copy(const hotfuse_buffer* buffer,
+                                                hotfuse_value** result) {
   return give(__func__, result,
               [&] { return copy_of(borrow_buffer(read_struct(buffer, "buffer"))); });
 }
 
-hotfuse_status hotfuse_array_borrow(const hotfuse_buffer* buffer, int writable,
-                                    hotfuse_release_callback release, void* context,
-                                    hotfuse_value** result) {
+HOTFUSE_C_API hotfuse_status hotfuse_array_borrow(const hotfuse_buffer* buffer, int writable,
+                                                  hotfuse_release_callback release, void* context,
+                                                  hotfuse_value** result) {
   return guard(__func__, [&] {
     required(result, "result");
     const auto owner = release != nullptr ? std::make_shared<Context>(release, context) : nullptr;
@@ -57,7 +58,8 @@ hotfuse_status hotfuse_array_borrow(const hotfuse_buffer* buffer, int writable,
   });
 }
 
-hotfuse_status hotfuse_array_view(const hotfuse_value* array, hotfuse_buffer* buffer) {
+HOTFUSE_C_API hotfuse_status hotfuse_array_view(const hotfuse_value* array,
+                                                hotfuse_buffer* buffer) {
   return guard(__func__, [&] {
     const frontend::Record& record = frontend::readable("hotfuse_array_view", array_of(array));
     write_struct(buffer,
@@ -71,23 +73,24 @@ hotfuse_status hotfuse_array_view(const hotfuse_value* array, hotfuse_buffer* bu
   });
 }
 
-hotfuse_status hotfuse_array_read(const hotfuse_value* array, void* data, std::size_t bytes) {
+HOTFUSE_C_API hotfuse_status hotfuse_array_read(const hotfuse_value* array, void* data,
+                                                std::size_t bytes) {
   return guard(__func__, [&] {
     if (bytes > 0) required(data, "data");
     array_of(array).copy_to({static_cast<std::byte*>(data), bytes});
   });
 }
 
-hotfuse_status hotfuse_own_stream(hotfuse_device device, void** stream) {
+HOTFUSE_C_API hotfuse_status hotfuse_own_stream(hotfuse_device device, void** stream) {
   return guard(__func__,
                [&] { *required(stream, "stream") = own_stream(device_from(device)).handle; });
 }
 
-hotfuse_status hotfuse_wait_for_stream(hotfuse_device device, void* stream) {
+HOTFUSE_C_API hotfuse_status hotfuse_wait_for_stream(hotfuse_device device, void* stream) {
   return guard(__func__, [&] { wait_for_stream({device_from(device), stream}); });
 }
 
-hotfuse_status hotfuse_make_stream_wait(hotfuse_device device, void* stream) {
+HOTFUSE_C_API hotfuse_status hotfuse_make_stream_wait(hotfuse_device device, void* stream) {
   return guard(__func__, [&] { make_stream_wait({device_from(device), stream}); });
 }
 

@@ -58,25 +58,27 @@ Value run_callback(hotfuse_callback callback, void* context, const text::Argumen
 
 extern "C" {
 
-hotfuse_status hotfuse_call(const hotfuse_value* function, hotfuse_value* const* arguments,
-                            const char* const* keywords, std::size_t count,
-                            hotfuse_value** result) {
+HOTFUSE_C_API hotfuse_status hotfuse_call(const hotfuse_value* function,
+                                          hotfuse_value* const* arguments,
+                                          const char* const* keywords, std::size_t count,
+                                          hotfuse_value** result) {
   return give(__func__, result,
               [&] { return call(value_of(function, "function"), arguments, keywords, count); });
 }
 
-hotfuse_status hotfuse_builtin(const char* name, hotfuse_value** result) {
+HOTFUSE_C_API hotfuse_status hotfuse_builtin(const char* name, hotfuse_value** result) {
   return give(__func__, result, [&] { return builtin(name); });
 }
 
-hotfuse_status hotfuse_apply(const char* name, hotfuse_value* const* arguments,
-                             const char* const* keywords, std::size_t count,
-                             hotfuse_value** result) {
+HOTFUSE_C_API hotfuse_status hotfuse_apply(const char* name, hotfuse_value* const* arguments,
+                                           const char* const* keywords, std::size_t count,
+                                           hotfuse_value** result) {
   return give(__func__, result, [&] { return call(builtin(name), arguments, keywords, count); });
 }
 
-hotfuse_status hotfuse_make_function(hotfuse_callback callback, hotfuse_release_callback release,
-                                     void* context, hotfuse_value** result) {
+HOTFUSE_C_API hotfuse_status hotfuse_make_function(hotfuse_callback callback,
+                                                   hotfuse_release_callback release, void* context,
+                                                   hotfuse_value** result) {
   return guard(__func__, [&] {
     required(callback, "callback");
     required(result, "result");
@@ -89,8 +91,9 @@ hotfuse_status hotfuse_make_function(hotfuse_callback callback, hotfuse_release_
   });
 }
 
-hotfuse_status hotfuse_to_fuse(const hotfuse_value* function, hotfuse_value* const* arguments,
-                               std::size_t count, const char** text) {
+HOTFUSE_C_API hotfuse_status hotfuse_to_fuse(const hotfuse_value* function,
+                                             hotfuse_value* const* arguments, std::size_t count,
+                                             const char** text) {
   return give_text(__func__, text, [&] {
     const Value& callee = value_of(function, "function");
     const Value like = Value::list(values_of(arguments, count, "arguments"));
@@ -101,7 +104,7 @@ hotfuse_status hotfuse_to_fuse(const hotfuse_value* function, hotfuse_value* con
   });
 }
 
-hotfuse_status hotfuse_set_location(const char* file, std::uint32_t line) {
+HOTFUSE_C_API hotfuse_status hotfuse_set_location(const char* file, std::uint32_t line) {
   return guard(__func__, [&] { frontend::set_location(required(file, "file"), line); });
 }
 

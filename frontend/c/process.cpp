@@ -8,20 +8,20 @@
 namespace hotfuse::c {
 extern "C" {
 
-const char* hotfuse_version() { return HOTFUSE_VERSION; }
+HOTFUSE_C_API const char* hotfuse_version() { return HOTFUSE_VERSION; }
 
-hotfuse_status hotfuse_set_option(const char* name, const char* text) {
+HOTFUSE_C_API hotfuse_status hotfuse_set_option(const char* name, const char* text) {
   return guard(__func__, [&] {
     required(name, "name");
     set_option(name, required(text, "text"));
   });
 }
 
-hotfuse_status hotfuse_get_option(const char* name, const char** text) {
+HOTFUSE_C_API hotfuse_status hotfuse_get_option(const char* name, const char** text) {
   return give_text(__func__, text, [&] { return get_option(required(name, "name")); });
 }
 
-hotfuse_status hotfuse_get_stats(hotfuse_stats* stats) {
+HOTFUSE_C_API hotfuse_status hotfuse_get_stats(hotfuse_stats* stats) {
   return guard(__func__, [&] {
     const Stats now = hotfuse::stats();
     write_struct(stats,
@@ -36,10 +36,13 @@ hotfuse_status hotfuse_get_stats(hotfuse_stats* stats) {
   });
 }
 
-hotfuse_status hotfuse_wait_for_compiles() { return guard(__func__, wait_for_compiles); }
+HOTFUSE_C_API hotfuse_status hotfuse_wait_for_compiles() {
+  return guard(__func__, wait_for_compiles);
+}
 
-hotfuse_status hotfuse_set_log_callback(hotfuse_log_callback callback,
-                                        hotfuse_release_callback release, void* context) {
+HOTFUSE_C_API hotfuse_status hotfuse_set_log_callback(hotfuse_log_callback callback,
+                                                      hotfuse_release_callback release,
+                                                      void* context) {
   return guard(__func__, [&] {
     const auto owner = std::make_shared<Context>(release, context);
     const auto forward = [callback, owner](std::string_view message) {

@@ -88,25 +88,27 @@ Value bundle_value(const Bundle& bundle) {
 
 extern "C" {
 
-hotfuse_status hotfuse_parse_program(const char* source, std::size_t bytes, const char* name,
-                                     std::uint64_t seed, hotfuse_value** result) {
+HOTFUSE_C_API hotfuse_status hotfuse_parse_program(const char* source, std::size_t bytes,
+                                                   const char* name, std::uint64_t seed,
+                                                   hotfuse_value** result) {
   return give(__func__, result, [&] {
     const std::string_view text(bytes > 0 ? required(source, "source") : "", bytes);
     return program_value(name != nullptr ? Program::parse(text, name) : Program::parse(text), seed);
   });
 }
 
-hotfuse_status hotfuse_load_program(const char* path, std::uint64_t seed, hotfuse_value** result) {
+HOTFUSE_C_API hotfuse_status hotfuse_load_program(const char* path, std::uint64_t seed,
+                                                  hotfuse_value** result) {
   return give(__func__, result,
               [&] { return program_value(Program::load(required(path, "path")), seed); });
 }
 
-hotfuse_status hotfuse_load_bundle(const char* path, hotfuse_value** result) {
+HOTFUSE_C_API hotfuse_status hotfuse_load_bundle(const char* path, hotfuse_value** result) {
   return give(__func__, result, [&] { return bundle_value(Bundle::load(required(path, "path"))); });
 }
 
-hotfuse_status hotfuse_bundle_from_bytes(const void* data, std::size_t bytes, const char* name,
-                                         hotfuse_value** result) {
+HOTFUSE_C_API hotfuse_status hotfuse_bundle_from_bytes(const void* data, std::size_t bytes,
+                                                       const char* name, hotfuse_value** result) {
   return give(__func__, result, [&] {
     const std::span all(static_cast<const std::byte*>(required(data, "data")), bytes);
     return bundle_value(name != nullptr ? Bundle::from_bytes(all, name) : Bundle::from_bytes(all));

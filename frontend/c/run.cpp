@@ -129,9 +129,10 @@ void with_plan(const hotfuse_value* function, const hotfuse_buffer* inputs, std:
 
 extern "C" {
 
-hotfuse_status hotfuse_run(const hotfuse_value* function, const hotfuse_buffer* inputs,
-                           std::size_t input_count, const hotfuse_buffer* outputs,
-                           std::size_t output_count, const hotfuse_run_options* options) {
+HOTFUSE_C_API hotfuse_status hotfuse_run(const hotfuse_value* function,
+                                         const hotfuse_buffer* inputs, std::size_t input_count,
+                                         const hotfuse_buffer* outputs, std::size_t output_count,
+                                         const hotfuse_run_options* options) {
   return guard(__func__, [&] {
     void* const stream = options != nullptr ? read_struct(options, "options").stream : nullptr;
     with_plan(
@@ -140,9 +141,10 @@ hotfuse_status hotfuse_run(const hotfuse_value* function, const hotfuse_buffer* 
   });
 }
 
-hotfuse_status hotfuse_compile(const hotfuse_value* function, const hotfuse_buffer* inputs,
-                               std::size_t input_count, const hotfuse_buffer* outputs,
-                               std::size_t output_count) {
+HOTFUSE_C_API hotfuse_status hotfuse_compile(const hotfuse_value* function,
+                                             const hotfuse_buffer* inputs, std::size_t input_count,
+                                             const hotfuse_buffer* outputs,
+                                             std::size_t output_count) {
   return guard(__func__, [&] {
     with_plan(function, inputs, input_count, outputs, output_count,
               [](JitCall& /*jit*/, Device /*device*/) { wait_for_compiles(); });

@@ -73,45 +73,46 @@ std::string format(const Value& value) {
 
 extern "C" {
 
-hotfuse_status hotfuse_make_none(hotfuse_value** result) {
+HOTFUSE_C_API hotfuse_status hotfuse_make_none(hotfuse_value** result) {
   return give(__func__, result, [] { return Value(); });
 }
 
-hotfuse_status hotfuse_make_bool(int truth, hotfuse_value** result) {
+HOTFUSE_C_API hotfuse_status hotfuse_make_bool(int truth, hotfuse_value** result) {
   return give(__func__, result, [&] { return truth != 0; });
 }
 
-hotfuse_status hotfuse_make_integer(std::int64_t integer, hotfuse_value** result) {
+HOTFUSE_C_API hotfuse_status hotfuse_make_integer(std::int64_t integer, hotfuse_value** result) {
   return give(__func__, result, [&] { return integer; });
 }
 
-hotfuse_status hotfuse_make_real(double real, hotfuse_value** result) {
+HOTFUSE_C_API hotfuse_status hotfuse_make_real(double real, hotfuse_value** result) {
   return give(__func__, result, [&] { return real; });
 }
 
-hotfuse_status hotfuse_make_string(const char* string, hotfuse_value** result) {
+HOTFUSE_C_API hotfuse_status hotfuse_make_string(const char* string, hotfuse_value** result) {
   return give(__func__, result, [&] { return intern(required(string, "string")); });
 }
 
-hotfuse_status hotfuse_make_dtype(hotfuse_dtype dtype, hotfuse_value** result) {
+HOTFUSE_C_API hotfuse_status hotfuse_make_dtype(hotfuse_dtype dtype, hotfuse_value** result) {
   return give(__func__, result, [&] { return dtype_from(dtype); });
 }
 
-hotfuse_status hotfuse_make_list(hotfuse_value* const* items, std::size_t count,
-                                 hotfuse_value** result) {
+HOTFUSE_C_API hotfuse_status hotfuse_make_list(hotfuse_value* const* items, std::size_t count,
+                                               hotfuse_value** result) {
   return give(__func__, result, [&] { return Value::list(values_of(items, count, "items")); });
 }
 
-hotfuse_status hotfuse_make_integers(const std::int64_t* integers, std::size_t count,
-                                     hotfuse_value** result) {
+HOTFUSE_C_API hotfuse_status hotfuse_make_integers(const std::int64_t* integers, std::size_t count,
+                                                   hotfuse_value** result) {
   return give(__func__, result, [&] {
     const std::span all = items_of(integers, count, "integers");
     return Value::list({all.begin(), all.end()});
   });
 }
 
-hotfuse_status hotfuse_make_record(const char* const* keys, hotfuse_value* const* items,
-                                   std::size_t count, hotfuse_value** result) {
+HOTFUSE_C_API hotfuse_status hotfuse_make_record(const char* const* keys,
+                                                 hotfuse_value* const* items, std::size_t count,
+                                                 hotfuse_value** result) {
   return give(__func__, result, [&] {
     std::vector<std::string_view> names;
     std::unordered_set<std::string_view> seen;
@@ -126,23 +127,23 @@ hotfuse_status hotfuse_make_record(const char* const* keys, hotfuse_value* const
   });
 }
 
-hotfuse_value* hotfuse_retain(hotfuse_value* value) {
+HOTFUSE_C_API hotfuse_value* hotfuse_retain(hotfuse_value* value) {
   if (value != nullptr) value->references.fetch_add(1, std::memory_order_relaxed);
   return value;
 }
 
-void hotfuse_release(hotfuse_value* value) {
+HOTFUSE_C_API void hotfuse_release(hotfuse_value* value) {
   if (value != nullptr && value->references.fetch_sub(1, std::memory_order_acq_rel) == 1) {
     delete value;
   }
 }
 
-hotfuse_status hotfuse_get_info(const hotfuse_value* value, hotfuse_info* info) {
+HOTFUSE_C_API hotfuse_status hotfuse_get_info(const hotfuse_value* value, hotfuse_info* info) {
   return guard(__func__, [&] { write_struct(info, info_of(value_of(value, "value")), "info"); });
 }
 
-hotfuse_status hotfuse_get_item(const hotfuse_value* value, std::size_t index,
-                                hotfuse_value** result) {
+HOTFUSE_C_API hotfuse_status hotfuse_get_item(const hotfuse_value* value, std::size_t index,
+                                              hotfuse_value** result) {
   return give(__func__, result, [&] {
     const Value& whole = value_of(value, "value");
     if (whole.as_list() == nullptr && whole.as_record() == nullptr) {
@@ -152,15 +153,16 @@ hotfuse_status hotfuse_get_item(const hotfuse_value* value, std::size_t index,
   });
 }
 
-hotfuse_status hotfuse_get_key(const hotfuse_value* record, std::size_t index, const char** key) {
+HOTFUSE_C_API hotfuse_status hotfuse_get_key(const hotfuse_value* record, std::size_t index,
+                                             const char** key) {
   return guard(__func__, [&] {
     const text::Compound& fields = record_of(record);
     *required(key, "key") = intern(fields.keys[checked_index(record->value, index)]).data();
   });
 }
 
-hotfuse_status hotfuse_get_field(const hotfuse_value* record, const char* key,
-                                 hotfuse_value** result) {
+HOTFUSE_C_API hotfuse_status hotfuse_get_field(const hotfuse_value* record, const char* key,
+                                               hotfuse_value** result) {
   return give(__func__, result, [&] {
     const text::Compound& fields = record_of(record);
     if (const Value* field = record->value.field(required(key, "key"))) return *field;
@@ -169,7 +171,7 @@ hotfuse_status hotfuse_get_field(const hotfuse_value* record, const char* key,
   });
 }
 
-hotfuse_status hotfuse_to_string(const hotfuse_value* value, const char** text) {
+HOTFUSE_C_API hotfuse_status hotfuse_to_string(const hotfuse_value* value, const char** text) {
   return give_text(__func__, text, [&] { return format(value_of(value, "value")); });
 }
 

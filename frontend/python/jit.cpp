@@ -166,6 +166,7 @@ class Jitted {
       words.resize(start + (size / sizeof(std::int64_t)) + 1);
       std::memcpy(&words[start], PyUnicode_DATA(object), size);
     } else if (PyTuple_CheckExact(object)) {
+      const Descent descent;
       words.insert(words.end(), {kTuple, PyTuple_GET_SIZE(object)});
       for (const nb::handle item : nb::borrow<nb::tuple>(value)) append_static(words, item);
     } else {

@@ -16,17 +16,6 @@ nb::object checked(PyObject* object) {
   return nb::steal(object);
 }
 
-/// Turns a tree that holds itself into a RecursionError.
-class Descent {
- public:
-  Descent() {
-    if (Py_EnterRecursiveCall(" in a tree") != 0) throw nb::python_error();
-  }
-  Descent(const Descent&) = delete;
-  Descent& operator=(const Descent&) = delete;
-  ~Descent() { Py_LeaveRecursiveCall(); }
-};
-
 bool is_named_tuple(nb::handle object) {
   static const nb::handle fields = PyUnicode_InternFromString("_fields");
   return PyTuple_Check(object.ptr()) && nb::type_lookup(object.type(), fields).is_valid();

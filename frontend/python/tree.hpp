@@ -15,6 +15,17 @@ struct Node {
   nb::object detail = {};
 };
 
+/// Turns a tree that holds itself, or is too deep for the stack, into a RecursionError.
+class Descent {
+ public:
+  Descent() {
+    if (Py_EnterRecursiveCall(" in a tree") != 0) throw nb::python_error();
+  }
+  Descent(const Descent&) = delete;
+  Descent& operator=(const Descent&) = delete;
+  ~Descent() { Py_LeaveRecursiveCall(); }
+};
+
 /// The nodes of some trees, each before its children.
 using Nodes = std::vector<Node>;
 

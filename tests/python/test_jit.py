@@ -155,6 +155,13 @@ def donated():
     return x
 
 
+def nested(depth):
+    tree = ()
+    for _ in range(depth):
+        tree = (tree,)
+    return tree
+
+
 def holding_itself():
     tree = []
     tree.append(tree)
@@ -224,6 +231,7 @@ MISTAKES = [
     (OverflowError, "64 bits", lambda: hf.ones(2) + 2**70),
     (FileNotFoundError, "none.npy", lambda: hf.load_npy("none.npy")),
     (RecursionError, "in a tree", lambda: hf.jit(hf.exp)(holding_itself())),
+    (RecursionError, "in a tree", lambda: hf.jit(len, static_argnums=0)(nested(200_000))),
     (ZeroDivisionError, "", lambda: hf.jit(hf.grad(lambda x: x * (1 / 0)))(1.0)),
     (AttributeError, "use concat", lambda: hf.concatenate),
 ]
