@@ -3,11 +3,13 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <limits>
 #include <set>
 
 #include "catalogue.hpp"
 #include "codegen/lower.hpp"
 #include "emitted.hpp"
+#include "ir/kernel_pause.hpp"
 #include "ir/pipeline.hpp"
 #include "reference/random_graph.hpp"
 #include "tools.hpp"
@@ -81,8 +83,16 @@ std::int64_t add_input(Image& image, const ir::Node& node, const ir::InputLayout
   return origin;
 }
 
-/// Writes the runner's list, with one call for all the groups of each record.
-void list_calls(Image& image, const ir::Plan& plan, std::int64_t words, std::int64_t scratch) {
+/// Scratch, after a Pause that lets a group run from its beginning to its end.
+std::int64_t add_scratch(Image& image, const ir::Plan& plan) {
+  image.add(std::array{ir::Pause{.steps = std::numeric_limits<std::int64_t>::max()}});
+  return image.allocate(plan.scratch_bytes);
+}
+
+/// Writes the runner's list, with one call for all the groups of each record. A kernel that can
+/// pause takes one group at a time.
+void list_calls(Image& image, const ir::Plan& plan, std::int64_t words) {
+  const std::int64_t scratch = add_scratch(image, plan);
   constexpr std::size_t kPage = 4096;
   std::vector<std::int64_t> entries;
   for (const ir::Kernel& kernel : plan.kernels) {
@@ -97,9 +107,16 @@ void list_calls(Image& image, const ir::Plan& plan, std::int64_t words, std::int
       return i == launch.records ? launch.groups : plan.words[start(i) + ir::kFirstGroupWord];
     };
     for (std::size_t i = 0; i < launch.records; ++i) {
-      calls.insert(calls.end(),
-                   {entries[launch.kernel], words + static_cast<std::int64_t>(8 * start(i)), 0,
-                    first_group(i + 1) - first_group(i), scratch});
+      const std::int64_t entry = entries[launch.kernel];
+      const std::int64_t record = words + static_cast<std::int64_t>(8 * start(i));
+      const std::int64_t groups = first_group(i + 1) - first_group(i);
+      if (!ir::can_pause(plan.kernels[launch.kernel])) {
+        calls.insert(calls.end(), {entry, record, 0, groups, scratch});
+        continue;
+      }
+      for (std::int64_t group = 0; group < groups; ++group) {
+        calls.insert(calls.end(), {entry, record, group, group + 1, add_scratch(image, plan)});
+      }
     }
   }
   calls.push_back(0);
@@ -122,8 +139,7 @@ std::vector<Values> emulate(const ir::Graph& graph, const std::vector<Values>& i
   for (const auto& [word, address] : plan.patches) {
     words[word] = blocks[address.block] + address.offset;
   }
-  const std::int64_t scratch = image.allocate(plan.scratch_bytes);
-  list_calls(image, plan, image.add(words), scratch);
+  list_calls(image, plan, image.add(words));
   image.run();
 
   std::vector<Values> outputs;
