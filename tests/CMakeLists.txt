@@ -32,6 +32,30 @@ function(hotfuse_suite name)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${test_environment}")
 endfunction()
 
+# NumPy writes and reads the files, as it does for users, so the tests need a Python that has it.
+function(has_numpy result python)
+  execute_process(COMMAND ${python} -c "import numpy" RESULT_VARIABLE failed OUTPUT_QUIET ERROR_QUIET)
+  if(failed)
+    set(${result} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+find_program(HOTFUSE_TEST_PYTHON python3 HINTS ${PROJECT_SOURCE_DIR}/.venv/bin VALIDATOR has_numpy
+  DOC "A Python with NumPy, for the tests of the command")
+if(NOT HOTFUSE_TEST_PYTHON)
+  message(WARNING "The command's tests will fail: set HOTFUSE_TEST_PYTHON to a Python with NumPy")
+endif()
+
+# hotfuse_standin_command_suite(NAME) runs this folder's test_*.py, which use the command and the
+# stand-in drivers.
+function(hotfuse_standin_command_suite name)
+  add_test(NAME ${name}
+    COMMAND ${HOTFUSE_TEST_PYTHON} -B -m unittest discover -s ${CMAKE_CURRENT_SOURCE_DIR})
+  set_property(TEST ${name} PROPERTY ENVIRONMENT ${test_environment}
+    PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/../command
+    HOTFUSE_COMMAND=$<TARGET_FILE:hotfuse_command>
+    HOTFUSE_STANDINS=${PROJECT_BINARY_DIR}/tests/standins)
+endfunction()
+
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite IN LISTS suites)
   cmake_path(GET suite PARENT_PATH folder)

@@ -45,9 +45,4 @@ foreach(pair cuda:nvidiactl hip:kfd)
   endif()
 endforeach()
 
-add_test(NAME gpu_command
-  COMMAND ${HOTFUSE_TEST_PYTHON} -B -m unittest discover -s ${CMAKE_CURRENT_SOURCE_DIR})
-set_property(TEST gpu_command PROPERTY ENVIRONMENT ${test_environment}
-  PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/../command
-  HOTFUSE_COMMAND=$<TARGET_FILE:hotfuse_command>
-  HOTFUSE_STANDINS=${PROJECT_BINARY_DIR}/tests/standins)
+hotfuse_standin_command_suite(gpu_command)
