@@ -26,15 +26,25 @@ target_link_options(hotfuse_python PRIVATE
 
 file(GLOB files CONFIGURE_DEPENDS hotfuse/*.py hotfuse/*.pyi hotfuse/py.typed)
 file(MAKE_DIRECTORY ${package})
-foreach(file IN LISTS files ITEMS ${PROJECT_BINARY_DIR}/bin)
+set(subpackages ${CMAKE_CURRENT_SOURCE_DIR}/hotfuse/torch)
+foreach(file IN LISTS files subpackages ITEMS ${PROJECT_BINARY_DIR}/bin)
   cmake_path(GET file FILENAME name)
   file(CREATE_LINK ${file} ${package}/${name} SYMBOLIC)
 endforeach()
+
+# The entry point of pyproject.toml, for the build tree. Under the project's own name, pip would
+# take the package for installed.
+set(metadata ${PROJECT_BINARY_DIR}/python/hotfuse_build_tree-0.dist-info)
+file(CONFIGURE OUTPUT ${metadata}/METADATA
+  CONTENT "Metadata-Version: 2.1\nName: hotfuse-build-tree\nVersion: 0\n")
+file(CONFIGURE OUTPUT ${metadata}/entry_points.txt
+  CONTENT "[torch_dynamo_backends]\nhotfuse = hotfuse.torch:backend\n")
 
 # A wheel holds no links, so the library goes in once, under the name that the module asks for.
 set(in_wheel COMPONENT python EXCLUDE_FROM_ALL)
 install(TARGETS hotfuse_python LIBRARY DESTINATION hotfuse ${in_wheel})
 install(FILES ${files} DESTINATION hotfuse ${in_wheel})
+install(DIRECTORY ${subpackages} DESTINATION hotfuse ${in_wheel} PATTERN __pycache__ EXCLUDE)
 install(PROGRAMS $<TARGET_FILE:hotfuse> RENAME $<TARGET_SONAME_FILE_NAME:hotfuse>
   DESTINATION hotfuse/lib ${in_wheel})
 install(PROGRAMS $<TARGET_FILE:hotfuse_command> DESTINATION hotfuse/bin ${in_wheel})
