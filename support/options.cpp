@@ -16,6 +16,7 @@
 #include "support/named_options.hpp"
 #include "support/process.hpp"
 #include "support/redis_address.hpp"
+#include "support/timeline/listener.hpp"
 
 namespace hotfuse {
 namespace {
@@ -161,6 +162,7 @@ Options normalized(Options options) {
   options.device = device_name(options.device, "set_options: device");
   options.cache_dir = resolved(options.cache_dir.empty() ? default_cache_dir() : options.cache_dir);
   for (std::string& path : options.bundles) path = resolved(std::move(path));
+  options.trace = resolved(std::move(options.trace));
   options.remote_cache = remote_address(options.remote_cache, "set_options: remote_cache");
   options.cpu_target = folded(options.cpu_target);
   if (options.cpu_target.empty()) options.cpu_target = "host";
@@ -217,7 +219,8 @@ constexpr std::array kSettings{
     setting<&Options::compile>("compile", "HOTFUSE_COMPILE"),
     setting<&Options::bundles>("bundles", "HOTFUSE_BUNDLE"),
     setting<&Options::remote_cache, remote_address>("remote_cache", "HOTFUSE_REMOTE_CACHE"),
-    setting<&Options::remote_cache_secret>("remote_cache_secret", "HOTFUSE_REMOTE_CACHE_SECRET")};
+    setting<&Options::remote_cache_secret>("remote_cache_secret", "HOTFUSE_REMOTE_CACHE_SECRET"),
+    setting<&Options::trace>("trace", "HOTFUSE_TRACE")};
 
 const Setting& find_setting(std::string_view operation, std::string_view name) {
   std::string known;
@@ -229,16 +232,23 @@ const Setting& find_setting(std::string_view operation, std::string_view name) {
 }
 
 struct CurrentOptions {
-  /// Under the lock, as is `replace`.
+  /// Under the lock.
   const Options& get() {
     if (!value) value = options_from_environment();
     return *value;
   }
 
-  void replace(Options next) {
-    if (value == next) return;
-    value = std::move(next);
-    detail::options_generation.fetch_add(1, std::memory_order_release);
+  /// `choose` runs under the lock, and gives the next value.
+  template <class Choose>
+  void replace(const Choose& choose) {
+    {
+      const std::lock_guard lock(mutex);
+      Options next = choose();
+      if (value == next) return;
+      value = std::move(next);
+      detail::options_generation.fetch_add(1, std::memory_order_release);
+    }
+    timeline::rearrange();
   }
 
   ForkSafeMutex mutex;
@@ -292,19 +302,17 @@ void set_options(const Options& options) {
   if (options.cache_dir.find('\0') != std::string::npos) {
     fail(ErrorKind::Value, "set_options: cache_dir holds a null character");
   }
-  Options next = normalized(options);
-  auto& current = process_wide<CurrentOptions>();
-  const std::lock_guard lock(current.mutex);
-  current.replace(std::move(next));
+  process_wide<CurrentOptions>().replace([&] { return normalized(options); });
 }
 
 void set_option(std::string_view name, std::string_view text) {
   const Setting& setting = find_setting("set_option", name);
   auto& current = process_wide<CurrentOptions>();
-  const std::lock_guard lock(current.mutex);
-  Options next = current.get();
-  setting.set(next, text, fmt::format("set_option: {}", name));
-  current.replace(normalized(std::move(next)));
+  current.replace([&] {
+    Options next = current.get();
+    setting.set(next, text, fmt::format("set_option: {}", name));
+    return normalized(std::move(next));
+  });
 }
 
 std::string get_option(std::string_view name) {

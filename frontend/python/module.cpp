@@ -28,6 +28,7 @@ void for_each_setting(Options& options, const Visit& visit) {
   visit("bundles", options.bundles);
   visit("remote_cache", options.remote_cache);
   visit("remote_cache_secret", options.remote_cache_secret);
+  visit("trace", options.trace);
 }
 
 nb::object read_options() {

@@ -55,6 +55,8 @@ struct Options {
   std::string remote_cache;
   /// HOTFUSE_REMOTE_CACHE_SECRET. If set, only remote entries that were signed with it are used.
   std::string remote_cache_secret;
+  /// HOTFUSE_TRACE. A file that gets a Chrome trace when the process ends, or when this changes.
+  std::string trace;
 
   bool operator==(const Options&) const = default;
 };
