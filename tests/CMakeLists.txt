@@ -56,6 +56,25 @@ function(hotfuse_standin_command_suite name)
     HOTFUSE_STANDINS=${PROJECT_BINARY_DIR}/tests/standins)
 endfunction()
 
+# hotfuse_pytest_suite(PREFIX) runs this folder's test_*.py, which use the Python package. Each file
+# is a test, so that they run side by side.
+function(hotfuse_pytest_suite prefix)
+  if(NOT HOTFUSE_BUILD_PYTHON)
+    return()
+  endif()
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  file(GLOB files CONFIGURE_DEPENDS test_*.py)
+  foreach(file IN LISTS files)
+    cmake_path(GET file STEM name)
+    string(REPLACE test_ ${prefix}_ name ${name})
+    add_test(NAME ${name} COMMAND ${Python_EXECUTABLE} -m pytest -q -p no:cacheprovider ${file})
+    set_property(TEST ${name} PROPERTY ENVIRONMENT ${test_environment}
+      PYTHONPATH=${PROJECT_BINARY_DIR}/python:${PROJECT_SOURCE_DIR}/tests/python)
+    set_property(TEST ${name}
+      PROPERTY FAIL_REGULAR_EXPRESSION "[0-9]+ (skipped|xfailed).* in [0-9.]+s")
+  endforeach()
+endfunction()
+
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite IN LISTS suites)
   cmake_path(GET suite PARENT_PATH folder)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "dlpack.hpp"
 #include "hotfuse/jit.hpp"
 
 namespace hotfuse::python {
@@ -116,6 +117,7 @@ Array as_array(nb::handle object, const char* operation) {
   if (std::strcmp(Py_TYPE(object.ptr())->tp_name, "numpy.ndarray") == 0) {
     if (std::optional<Array> view = borrow_numpy(object)) return Loans::note(*std::move(view));
   }
+  if (std::optional<Array> view = borrow_exchanged(object)) return Loans::note(*std::move(view));
   static constinit nb::handle operand;
   if (!operand) operand = import_attribute("hotfuse._convert", "operand");
   return Loans::note(as_array(call(operand, object, std::string(operation)), operation));

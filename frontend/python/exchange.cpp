@@ -1,38 +1,24 @@
 // Memory to and from other libraries, by the buffer protocol and DLPack. hotfuse/_exchange.py
 // negotiates versions and streams.
-#include <nanobind/ndarray.h>
-
 #include <algorithm>
 #include <cstring>
 
-#include "convert.hpp"
-#include "hotfuse/interop.hpp"
+#include "dlpack.hpp"
 
 namespace hotfuse::python {
 namespace {
 
 using Code = nb::dlpack::dtype_code;
 
-/// In the order of DType.
-constexpr std::array kCodes = {Code::Bool,   Code::Int,   Code::Int,  Code::Int,  Code::Int,
-                               Code::UInt,   Code::UInt,  Code::UInt, Code::UInt, Code::Float,
-                               Code::Bfloat, Code::Float, Code::Float};
-
-std::optional<DType> find_dtype(Code code, std::size_t bits) {
-  for (std::size_t i = 0; i < kCodes.size(); ++i) {
-    const auto dtype = static_cast<DType>(i);
-    if (kCodes[i] == code && 8 * itemsize(dtype) == bits) return dtype;
-  }
-  return std::nullopt;
-}
-
 /// Only for one letter, which means native order and alignment.
 std::optional<DType> buffer_dtype(const Py_buffer& buffer) {
   if (std::strlen(buffer.format) != 1) return std::nullopt;
   for (const auto& [letters, code] : {std::pair("efd", Code::Float), std::pair("bhilq", Code::Int),
                                       std::pair("BHILQ", Code::UInt), std::pair("?", Code::Bool)}) {
-    if (std::strchr(letters, *buffer.format) != nullptr)
-      return find_dtype(code, 8 * buffer.itemsize);
+    if (std::strchr(letters, *buffer.format) != nullptr) {
+      return find_dtype(
+          {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * buffer.itemsize), 1});
+    }
   }
   return std::nullopt;
 }
@@ -48,19 +34,12 @@ Array import_capsule(nb::handle capsule, Device device) {
   if (!nb::try_cast(capsule, tensor, false)) {
     raise(PyExc_BufferError, "from_dlpack: __dlpack__ did not return an unused DLPack capsule");
   }
-  const nb::dlpack::dtype given = tensor.dtype();
-  const std::optional<DType> dtype = find_dtype(static_cast<Code>(given.code), given.bits);
-  if (!dtype || given.lanes != 1) {
-    raise(PyExc_TypeError, "from_dlpack: DLPack's type " + std::to_string(given.code) + " of " +
-                               std::to_string(given.bits) + " bits is not a supported dtype");
-  }
+  const DType dtype = require_dtype(tensor.dtype(), "from_dlpack");
   const Shape shape = std::span(tensor.shape_ptr(), tensor.ndim());
   const Shape strides = std::span(tensor.stride_ptr(), tensor.ndim());
   const void* data = tensor.data();
   auto owner = keep(owning(std::move(tensor)));
-  if (!device.is_gpu()) return borrow(data, *dtype, shape, strides, std::move(owner));
-  return borrow({.data = data, .device = device, .owner = std::move(owner)}, *dtype, shape,
-                strides);
+  return borrow({.data = data, .device = device, .owner = std::move(owner)}, dtype, shape, strides);
 }
 
 /// An object that has `__dlpack__`, and on the CPU a buffer. Only a copy is ever `writable`.
@@ -70,12 +49,9 @@ nb::object export_array(const Array& x, int device_type, bool writable) {
     const Shape extents = x.shape();
     std::array<std::size_t, Shape::kMaxRank> shape{};
     std::ranges::copy(extents, shape.begin());
-    const nb::dlpack::dtype dtype{
-        static_cast<std::uint8_t>(kCodes[static_cast<std::size_t>(x.dtype())]),
-        static_cast<std::uint8_t>(8 * itemsize(x.dtype())), 1};
     return nb::cast(Tensor(const_cast<void*>(x.data()), extents.size(), shape.data(),
-                           owning(keep_memory(x)), x.strides().data(), dtype, device_type,
-                           x.device().index()));
+                           owning(keep_memory(x)), x.strides().data(), dlpack_type(x.dtype()),
+                           device_type, x.device().index()));
   };
   return writable ? view(nb::ndarray<nb::array_api>()) : view(nb::ndarray<nb::array_api, nb::ro>());
 }

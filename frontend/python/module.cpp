@@ -118,6 +118,7 @@ NB_MODULE(_core, module) {
   bind_functions(module);
   bind_tree(module);
   bind_jit(module);
+  bind_tensor_function(module);
   bind_transforms(module);
   bind_libraries(module);
   bind_process(module);

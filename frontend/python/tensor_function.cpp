@@ -1,0 +1,150 @@
+// A jitted function that reads another library's tensors and writes its results into them. A call
+// that finds its plan runs no Python code.
+//
+// No tensor is kept after the call. On a GPU the producer's current stream then waits for the
+// call's work, so whatever reuses the memory on that stream comes later, as after its own kernels.
+#include "dlpack.hpp"
+#include "hotfuse/jit.hpp"
+
+namespace hotfuse::python {
+namespace {
+
+constexpr const char* kOperation = "hotfuse.torch";
+
+/// The tensors of one call: its destinations, and then its arguments.
+class Operands {
+ public:
+  Operands(nb::handle destinations, nb::handle arguments)
+      : destinations_(as_items(destinations, kOperation)),
+        arguments_(as_items(arguments, kOperation)) {
+    arrays_.reserve(destinations_.size() + arguments_.size());
+    for (const nb::handle item : destinations_) add(item, true);
+    // Host memory would otherwise follow the default device.
+    if (!arrays_.empty()) arrays_[0] = to_device(arrays_[0], arrays_[0].device());
+    for (const nb::handle item : arguments_) add(item, false);
+  }
+
+  [[nodiscard]] std::size_t destination_count() const { return destinations_.size(); }
+  [[nodiscard]] const Arrays& arrays() const { return arrays_; }
+
+  /// Nothing if no tensor's producer told of one.
+  [[nodiscard]] std::optional<Stream> stream() const {
+    if (producer_ == nullptr) return std::nullopt;
+    return current_stream(*producer_, arrays_[0].device());
+  }
+
+ private:
+  void add(nb::handle item, bool is_written) {
+    const bool is_plain =
+        PyFloat_CheckExact(item.ptr()) || PyLong_Check(item.ptr()) || is_array(item);
+    const ExchangeApi* api = is_plain ? nullptr : exchange_api(item);
+    if (api == nullptr) {
+      if (is_written && !is_array(item)) {
+        raise(PyExc_TypeError,
+              std::string(kOperation) + ": cannot write to " + Py_TYPE(item.ptr())->tp_name);
+      }
+      arrays_.push_back(as_array(item, kOperation));
+      return;
+    }
+    if (is_negated(item)) {
+      if (is_written) {
+        raise(PyExc_ValueError, std::string(kOperation) +
+                                    ": cannot write to a negated view; call resolve_neg() on it");
+      }
+      item = resolved_.emplace_back(call(item.attr("resolve_neg")));
+    }
+    if (producer_ == nullptr) producer_ = api;
+    arrays_.push_back(glimpse(*api, item, kOperation));
+  }
+
+  // Tuples, which another thread cannot empty while the call runs.
+  nb::tuple destinations_;
+  nb::tuple arguments_;
+  std::vector<nb::object> resolved_;
+  Arrays arrays_;
+  const ExchangeApi* producer_ = nullptr;
+};
+
+/// Runs the call in the order of `stream`, which also waits for a call that fails part of the way.
+void run_on(Stream stream, detail::JitCall& jit) {
+  wait_for_stream(stream);
+  try {
+    jit.run();
+  } catch (const Error&) {
+    make_stream_wait(stream);
+    throw;
+  }
+  make_stream_wait(stream);
+}
+
+class TensorFunction {
+ public:
+  /// `function` is given at each call, so that this holds no reference for Python to collect.
+  void operator()(nb::handle function, nb::handle destinations, nb::handle arguments) const {
+    if (detail::is_tracing()) {
+      raise(PyExc_RuntimeError,
+            std::string(kOperation) + ": cannot write to tensors while a function is traced");
+    }
+    const Operands operands(destinations, arguments);
+    const std::size_t count = operands.destination_count();
+    if (count == 0) return;
+
+    detail::JitCall jit(*cache_);
+    for (const Array& array : operands.arrays()) jit.arguments().leaves.push_back(&array);
+    jit.set_destinations(count);
+    if (!jit.find()) {
+      jit.trace([&](Leaves tracers) {
+        const Tracing tracing;
+        auto results =
+            as<Arrays>(call(function, tracers.first(count), tracers.subspan(count)), kOperation);
+        if (results.size() != count) {
+          raise(PyExc_ValueError, std::string(kOperation) + ": the function gives " +
+                                      std::to_string(results.size()) + " arrays for " +
+                                      std::to_string(count) + " destinations");
+        }
+        return detail::JitCall::Results{std::move(results), {}};
+      });
+    }
+    run_on(operands.stream().value_or(Stream()), jit);
+  }
+
+ private:
+  std::shared_ptr<detail::JitCache> cache_ = detail::make_jit_cache({});
+};
+
+/// Adds `amount` to each of some float32 or float64 tensors of one element on the CPU, and returns
+/// their new values. If one is of any other kind, it changes none and returns None.
+nb::object add_to_each(nb::handle tensors, double amount) {
+  const nb::tuple items = as_items(tensors, kOperation);
+  Arrays views;
+  views.reserve(items.size());
+  for (const nb::handle item : items) {
+    const ExchangeApi* api = exchange_api(item);
+    if (api == nullptr) return nb::none();
+    const Array& view = views.emplace_back(glimpse(*api, item, kOperation));
+    const bool is_float = view.dtype() == float32 || view.dtype() == float64;
+    if (!is_float || view.size() != 1 || view.device().is_gpu()) return nb::none();
+  }
+  nb::list values;
+  for (const Array& view : views) {
+    void* const element = const_cast<void*>(view.data());
+    values.append(view.dtype() == float64
+                      ? (*static_cast<double*>(element) += amount)
+                      : (*static_cast<float*>(element) += static_cast<float>(amount)));
+  }
+  return values;
+}
+
+}  // namespace
+
+void bind_tensor_function(nb::module_& module) {
+  nb::class_<TensorFunction>(module, "TensorFunction")
+      .def(nb::init<>())
+      .def("run", [](const TensorFunction& self, nb::handle function, nb::handle destinations,
+                     nb::handle arguments) {
+        entering_python([&] { self(function, destinations, arguments); });
+      });
+  define(module, "add_to_each", add_to_each);
+}
+
+}  // namespace hotfuse::python
