@@ -54,11 +54,6 @@ Array view_of(const dltensor& tensor, std::shared_ptr<const void> owner, const c
       std::span<const std::int64_t>(tensor.strides, tensor.strides != nullptr ? rank : 0));
 }
 
-/// Null, with no error set, if there is no such attribute.
-nb::object attribute(nb::handle object, nb::handle name) {
-  return nb::getattr(object, name, nb::handle());
-}
-
 nb::handle interned(const char* name) { return PyUnicode_InternFromString(name); }
 
 }  // namespace
@@ -95,7 +90,7 @@ DType require_dtype(nb::dlpack::dtype type, const char* operation) {
 const ExchangeApi* exchange_api(nb::handle tensor) {
   static const nb::handle name = interned("__dlpack_c_exchange_api__");
   constexpr const char* kCapsuleName = "dlpack_exchange_api";
-  const nb::object capsule = attribute(tensor.type(), name);
+  const nb::object capsule = nb::type_lookup(tensor.type(), name);
   if (PyCapsule_IsValid(capsule.ptr(), kCapsuleName) == 0) return nullptr;
   const auto* api =
       static_cast<const ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), kCapsuleName));
@@ -121,18 +116,16 @@ Array glimpse(const ExchangeApi& api, nb::handle tensor, const char* operation) 
 
 bool is_negated(nb::handle tensor) {
   static const nb::handle name = interned("is_neg");
-  const nb::object method = attribute(tensor.type(), name);
+  const nb::object method = nb::type_lookup(tensor.type(), name);
   return method && as_bool(call(method, tensor));
 }
 
 std::optional<Array> borrow_exchanged(nb::handle tensor) {
   static const nb::handle requires_grad = interned("requires_grad");
   const ExchangeApi* api = exchange_api(tensor);
+  if (api == nullptr || is_negated(tensor)) return std::nullopt;
   // PyTorch's `__dlpack__` refuses a tensor whose gradient would be lost.
-  if (api == nullptr || attribute(tensor, requires_grad).is(nb::handle(Py_True)) ||
-      is_negated(tensor)) {
-    return std::nullopt;
-  }
+  if (as_bool(nb::getattr(tensor, requires_grad, nb::none()))) return std::nullopt;
   ManagedTensor* managed = nullptr;
   if (api->to_managed(tensor.ptr(), &managed) != 0) {
     PyErr_Clear();

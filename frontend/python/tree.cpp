@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "dlpack.hpp"
+
 namespace hotfuse::python {
 namespace {
 
@@ -59,7 +61,7 @@ Split split(nb::handle tree) {
   if (tree.is_none()) return Split(Kind::None);
   if (is_named_tuple(tree)) return {Kind::NamedTuple, nb::borrow(tree), nb::borrow(tree.type())};
   if (PyFloat_CheckExact(object) || PyLong_CheckExact(object) ||
-      PyObject_CheckBuffer(object) != 0) {
+      PyObject_CheckBuffer(object) != 0 || exchange_api(tree) != nullptr) {
     return Split(Kind::Leaf);
   }
   static constinit nb::handle split_custom;

@@ -1,0 +1,190 @@
+"""torch.optim's optimizers, with a step of one launch.
+
+They inherit their options and the form of their state, and keep nothing beside it. So whatever
+changes `state` or `param_groups` between steps works as it does in torch.
+"""
+
+from __future__ import annotations
+
+import collections
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ClassVar
+
+import torch
+
+from . import _updates
+from ._tensors import Call, add_to_each, jit_into
+from ._updates import Group, Rule, Run
+
+# Some parameters of each of some groups.
+Members = Iterable[tuple[Group, Sequence[Any]]]
+
+
+def _as_operand(tensor: Any) -> Any:
+    """Real, and with an axis: 0-d arithmetic is repeated by each user, and so never in place."""
+    if tensor.is_complex():
+        return torch.view_as_real(tensor.detach())
+    return tensor if tensor.ndim else tensor.detach().view(1)
+
+
+class Update:
+    """The operands of one step of parameters on one device. If the step fails, call `undo`."""
+
+    def __init__(self, optimizer: Fused, members: Members) -> None:
+        self.tensors: list[Any] = []  # Each parameter, and then its moments.
+        self.numbers: list[float] = []
+        self._counters: list[Any] = []
+        self._states = optimizer.state
+        self._added: list[tuple[Any, str]] = []
+        self._runs: list[Run] = []
+        try:
+            for group, params in members:
+                self._add_group(optimizer, group, params)
+        except BaseException:
+            self.undo()
+            raise
+        self.runs = tuple(self._runs)
+
+    def undo(self) -> None:
+        add_to_each(self._counters, -1)
+        for param, name in self._added:
+            del self._states[param][name]
+            if not self._states[param]:
+                del self._states[param]
+
+    def _add_group(self, optimizer: Fused, group: Group, params: Sequence[Any]) -> None:
+        if group["differentiable"]:
+            raise ValueError(
+                f"{type(optimizer).__name__}: autograd cannot see this step; "
+                "use torch.optim for differentiable=True"
+            )
+        rule = optimizer._rule_of(group)
+        names, tensors = rule.moments, self.tensors
+        steps = []
+        counters = []
+        for param in params:
+            tensors.append(param)
+            state = optimizer.state[param] if names else {}
+            is_new = False
+            for name in names:
+                moment = state.get(name)
+                if moment is None:
+                    is_new = True
+                    moment = self._add(param, name, torch.zeros_like(param))
+                elif optimizer._TAKES_SPARSE and moment.is_sparse:
+                    moment = state[name] = moment.to_dense()
+                tensors.append(moment)
+            if not param.ndim or param.is_complex():
+                tensors[-1 - len(names) :] = map(_as_operand, tensors[-1 - len(names) :])
+            if optimizer._COUNTS_STEPS:
+                counter = state.get("step")
+                counters.append(self._new_counter(param) if counter is None else counter)
+            else:
+                steps.append(1.0 if is_new else 2.0)
+        if counters:
+            steps = add_to_each(counters, 1)
+            self._counters += counters
+        # Counts differ once a parameter has gone without a gradient.
+        is_level = steps.count(steps[0]) == len(steps)
+        for step in steps[:1] if is_level else steps:
+            numbers = rule.numbers(group, step)
+            self.numbers += numbers
+            self._runs.append(Run(rule, len(params) if is_level else 1, len(numbers)))
+
+    def _new_counter(self, param: Any) -> Any:
+        dtype = torch.promote_types(torch.get_default_dtype(), torch.float32)
+        return self._add(param, "step", torch.zeros((), dtype=dtype, device="cpu"))
+
+    def _add(self, param: Any, name: str, tensor: Any) -> Any:
+        self._states[param][name] = tensor
+        self._added.append((param, name))
+        return tensor
+
+
+@functools.lru_cache(maxsize=256)
+def _step_of(runs: tuple[Run, ...]) -> Call:
+    count = sum(run.params for run in runs)
+    return jit_into(lambda old, given: _updates.updated(runs, old, given[:count], given[count:]))
+
+
+class Fused(torch.optim.Optimizer):
+    """What the four have in common."""
+
+    _rule_of: ClassVar[Callable[[Group], Rule]]
+    _COUNTS_STEPS: ClassVar[bool] = True
+    _TAKES_SPARSE: ClassVar[bool] = False
+
+    # With fused=True, torch's constructors ask GradScaler to leave the unscaling to the step.
+    _step_supports_amp_scaling = property(lambda _: False, lambda _, value: None)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        # torch loads the counts of a fused or capturable group to the GPU, where a read waits.
+        for each in self.state.values():
+            if isinstance(each, dict) and torch.is_tensor(each.get("step")):
+                each["step"] = each["step"].cpu()
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Updates each parameter that has a gradient. Returns what `closure` does, if given."""
+        loss = None
+        if closure is not None:
+            with torch.enable_grad():
+                loss = closure()
+        self._update_all()
+        return loss
+
+    @torch._disable_dynamo
+    def _update_all(self) -> None:
+        # By device. torch updates a parameter that is listed twice twice, so that starts a round.
+        launches: dict[tuple[int, int], dict[int, list[Any]]] = {}
+        listings: collections.Counter[int] = collections.Counter()
+        for number, group in enumerate(self.param_groups):
+            params = [param for param in group["params"] if param.grad is not None]
+            if not self._TAKES_SPARSE and any(param.grad.is_sparse for param in params):
+                raise RuntimeError(f"{type(self).__name__} does not support sparse gradients")
+            for param in params:
+                turn = listings[id(param)] = listings.get(id(param), 0) + 1
+                launch = launches.setdefault((turn, param.get_device()), {})
+                launch.setdefault(number, []).append(param)
+        for launch in launches.values():
+            self._update([(self.param_groups[number], each) for number, each in launch.items()])
+
+    def _update(self, members: Members) -> None:
+        grads = [param.grad for _, params in members for param in params]
+        if self._TAKES_SPARSE:
+            grads = [grad.to_dense() if grad.is_sparse else grad for grad in grads]
+        grads = [_as_operand(grad.resolve_conj() if grad.is_conj() else grad) for grad in grads]
+        update = Update(self, members)
+        try:
+            _step_of(update.runs)(update.tensors, grads + update.numbers)
+        except BaseException:
+            update.undo()
+            raise
+        torch.autograd.graph.increment_version(update.tensors)
+
+
+class SGD(Fused, torch.optim.SGD):
+    """`torch.optim.SGD`, with a step of one launch. A sparse gradient is made dense."""
+
+    _rule_of = staticmethod(_updates.Sgd.of)
+    _COUNTS_STEPS = False
+    _TAKES_SPARSE = True
+
+
+class RMSprop(Fused, torch.optim.RMSprop):
+    """`torch.optim.RMSprop`, with a step of one launch."""
+
+    _rule_of = staticmethod(_updates.RmsProp.of)
+
+
+class Adam(Fused, torch.optim.Adam):
+    """`torch.optim.Adam`, with a step of one launch."""
+
+    _rule_of = staticmethod(_updates.Adam.of)
+
+
+class AdamW(Fused, torch.optim.AdamW):
+    """`torch.optim.AdamW`, with a step of one launch."""
+
+    _rule_of = staticmethod(_updates.Adam.of)
