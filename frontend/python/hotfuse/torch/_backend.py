@@ -1,4 +1,8 @@
-"""What `torch.compile(backend="hotfuse")` calls for each graph that Dynamo captures."""
+"""What `torch.compile(backend="hotfuse")` calls for each graph that Dynamo captures.
+
+AOTAutograd turns that into functional ATen graphs, one for each pass. Each is cut into regions and
+written out as a Python function. A region is traced, planned and compiled at its first call.
+"""
 
 from __future__ import annotations
 
@@ -6,9 +10,71 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch._dynamo.utils import flatten_graph_inputs
+from torch._functorch.aot_autograd import aot_module_simplified
+from torch._functorch.partitioners import default_partition
+
+from ._decompositions import decompositions
+from ._evaluate import is_view
+from ._partition import partition
+from ._program import make_program
+
+_PASS = "partitioner_tag"
+_BACKWARD = "is_backward"
 
 
-def backend(graph: torch.fx.GraphModule, example_inputs: Sequence[Any]) -> Callable[..., Any]:
-    """The backend that the name "hotfuse" stands for. So far every operation runs in PyTorch."""
-    forward: Callable[..., Any] = graph.forward
-    return forward
+def compile_graph(module: Any, _: Sequence[Any] = ()) -> Callable[[list[Any]], Any]:
+    parts = partition(module.graph)
+    return make_program(module, parts.steps)
+
+
+@torch.compiler.disable
+def _compile_backward(module: Any, inputs: Sequence[Any]) -> Any:
+    """Autograd calls both this and its result, perhaps inside a function that Dynamo watches."""
+    return torch.compiler.disable(compile_graph(module, inputs))
+
+
+def _split_passes(joint: Any, *arguments: Any, **options: Any) -> Any:
+    """Saves what eager mode does, but bases in place of views, which the backward pass repeats."""
+    graph = joint.graph
+    copies: dict[Any, Any] = {}
+    pending = [node for node in reversed(graph.nodes) if node.meta.get(_PASS) == _BACKWARD]
+    while pending:
+        user = pending.pop()
+        for view in user.all_input_nodes:
+            if not is_view(view) or view.meta.get(_PASS) == _BACKWARD:
+                continue
+            if view not in copies:
+                with graph.inserting_before(user):
+                    copies[view] = graph.node_copy(view)
+                copies[view].meta[_PASS] = _BACKWARD
+                pending.append(copies[view])
+            elif copies[view] > user:
+                continue
+            user.replace_input_with(view, copies[view])
+    return default_partition(joint, *arguments, **options)
+
+
+def backend(
+    graph: torch.fx.GraphModule, example_inputs: Sequence[Any], **settings: Any
+) -> Callable[..., Any]:
+    """The backend that the name "hotfuse" stands for."""
+    if settings:
+        raise ValueError(
+            f"hotfuse: torch.compile was given {' and '.join(settings)}, which only Inductor has; "
+            "Hotfuse's settings are those of hotfuse.set_options"
+        )
+    compiled: Callable[..., Any]
+    if any(isinstance(each, list | tuple | dict) for each in example_inputs):
+        compiled = flatten_graph_inputs(graph, example_inputs, backend)
+    else:
+        compiled = aot_module_simplified(
+            graph,
+            example_inputs,
+            fw_compiler=compile_graph,
+            bw_compiler=_compile_backward,
+            partition_fn=_split_passes,
+            decompositions=decompositions(),
+            keep_inference_input_mutations=True,
+        )
+    return compiled

@@ -1,0 +1,36 @@
+"""The line of the user's program that an FX node came from."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from typing import Any
+
+import torch
+
+_FRAME = re.compile(r'^\s*File "(.*)", line (\d+), in ', re.MULTILINE)
+_TORCH = os.path.dirname(torch.__file__) + os.sep
+
+
+@functools.lru_cache(maxsize=1024)
+def _innermost(trace: str) -> tuple[str, int]:
+    frames = [(file, int(line)) for file, line in _FRAME.findall(trace)]
+    own = [frame for frame in frames if not frame[0].startswith(_TORCH)]
+    return (own or frames or [("", 0)])[-1]
+
+
+def origin(node: Any) -> tuple[str, int]:
+    """The innermost file and line outside PyTorch, if there is one. ("", 0) if none is known."""
+    return _innermost(node.meta.get("stack_trace") or "")
+
+
+def operation_name(node: Any) -> str:
+    """Such as "aten.convolution"."""
+    target = getattr(node.target, "overloadpacket", None)
+    return str(target or getattr(node.target, "__name__", node.target))
+
+
+def describe(node: Any) -> str:
+    file, line = origin(node)
+    return operation_name(node) + (f" at {file}:{line}" if file else "")
