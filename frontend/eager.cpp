@@ -59,6 +59,7 @@ std::shared_ptr<const Program> program_for(Trace& trace, std::span<Array* const>
     trace.graph.add_output(Record::of(*result)->node);
     outputs.push_back(frontend::type_of(*result));
   }
+  trace.graph.label.site = locate_in_host();
   if (bundle::is_recording()) bundle::record_call(trace.graph, inputs, trace.sources, outputs);
   auto program = std::make_shared<const Program>(trace.graph, inputs, std::move(outputs),
                                                  trace.placement, runtime::Use::Once);

@@ -7,35 +7,14 @@
 #include "frontend/bundle/recorder.hpp"
 #include "frontend/destinations.hpp"
 #include "frontend/free_list.hpp"
+#include "frontend/jit_cache.hpp"
 #include "frontend/overlap.hpp"
-#include "frontend/program.hpp"
 #include "frontend/promotion.hpp"
 #include "frontend/tracer.hpp"
 #include "support/error.hpp"
 #include "support/options.hpp"
 
 namespace hotfuse::detail {
-namespace {
-
-constexpr std::size_t kMaxPlansPerFunction = 256;
-
-struct JitPlan {
-  frontend::Program program;
-  /// Views of them, so that the user may still donate the arrays themselves.
-  Arrays captured;
-  std::vector<frontend::Narrowing> narrowings;
-  std::shared_ptr<const void> result_structure;
-};
-
-}  // namespace
-
-class JitCache {
- public:
-  explicit JitCache(JitOptions given) : options(std::move(given)) {}
-
-  const JitOptions options;
-  frontend::RecentCache<JitPlan> plans{kMaxPlansPerFunction};
-};
 
 struct JitCall::Frame {
   /// The leaves of argument `argnum`, as a range of positions.
@@ -52,6 +31,8 @@ struct JitCall::Frame {
     return *Record::of(*arguments.leaves[leaf]);
   }
 
+  [[nodiscard]] frontend::Signature signature(const JitOptions& options,
+                                              std::vector<ArgumentNote> notes) const;
   void protect_shared_loans();
   void gather_inputs();
   void return_donations() noexcept;
@@ -75,6 +56,26 @@ namespace {
 using Frames = frontend::FreeList<JitCall::Frame, 4>;
 
 }  // namespace
+
+frontend::Signature JitCall::Frame::signature(const JitOptions& options,
+                                              std::vector<ArgumentNote> notes) const {
+  if (notes.empty()) notes.resize(arguments.leaves.size(), {.leaves = 1});
+  frontend::Signature signature{.arguments = std::move(notes),
+                                .options = hotfuse::options(),
+                                .options_generation = hotfuse::options_generation()};
+  signature.leaves.reserve(arguments.leaves.size());
+  for (const Array* leaf : arguments.leaves) {
+    const Record& held = *Record::of(*leaf);
+    signature.leaves.push_back({frontend::type_of(*leaf), frontend::layout_of(*leaf).strides,
+                                held.kind == Record::Kind::Scalar, held.device});
+  }
+  for (const std::size_t argnum : options.static_argnums) {
+    for (auto [leaf, end] = leaves_of(argnum, "static_argnums"); leaf < end; ++leaf) {
+      signature.leaves[leaf].static_value = record(leaf).bits;
+    }
+  }
+  return signature;
+}
 
 /// The same memory can be borrowed twice, which no count of references shows. One more reference
 /// keeps the executable from writing there.
@@ -128,11 +129,16 @@ void JitCall::Frame::return_donations() noexcept {
   }
 }
 
-std::shared_ptr<JitCache> make_jit_cache(JitOptions options) {
+std::shared_ptr<JitCache> make_jit_cache(JitOptions options, Site site) {
   std::vector<std::size_t>& donated = options.donate_argnums;
   std::ranges::sort(donated);
   donated.erase(std::ranges::unique(donated).begin(), donated.end());
-  return std::make_shared<JitCache>(std::move(options));
+  frontend::Identity identity{options.name, locate(site.file, site.line)};
+  if (identity.name.empty()) {
+    const std::string_view file = site.file.substr(site.file.rfind('/') + 1);
+    identity.name = identity.site ? fmt::format("jit at {}:{}", file, site.line) : "jit";
+  }
+  return std::make_shared<JitCache>(std::move(options), std::move(identity));
 }
 
 JitCall::JitCall(JitCache& cache) : cache_(cache), frame_(Frames::take()) {}
@@ -188,7 +194,7 @@ bool JitCall::find() {
   return frame.plan != nullptr;
 }
 
-void JitCall::trace(const std::function<Results(Leaves)>& function) {
+void JitCall::trace(const std::function<Results(Leaves)>& function, CallNote note) {
   const frontend::HostScreen screen;
   Frame& frame = *frame_;
   std::vector<frontend::ArrayType> types;
@@ -202,8 +208,12 @@ void JitCall::trace(const std::function<Results(Leaves)>& function) {
   for (const std::size_t leaf : frame.donated) layouts[leaf].donated = frame.record(leaf).dense;
   frame.destinations.mark(layouts);
 
+  const frontend::Identity& identity = cache_.identity;
+  cache_.history.add(identity, frame.key,
+                     frame.signature(cache_.options, std::move(note.arguments)), note.path);
+
   std::shared_ptr<const void> structure;
-  frontend::Traced traced = frontend::trace(types, [&](Leaves tracers) {
+  const auto on_tracers = [&](Leaves tracers) {
     Arrays leaves(tracers.begin(), tracers.end());
     for (const std::size_t argnum : cache_.options.static_argnums) {
       for (auto [leaf, end] = frame.leaves_of(argnum, "static_argnums"); leaf < end; ++leaf) {
@@ -215,7 +225,8 @@ void JitCall::trace(const std::function<Results(Leaves)>& function) {
     frame.destinations.fit(frame.arguments.leaves, results.leaves);
     structure = std::move(results.structure);
     return std::move(results.leaves);
-  });
+  };
+  frontend::Traced traced = frontend::trace(types, on_tracers, {identity.name, identity.site});
 
   frontend::Placement whole = placement;
   for (const Array& array : traced.captured) whole.add("jit", array);

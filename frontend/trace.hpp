@@ -40,10 +40,11 @@ struct Traced {
 
 /// Calls `function` on tracers of the given types. Numbers become constants, and other arrays that
 /// it uses become further inputs. It is independent of any trace that this thread is in.
-Traced trace(std::span<const ArrayType> inputs, const detail::FlatFunction& function);
+Traced trace(std::span<const ArrayType> inputs, const detail::FlatFunction& function,
+             ir::Graph::Label label = {});
 
-/// The nodes that this thread traces from now on come from this line. Outside a trace it does
-/// nothing.
+/// The nodes that this thread traces from now on come from this line, or with line 0, from wherever
+/// the host says. Outside a trace it does nothing.
 void set_location(std::string_view file, std::uint32_t line);
 
 /// One node with no promotion or broadcasting, as `Graph::add` takes it. Outside a trace it runs

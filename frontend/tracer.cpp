@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "frontend/promotion.hpp"
+#include "hotfuse/jit.hpp"
 #include "support/counters.hpp"
 #include "support/error.hpp"
+#include "support/timeline/timeline.hpp"
 
 namespace hotfuse::frontend {
 namespace {
@@ -17,7 +19,14 @@ constinit std::atomic<std::uint64_t> traces_begun{0};
 Trace::Trace(Numbers numbers)
     : id_(traces_begun.fetch_add(1, std::memory_order_relaxed)),
       numbers_(numbers),
-      outer_(std::exchange(current_trace, this)) {}
+      outer_(std::exchange(current_trace, this)) {
+  // Unwinding a stack costs more than making a node, and so does any line where each call traces.
+  if (timeline::is_on()) {
+    graph.set_locator(locate_caller);
+  } else if (numbers == Numbers::Constants) {
+    graph.set_locator([](Location /*site*/) { return locate_in_host(); });
+  }
+}
 
 Trace::~Trace() { current_trace = outer_; }
 
@@ -103,9 +112,11 @@ ir::InputLayout layout_of(const Array& x) {
   return {.strides = {record.strides().begin(), record.strides().end()}};
 }
 
-Traced trace(std::span<const ArrayType> inputs, const detail::FlatFunction& function) {
+Traced trace(std::span<const ArrayType> inputs, const detail::FlatFunction& function,
+             ir::Graph::Label label) {
   count(Counter::Traces);
   Trace trace(Trace::Numbers::Constants);
+  trace.graph.label = std::move(label);
   std::vector<Array> tracers;
   tracers.reserve(inputs.size());
   for (const ArrayType& type : inputs) tracers.push_back(trace.declare(type));
@@ -121,8 +132,7 @@ Traced trace(std::span<const ArrayType> inputs, const detail::FlatFunction& func
 
 void set_location(std::string_view file, std::uint32_t line) {
   if (!Trace::is_open()) return;
-  ir::Graph& graph = Trace::current().graph;
-  graph.set_location({graph.add_file(file), line});
+  Trace::current().graph.set_location(locate(file, line));
 }
 
 Array primitive(ir::Op op, std::span<const Array> operands, ir::Ints attributes,
@@ -141,5 +151,7 @@ Array constant(DType dtype, Bits bits) {
 }
 
 }  // namespace hotfuse::frontend
+
+void hotfuse::detail::set_source(Site site) { frontend::set_location(site.file, site.line); }
 
 bool hotfuse::detail::is_tracing() { return frontend::Trace::is_open(); }

@@ -7,14 +7,6 @@
 
 namespace hotfuse::ir {
 
-void LocationScope::follow(const Graph& from, NodeId id) {
-  Location location = from.location(id);
-  if (location.line != 0 && &from != &graph_) {
-    location.file = graph_.add_file(from.files()[location.file]);
-  }
-  graph_.set_location(location);
-}
-
 NodeVector post_order(Nodes roots, const std::function<Nodes(NodeId)>& next) {
   NodeVector order;
   std::pmr::monotonic_buffer_resource memory;

@@ -13,7 +13,7 @@ class LocationScope {
   LocationScope& operator=(const LocationScope&) = delete;
   ~LocationScope() { graph_.set_location(outer_); }
 
-  void follow(const Graph& from, NodeId id);
+  void follow(const Graph& from, NodeId id) { graph_.set_location(from.location(id)); }
 
  private:
   Graph& graph_;

@@ -69,8 +69,10 @@ NodeId Graph::intern(const Node& node) {
   }
   Ints shape = node.operands.empty() ? Ints{} : (*this)[node.operands[0]].shape;
   if (!same(shape, node.shape)) shape = keep(node.shape);
+  const bool asks = locator_ != nullptr && !location_ && has_own_line(node.op);
+  const Location location = asks ? locator_(label.site) : location_;
   nodes_.push_back({node.op, node.dtype, shape, keep(node.operands), keep(node.attributes)});
-  locations_.push_back(location_);
+  locations_.push_back(location);
   table_[slot] = tag | nodes_.size();
   return static_cast<NodeId>(nodes_.size() - 1);
 }
@@ -163,12 +165,6 @@ std::shared_ptr<const Graph> Graph::shared_subgraph(std::int64_t number) const {
 
 Digest Graph::subgraph_digest(std::int64_t number) const {
   return subgraphs_.at(static_cast<std::size_t>(number)).digest;
-}
-
-std::uint32_t Graph::add_file(std::string_view path) {
-  const auto number = static_cast<std::size_t>(std::ranges::find(files_, path) - files_.begin());
-  if (number == files_.size()) files_.emplace_back(path);
-  return static_cast<std::uint32_t>(number);
 }
 
 std::string format_type(DType dtype, Ints shape) {

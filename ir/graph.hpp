@@ -16,6 +16,7 @@
 #include "ir/op.hpp"
 #include "ir/shape.hpp"
 #include "support/hash.hpp"
+#include "support/location.hpp"
 
 namespace hotfuse::ir {
 
@@ -40,11 +41,11 @@ struct Node {
   [[nodiscard]] std::int64_t size() const { return element_count(shape); }
 };
 
-/// The user's line that made a node. Line 0 means unknown.
-struct Location {
-  std::uint32_t file = 0;  ///< Into `Graph::files()`.
-  std::uint32_t line = 0;
-};
+/// Whether a node's location is where it is used. Constants and their broadcasts are shared by
+/// every line that writes the same number.
+constexpr bool has_own_line(Op op) {
+  return op != Op::Input && op != Op::Constant && op != Op::Broadcast;
+}
 
 /// Marks a node that stands for `count` separate applications of itself. Each result, and each
 /// operand that `is_laned`, has a further first axis, of lanes. The other operands serve all lanes.
@@ -124,8 +125,15 @@ class Graph {
   void set_location(Location location) { location_ = location; }
   [[nodiscard]] Location location() const { return location_; }
   [[nodiscard]] Location location(NodeId id) const { return locations_[index(id)]; }
-  std::uint32_t add_file(std::string_view path);
-  [[nodiscard]] const std::vector<std::string>& files() const { return files_; }
+  /// While no location is set, this is asked for each new node's, and is given the label's site.
+  void set_locator(Location (*locator)(Location site)) { locator_ = locator; }
+
+  /// The function that a graph was traced from. Passes do not copy it.
+  struct Label {
+    std::string name;
+    Location site;
+  };
+  Label label;
 
  private:
   struct Subgraph {
@@ -153,8 +161,8 @@ class Graph {
   std::map<Digest, std::int64_t> subgraph_numbers_;
   std::size_t floor_ = 0;  ///< Where the innermost Scope began.
   std::size_t scope_depth_ = 0;
-  std::vector<std::string> files_;
   Location location_;
+  Location (*locator_)(Location site) = nullptr;
 };
 
 /// "float32(500, 2)", for messages.

@@ -168,7 +168,6 @@ class LaunchBuilder {
     launch.patches = plan_.patches.size() - launch.first_patch;
     plan_.scratch_bytes = std::max(plan_.scratch_bytes, launch.scratch_bytes);
     plan_.launches.emplace_back(launch);
-    tidy_origin();
   }
 
   void add_library_launch(const Task& task, GemmLaunch launch) {
@@ -178,7 +177,6 @@ class LaunchBuilder {
     plan_.launches.emplace_back(std::move(launch));
     plan_.origins.emplace_back();
     note_origin(task);
-    tidy_origin();
   }
 
   /// The body's launches become the plan's own, in the outer plan's memory.
@@ -193,7 +191,6 @@ class LaunchBuilder {
     plan_.launches.emplace_back(repeat);
     plan_.origins.emplace_back();
     note_origin(task);
-    tidy_origin();
     for (Launch launch : body.launches) {
       if (auto* kernel = std::get_if<KernelLaunch>(&launch)) {
         const auto same = std::ranges::find(plan_.kernels, body.kernels[kernel->kernel]);
@@ -208,8 +205,8 @@ class LaunchBuilder {
         condition = outer(*condition);
       }
       plan_.launches.push_back(std::move(launch));
-      plan_.origins.emplace_back();
     }
+    plan_.origins.insert(plan_.origins.end(), body.origins.begin(), body.origins.end());
     for (const auto [word, inner] : body.patches) {
       plan_.patches.push_back({plan_.words.size() + word, outer(inner)});
     }
@@ -220,15 +217,11 @@ class LaunchBuilder {
   void note_origin(const Task& task) {
     Origin& origin = plan_.origins.back();
     for (const BufferId written : task.writes) origin.results.push_back(pieces_[written].node);
+    for (const BufferId read : task.reads) origin.reads.push_back(pieces_[read].node);
+    origin.nodes.insert(origin.nodes.end(), task.nodes.begin(), task.nodes.end());
+    origin.bytes_read += task.traffic.bytes_read;
+    origin.bytes_written += task.traffic.bytes_written;
     origin.cuts.insert(origin.cuts.end(), task.cuts.begin(), task.cuts.end());
-  }
-
-  void tidy_origin() {
-    auto& [results, cuts] = plan_.origins.back();
-    std::ranges::sort(results);
-    results.erase(std::ranges::unique(results).begin(), results.end());
-    std::ranges::sort(cuts, {}, [](const Cut& cut) { return std::pair(cut.node, cut.reason); });
-    cuts.erase(std::ranges::unique(cuts, {}, &Cut::node).begin(), cuts.end());
   }
 
   const Pieces& pieces_;

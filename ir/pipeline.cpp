@@ -6,6 +6,7 @@
 #include "ir/fusion/reductions.hpp"
 #include "ir/launches.hpp"
 #include "ir/memory_plan.hpp"
+#include "ir/origin.hpp"
 #include "ir/simplify.hpp"
 #include "ir/verify.hpp"
 #include "support/error.hpp"
@@ -21,15 +22,21 @@ constexpr bool kVerify = false;
 
 }  // namespace
 
-Plan make_plan(const Graph& graph, std::span<const InputLayout> inputs, const Machine& machine) {
+Plan make_plan(const Graph& graph, std::span<const InputLayout> inputs, const Machine& machine,
+               bool keeps_graph) {
   ensure(inputs.size() == graph.inputs().size(), "each input has a layout");
   if (kVerify) verify(graph);
 
-  const Graph simplified = simplify(graph);
-  if (kVerify) verify_simplified(simplified);
+  const auto simplified = std::make_shared<const Graph>(simplify(graph));
+  if (kVerify) verify_simplified(*simplified);
 
   const auto others = std::ranges::count(inputs, Destination::None, &InputLayout::destination);
-  return plan_round(simplified, inputs, machine, inputs.size() - static_cast<std::size_t>(others));
+  Plan plan =
+      plan_round(*simplified, inputs, machine, inputs.size() - static_cast<std::size_t>(others));
+  describe_origins(plan, simplified);
+  attribute_origins(plan, graph.label);
+  if (!keeps_graph) forget_graphs(plan);
+  return plan;
 }
 
 Plan plan_round(const Graph& round, std::span<const InputLayout> inputs, const Machine& machine,

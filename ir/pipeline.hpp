@@ -6,11 +6,12 @@
 namespace hotfuse::ir {
 
 /// Simplifies, fuses and schedules `graph`, whose inputs are held as `inputs` say. The plan's
-/// origins name nodes of `simplify(graph)`.
-Plan make_plan(const Graph& graph, std::span<const InputLayout> inputs, const Machine& machine);
+/// origins name nodes of `simplify(graph)`, which they hold on to if it `keeps_graph`.
+Plan make_plan(const Graph& graph, std::span<const InputLayout> inputs, const Machine& machine,
+               bool keeps_graph = false);
 
 /// The plan for one round of a loop, whose body is simplified. Each of the first `carried` outputs
-/// ends in the input with its number, and there are no others.
+/// ends in the input with its number, and there are no others. Its origins are not yet described.
 Plan plan_round(const Graph& round, std::span<const InputLayout> inputs, const Machine& machine,
                 std::size_t carried);
 

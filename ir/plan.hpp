@@ -94,8 +94,22 @@ struct Cut {
   std::string_view reason;
 };
 
-/// Where a launch came from, in terms of the simplified graph.
-struct Origin {
+/// The memory that a launch must touch: each element once, however often it is used.
+struct Traffic {
+  std::int64_t bytes_read = 0;
+  std::int64_t bytes_written = 0;
+};
+
+/// Where a launch came from. None of it is in a cache key.
+struct Origin : Traffic {
+  std::string name;               ///< Such as "step: matmul, sum, tanh".
+  std::vector<Location> sources;  ///< The user's lines, each once.
+
+  /// The simplified graph, or inside a Repeat that of one round. Unless the plan was asked to keep
+  /// it, it is null and `nodes` and `reads` are empty.
+  std::shared_ptr<const Graph> graph;
+  NodeVector nodes;       ///< Those that it computes, ascending. A Loop stands for its body too.
+  NodeVector reads;       ///< The nodes whose values it reads from memory.
   NodeVector results;     ///< The nodes whose values it writes to memory.
   std::vector<Cut> cuts;  ///< Why it was not fused with the launches whose results it reads.
 };

@@ -140,11 +140,11 @@ class Rewriter {
 /// An empty graph with the inputs of `graph`.
 Graph with_inputs_of(const Graph& graph) {
   Graph result;
-  for (const std::string& file : graph.files()) result.add_file(file);
   for (const NodeId id : graph.inputs()) {
     result.set_location(graph.location(id));
     result.add_input(graph[id].dtype, graph[id].shape);
   }
+  result.set_location({});
   return result;
 }
 

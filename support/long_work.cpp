@@ -7,18 +7,18 @@
 namespace hotfuse {
 namespace {
 
-constinit std::atomic<const detail::HostHooks*> host_hooks{nullptr};
+constinit std::atomic<const detail::HostHooks*> current_hooks{nullptr};
 constinit thread_local bool has_left = false;
 
 }  // namespace
 
 void detail::set_host_hooks(const HostHooks* hooks) {
-  host_hooks.store(hooks, std::memory_order_release);
+  current_hooks.store(hooks, std::memory_order_release);
 }
 
-LongWork::LongWork()
-    : hooks_(host_hooks.load(std::memory_order_acquire)),
-      is_outermost_(hooks_ != nullptr && !has_left) {
+const detail::HostHooks* host_hooks() { return current_hooks.load(std::memory_order_acquire); }
+
+LongWork::LongWork() : hooks_(host_hooks()), is_outermost_(hooks_ != nullptr && !has_left) {
   if (hooks_ == nullptr) return;
   next_ = std::chrono::steady_clock::now() + kInterval;
   if (!is_outermost_) return;

@@ -7,6 +7,9 @@
 
 namespace hotfuse {
 
+/// Null unless a binding has set some.
+const detail::HostHooks* host_hooks();
+
 /// A wait or a long computation on this thread. Only the outermost one tells the host.
 class LongWork {
  public:

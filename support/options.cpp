@@ -305,6 +305,16 @@ void set_options(const Options& options) {
   process_wide<CurrentOptions>().replace([&] { return normalized(options); });
 }
 
+std::vector<ChangedOption> changed_options(const Options& earlier, const Options& now) {
+  std::vector<ChangedOption> changes;
+  for (const Setting& each : kSettings) {
+    ChangedOption change{each.name, each.get(earlier), each.get(now)};
+    if (change.earlier == change.now) continue;
+    changes.push_back(each.name.starts_with("remote_cache") ? ChangedOption{each.name} : change);
+  }
+  return changes;
+}
+
 void set_option(std::string_view name, std::string_view text) {
   const Setting& setting = find_setting("set_option", name);
   auto& current = process_wide<CurrentOptions>();

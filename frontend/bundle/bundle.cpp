@@ -72,9 +72,11 @@ struct BundledFunction::Data {
         function(std::move(stored)),
         inputs(ports_of(function.graph, function.graph.inputs(), function.inputs)),
         outputs(ports_of(function.graph, function.graph.outputs(), function.outputs)),
-        call(jit([this, constants = take_constants(function)](const Arrays& arguments) {
-          return trace_stored(function, arguments, constants);
-        })) {}
+        call(jit(
+            [this, constants = take_constants(function)](const Arrays& arguments) {
+              return trace_stored(function, arguments, constants);
+            },
+            {.name = name}, {})) {}
 
   /// `given`, held as it was when the function's kernels were planned.
   [[nodiscard]] Array argument(std::size_t position, const Array& given) const {

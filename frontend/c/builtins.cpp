@@ -93,7 +93,8 @@ void add_files(Builtins& table) {
 
 struct HostBuiltins : Builtins {
   HostBuiltins() {
-    add("jit", "function, donate_argnums=, static_argnums=", make_jitted);
+    add("jit",
+        "function, donate_argnums=, static_argnums=, name=, file=, line=, argnames=", make_jitted);
     add_arrays(*this);
     add_devices(*this);
     add_files(*this);

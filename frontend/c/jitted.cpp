@@ -47,6 +47,39 @@ std::size_t append_structure(std::vector<std::int64_t>& key, const Value& value)
   return leaves;
 }
 
+void note_strings(const Value& value, detail::ArgumentNote& note) {
+  if (const auto* string = value.as<std::string_view>()) note.add_value(*string);
+  if (const auto* dtype = value.as<DType>()) note.add_value(name(*dtype));
+  if (value.compound() == nullptr || value.as_function() != nullptr) return;
+  for (const Value& item : value.compound()->items) note_strings(item, note);
+}
+
+/// `all` holds the positional arguments, and then the others.
+detail::CallNote note_of(const text::Arguments& given, const text::Values& all,
+                         std::span<const std::string> argnames) {
+  detail::CallNote note{.path = [&all](std::size_t argument, std::size_t leaf) {
+    return leaf_names(all[argument], "").at(leaf);
+  }};
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    detail::ArgumentNote& argument = note.arguments.emplace_back();
+    if (i >= given.positional.size()) {
+      argument.name = given.keywords[i - given.positional.size()].first;
+    } else if (i < argnames.size()) {
+      argument.name = argnames[i];
+    }
+    argument.leaves = append_structure(argument.structure, all[i]);
+    argument.is_static = all[i].compound() == nullptr;
+    note_strings(all[i], argument);
+  }
+  return note;
+}
+
+std::string string_of(const text::Call& call, std::string_view key, const Value& value) {
+  const auto* string = value.as<std::string_view>();
+  if (string == nullptr && !value.is_none()) call.refuse(key, "text");
+  return string != nullptr ? std::string(*string) : "";
+}
+
 std::vector<std::size_t> argnums(const text::Call& call, std::string_view key) {
   std::vector<std::size_t> numbers;
   for (const std::int64_t number : call.has(key) ? call.shape(key) : Shape()) {
@@ -84,7 +117,7 @@ Value Jitted::operator()(text::Call& call) const {
   for (const Array& leaf : leaves) flat.leaves.push_back(&leaf);
 
   if (!jit.find()) {
-    jit.trace([&](detail::Leaves tracers) {
+    const auto on_tracers = [&](detail::Leaves tracers) {
       const Value traced = with_leaves(like, tracers);
       text::Arguments arguments = given;
       auto next = traced.as_list()->begin();
@@ -94,17 +127,29 @@ Value Jitted::operator()(text::Call& call) const {
       const Value result = call.interpreter().call(function, std::move(arguments));
       return JitCall::Results{leaves_of(result), std::make_shared<const Structure>(
                                                      Structure{hollow(like), hollow(result)})};
-    });
+    };
+    jit.trace(on_tracers, note_of(given, *like.as_list(), argnames));
   }
   const std::span<Array> results = jit.run();
   return with_leaves(static_cast<const Structure*>(jit.result_structure())->result, results);
 }
 
 Value make_jitted(text::Call& call) {
-  const JitOptions options{argnums(call, "donate_argnums"), argnums(call, "static_argnums")};
+  const JitOptions options{argnums(call, "donate_argnums"), argnums(call, "static_argnums"),
+                           string_of(call, "name", call.value("name"))};
   const Value& function = call.function("function");
-  const Jitted body{function, options.static_argnums, detail::make_jit_cache(options),
-                    detail::make_jit_cache({})};
+  const std::int64_t line = call.optional_integer("line").value_or(0);
+  if (!std::in_range<std::uint32_t>(line)) call.refuse("line", "a line's number");
+  const std::string file = string_of(call, "file", call.value("file"));
+  const detail::Site site{file, static_cast<std::uint32_t>(line)};
+  Jitted body{function,
+              options.static_argnums,
+              {},
+              detail::make_jit_cache(options, site),
+              detail::make_jit_cache({.name = options.name}, site)};
+  for (const Value& name : call.has("argnames") ? call.list("argnames") : text::Values()) {
+    body.argnames.push_back(string_of(call, "argnames", name));
+  }
   return Value::function(text::make_function("jit", "...", body), {function});
 }
 

@@ -12,6 +12,7 @@ struct Jitted {
 
   Value function;
   std::vector<std::size_t> static_argnums;
+  std::vector<std::string> argnames;  ///< Of the first positional arguments, for reports.
   std::shared_ptr<detail::JitCache> calls;
   std::shared_ptr<detail::JitCache> runs;  ///< For `hotfuse_run`, to which nothing is donated.
 };

@@ -92,6 +92,21 @@ detail::Arrays call_on(const Value& function, detail::Leaves tracers,
                 names.first(outputs));
 }
 
+detail::CallNote note_of(std::span<const std::string_view> names, std::size_t outputs,
+                         std::span<const std::string> argnames) {
+  detail::CallNote note;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    std::string name(names[i]);
+    if (name.empty() && i < outputs) name = fmt::format("output {}", i);
+    if (name.empty()) {
+      const std::size_t input = i - outputs;
+      name = input < argnames.size() ? argnames[input] : fmt::format("input {}", input);
+    }
+    note.arguments.push_back({.name = std::move(name), .leaves = 1});
+  }
+  return note;
+}
+
 const Jitted& jitted_of(const hotfuse_value* handle) {
   const Value& value = value_of(handle, "function");
   const text::Function* function = value.as_function();
@@ -118,9 +133,10 @@ void with_plan(const hotfuse_value* function, const hotfuse_buffer* inputs, std:
   for (const std::string_view name : buffers->names) append_text(flat.structure, name);
   jit.set_destinations(output_count);
   if (!jit.find()) {
-    jit.trace([&](detail::Leaves tracers) {
+    const auto on_tracers = [&](detail::Leaves tracers) {
       return JitCall::Results{call_on(jitted.function, tracers, buffers->names, output_count), {}};
-    });
+    };
+    jit.trace(on_tracers, note_of(buffers->names, output_count, jitted.argnames));
   }
   use(jit, buffers->arrays[0].device());
 }

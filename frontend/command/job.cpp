@@ -108,6 +108,18 @@ text::Evaluation Job::step(std::span<const Array> carried, std::span<const Array
   return result;
 }
 
+frontend::Identity Job::identity() const {
+  const text::Source& source = syntax->source;
+  frontend::Identity known{source.name().substr(source.name().rfind('/') + 1),
+                           locate(source.name(), 1)};
+  for (const std::vector<Port>* ports : {&state, &inputs}) {
+    for (const Port& port : *ports) {
+      known.leaves.push_back({port.name, locate(source.name(), source.line_of(port.declared))});
+    }
+  }
+  return known;
+}
+
 Job::Traced Job::trace(std::int64_t batch_rows) const {
   std::vector<frontend::ArrayType> types;
   for (const Port& port : state) types.push_back(frontend::type_of(port.array));

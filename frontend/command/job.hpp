@@ -2,6 +2,7 @@
 #pragma once
 
 #include "frontend/command/commands.hpp"
+#include "frontend/retrace.hpp"
 #include "frontend/text/evaluate.hpp"
 #include "frontend/trace.hpp"
 
@@ -22,6 +23,9 @@ class Job {
     std::vector<std::string> output_names;
   };
   [[nodiscard]] Traced trace(std::int64_t batch_rows) const;
+
+  /// Of a function that takes the state and then the other inputs.
+  [[nodiscard]] frontend::Identity identity() const;
 
   std::shared_ptr<const text::Syntax> syntax;
   std::vector<text::Port> state;

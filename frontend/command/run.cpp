@@ -6,6 +6,7 @@
 #include "frontend/command/files.hpp"
 #include "frontend/command/results.hpp"
 #include "frontend/command/words.hpp"
+#include "frontend/jit_cache.hpp"
 #include "frontend/placement.hpp"
 #include "hotfuse/npy.hpp"
 #include "hotfuse/stats.hpp"
@@ -126,6 +127,7 @@ class Stepper {
       whole_.push_back(port.array.ndim() == 0 ? own_copy(port) : frontend::placed(port.array));
     }
     inputs_ = whole_;
+    step_.cache().identity = job.identity();
   }
   Stepper(const Stepper&) = delete;
   Stepper& operator=(const Stepper&) = delete;

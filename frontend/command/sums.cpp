@@ -13,7 +13,7 @@ Sums::Sums(const Job& job) {
       [](const Array& sum, const Array& value, const Array& share, const Array& restarts) {
         return where(restarts, 0, sum) + (share * astype(value, float64));
       },
-      {.donate_argnums = {0}});
+      {.donate_argnums = {0}, .name = "epoch means"}, {});
   const std::vector<frontend::ArrayType> types = job.trace(job.batch).step.outputs;
   for (const frontend::ArrayType& type : std::span(types).subspan(job.state.size())) {
     Sum& sum = sums_.emplace_back();

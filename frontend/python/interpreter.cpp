@@ -8,6 +8,7 @@
 #include "hotfuse/error.hpp"
 #include "hotfuse/host.hpp"
 #include "hotfuse/log.hpp"
+#include "sources.hpp"
 
 namespace hotfuse::python {
 namespace {
@@ -136,7 +137,7 @@ void join_interpreter(nb::module_& module) {
     }
   });
 
-  static constexpr detail::HostHooks kHooks{leave, enter, should_stop};
+  static constexpr detail::HostHooks kHooks{leave, enter, should_stop, current_line};
   detail::set_host_hooks(&kHooks);
   set_log_callback([](std::string_view message) { defer({.warning = std::string(message)}); });
   nb::module_::import_("atexit").attr("register")(nb::cpp_function([] {

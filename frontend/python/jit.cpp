@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "sources.hpp"
 #include "tree.hpp"
 
 namespace hotfuse::python {
@@ -21,6 +22,21 @@ struct Parameters {
   nb::frozenset names;
 };
 
+/// How the user knows a function.
+struct Label {
+  explicit Label(const nb::tuple& given)
+      : name(bytes_of(given[0])),
+        file(bytes_of(given[1])),
+        line(nb::cast<std::uint32_t>(given[2])) {
+    for (const nb::handle each : nb::tuple(given[3])) parameters.push_back(bytes_of(each));
+  }
+
+  std::string name;
+  std::string file;
+  std::uint32_t line;
+  std::vector<std::string> parameters;  ///< The first positional ones.
+};
+
 /// One argument of a call.
 struct Argument {
   [[nodiscard]] bool is_among(const Parameters& parameters, std::int64_t positional) const {
@@ -35,6 +51,7 @@ struct Argument {
   std::int64_t position = -1;
   bool is_static = false;
   bool is_donated = false;
+  std::size_t first_node = 0;  ///< Among the call's.
 };
 
 /// A call's arguments, taken apart. The donated come first, since JitCall knows them by position.
@@ -48,8 +65,11 @@ struct Flattened {
 
 class Jitted {
  public:
-  Jitted(nb::handle function, Parameters fixed, Parameters donated)
-      : function_(nb::borrow(function)), static_(std::move(fixed)), donated_(std::move(donated)) {}
+  Jitted(nb::handle function, Parameters fixed, Parameters donated, Label label)
+      : function_(nb::borrow(function)),
+        static_(std::move(fixed)),
+        donated_(std::move(donated)),
+        label_(std::move(label)) {}
 
   nb::object operator()(nb::handle args, nb::handle kwargs) {
     const Loans loans;
@@ -66,10 +86,11 @@ class Jitted {
       for (const Node& node : flat.nodes) {
         if (node.kind == Node::Kind::NamedTuple) identities[node.detail] = nb::none();
       }
-      call.trace([&](Leaves tracers) {
+      const auto on_tracers = [&](Leaves tracers) {
         auto [leaves, nodes] = invoke(flat, tracers);
         return detail::JitCall::Results{std::move(leaves), keep(make_structure(std::move(nodes)))};
-      });
+      };
+      call.trace(on_tracers, note_of(flat));
     }
     return rebuild(nodes_of(kept(call.result_structure())), call.run());
   }
@@ -91,8 +112,9 @@ class Jitted {
   /// Far more than the plans that a function keeps.
   static constexpr Py_ssize_t kMaxIdentities = 4096;
 
-  static std::shared_ptr<detail::JitCache> new_cache() {
-    return detail::make_jit_cache({.donate_argnums = {0}});
+  [[nodiscard]] std::shared_ptr<detail::JitCache> new_cache() const {
+    return detail::make_jit_cache({.donate_argnums = {0}, .name = label_.name},
+                                  {label_.file, label_.line});
   }
 
   void forget() {
@@ -123,7 +145,8 @@ class Jitted {
     std::vector<nb::object> leaves;
     leaves.reserve(usual_nodes_);
     flat.nodes.reserve(usual_nodes_);
-    for (const Argument& argument : flat.arguments) {
+    for (Argument& argument : flat.arguments) {
+      argument.first_node = flat.nodes.size();
       if (!argument.is_static) flatten(argument.value, flat.nodes, leaves);
       if (argument.is_donated) flat.donated_leaves = leaves.size();
     }
@@ -143,7 +166,43 @@ class Jitted {
       if (argument.name) append_static(words, argument.name);
       if (argument.is_static) append_static(words, argument.value);
     }
-    for (const Node& node : flat.nodes) {
+    append_nodes(words, flat.nodes);
+  }
+
+  detail::CallNote note_of(const Flattened& flat) {
+    detail::CallNote call{.path = [&flat](std::size_t argument, std::size_t leaf) {
+      return path_to_leaf(&flat.nodes[flat.arguments[argument].first_node], leaf);
+    }};
+    for (std::size_t i = 0; i < flat.arguments.size(); ++i) {
+      const Argument& argument = flat.arguments[i];
+      const std::size_t end =
+          i + 1 < flat.arguments.size() ? flat.arguments[i + 1].first_node : flat.nodes.size();
+      const auto nodes = std::span(flat.nodes).first(end).subspan(argument.first_node);
+      detail::ArgumentNote& note = call.arguments.emplace_back();
+      note.name = name_of(argument);
+      note.leaves =
+          static_cast<std::size_t>(std::ranges::count(nodes, Node::Kind::Leaf, &Node::kind));
+      note.is_static = argument.is_static;
+      append_nodes(note.structure, nodes);
+      for (const Node& node : nodes) {
+        if (node.kind == Node::Kind::Custom) note_value(note, node.detail[2]);
+      }
+      if (!argument.is_static) continue;
+      append_static(note.structure, argument.value);
+      note_value(note, argument.value);
+    }
+    return call;
+  }
+
+  [[nodiscard]] std::string name_of(const Argument& argument) const {
+    if (argument.name) return bytes_of(argument.name);
+    const auto position = static_cast<std::size_t>(argument.position);
+    if (position < label_.parameters.size()) return label_.parameters[position];
+    return "argument " + std::to_string(position);
+  }
+
+  void append_nodes(Words& words, std::span<const Node> nodes) {
+    for (const Node& node : nodes) {
       words.push_back((std::int64_t{node.children} << 8) | static_cast<std::int64_t>(node.kind));
       if (node.kind == Node::Kind::NamedTuple) {
         words.push_back(std::bit_cast<std::int64_t>(node.detail.ptr()));
@@ -229,6 +288,7 @@ class Jitted {
   nb::object function_;
   Parameters static_;
   Parameters donated_;
+  Label label_;
   std::shared_ptr<detail::JitCache> cache_ = new_cache();
   /// The static values that the keys in `cache_` stand for.
   nb::object identities_ = nb::dict();
@@ -256,11 +316,12 @@ void bind_jit(nb::module_& module) {
                                       {0, nullptr}};
   using nb::handle;
   nb::class_<Jitted>(module, "Jitted", nb::type_slots(slots))
-      .def("__init__", [](Jitted* self, handle function, handle static_positions,
-                          handle static_names, handle donated_positions, handle donated_names) {
-        new (self)
-            Jitted(function, {static_positions, static_names}, {donated_positions, donated_names});
-      });
+      .def("__init__",
+           [](Jitted* self, handle function, handle static_positions, handle static_names,
+              handle donated_positions, handle donated_names, const nb::tuple& label) {
+             new (self) Jitted(function, {static_positions, static_names},
+                               {donated_positions, donated_names}, Label(label));
+           });
 }
 
 }  // namespace hotfuse::python

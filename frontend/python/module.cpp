@@ -6,6 +6,7 @@
 #include "hotfuse/options.hpp"
 #include "hotfuse/stats.hpp"
 #include "hotfuse/text.hpp"
+#include "sources.hpp"
 
 namespace hotfuse::python {
 namespace {
@@ -118,6 +119,7 @@ NB_MODULE(_core, module) {
   bind_functions(module);
   bind_tree(module);
   bind_jit(module);
+  bind_sources(module);
   bind_tensor_function(module);
   bind_transforms(module);
   bind_libraries(module);

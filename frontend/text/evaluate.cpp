@@ -181,6 +181,7 @@ class Evaluator {
     const std::size_t first = result_.inputs.size();
     const bool is_typed = syntax_.child(node, 0).kind == Kind::Type;
     const Value value = is_typed ? typed_value(node) : tree_value(node);
+    for (Port& port : std::span(result_.inputs).subspan(first)) port.declared = node.offset;
     check_given_leaves(node, std::span(result_.inputs).subspan(first));
     interpreter_->define(node.text, value);
     if (node.kind == Kind::State) states_[node.text] = value;

@@ -20,6 +20,7 @@ struct Port {
   Kind role = Kind::Input;  ///< Input, Data, State or Output.
   From from = From::Program;
   Array array;
+  Offset declared = 0;  ///< Where an input or a state is.
 };
 
 struct Request {

@@ -10,6 +10,7 @@
 #include "ir/fusion/cutter.hpp"
 #include "ir/fusion/loop_rows.hpp"
 #include "ir/loop.hpp"
+#include "ir/origin.hpp"
 #include "ir/pipeline.hpp"
 
 namespace hotfuse::ir {
@@ -52,8 +53,10 @@ Expr round_count(Expr trips, std::int64_t length) {
 /// One round as a graph of its own. It updates its first inputs: the count of rounds done, whether
 /// to go on, the carries, and the wanted stacks of rows. The loop's trips, stacks and constants
 /// follow them.
-Graph whole_round(const Graph& outer, const Loop& loop, std::span<const std::size_t> stacked) {
+Graph whole_round(const Graph& outer, const Loop& loop, std::span<const std::size_t> stacked,
+                  Location location) {
   Graph graph;
+  graph.set_location(location);
   const Expr done(graph, graph.add_input(DType::Int64, {}));
   graph.add_input(DType::Bool, {});
   NodeVector inputs(1);
@@ -111,6 +114,7 @@ std::vector<BufferId> Cutter::cut_inside(const Graph& graph, std::vector<Leaf> i
                                          std::uint32_t depth, std::vector<Piece>& pieces) {
   Cutting cutting =
       Cutter(all_, graph, std::move(inputs), machine_, depth).run(graph.outputs().size());
+  for (Piece& piece : cutting.pieces) piece.computed.clear();
   std::ranges::move(cutting.pieces, std::back_inserter(pieces));
   return cutting.outputs;
 }
@@ -233,7 +237,10 @@ std::vector<Piece> Cutter::loop_of_launches(NodeId id, const Loop& loop) {
     whole.reads.push_back(
         {.kind = leaf.kind, .dtype = all_[leaf.buffer].dtype, .buffer = leaf.buffer});
   }
-  nested.body = plan_round(whole_round(graph_, loop, stacked), layouts, machine_, carried.size());
+  const auto round =
+      std::make_shared<const Graph>(whole_round(graph_, loop, stacked, graph_.location(id)));
+  nested.body = plan_round(*round, layouts, machine_, carried.size());
+  describe_origins(nested.body, round);
 
   whole.target = static_cast<BufferId>(all_.buffers.size());
   all_.buffers.push_back({id, DType::UInt8, std::max(nested.body.arena_bytes, kAlignment)});
@@ -255,6 +262,7 @@ void Cutter::cut_loop(NodeId id) {
   } else {
     pieces = loop_of_launches(id, loop);
   }
+  pieces.back().computed.push_back(id);
   // Only the nodes of the function's own graph have names.
   const NodeId name = all_[results_[id].begin()->second].node;
   for (Piece& piece : pieces) {

@@ -131,7 +131,9 @@ Piece Cutter::build(NodeId root, BufferId target, Domain& domain, std::span<cons
       }
     }
     const std::size_t loops = domain.extents().size();
+    if (graph_[root].op != Op::Loop && graph_[root].op != Op::Input) inlined.nodes.push_back(root);
     return {.node = root,
+            .computed = std::move(inlined.nodes),
             .extents = domain.extents(),
             .reduced = std::vector(loops, false),
             .parallel = std::vector(loops, true),

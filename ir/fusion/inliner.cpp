@@ -80,6 +80,7 @@ class Inliner {
     Frame& frame = stack_.back();
     const Visit at = frame.visit;
     if (frame.is_open) {
+      result_.nodes.push_back(at.node);
       values_.emplace(at.key(), combine(at, frame.branches));
     } else if (!values_.contains(at.key())) {
       if (const std::optional<ValueId> value = source(at)) {

@@ -39,6 +39,7 @@ struct Inlined {
   std::vector<Read> reads;
   ScalarBuilder body;
   std::vector<ValueId> values;  ///< For each start.
+  NodeVector nodes;             ///< Those that it computes, perhaps more than once.
   int cost = 0;
 };
 

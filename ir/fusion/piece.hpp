@@ -81,6 +81,7 @@ struct Piece {
   };
 
   NodeId node{};
+  NodeVector computed;  ///< The nodes of the function's own graph that it computes, in any order.
   Role role = Role::Plain;
   IntVector extents;  ///< None is 1.
   std::vector<bool> reduced;

@@ -70,6 +70,7 @@ Piece split_reduction(Pieces& pieces, Piece& piece, std::vector<bool> axes) {
   const auto partials = static_cast<BufferId>(pieces.buffers.size());
   pieces.buffers.push_back({piece.node, dtype, kept, reason::kPartials});
   Piece finish{.node = piece.node,
+               .computed = {piece.node},
                .role = Piece::Role::Finish,
                .extents = {kAssumedGroups},
                .reduced = {true},

@@ -61,10 +61,58 @@ void list_buffers(const Pieces& pieces, const Draft& draft, const ScratchPlan& s
                  first.reads[0].guards.empty();
 }
 
-Task library_task(const Piece& piece) {
+/// Adds up the elements that accesses reach in each buffer, to at most all of them.
+class Reach {
+ public:
+  void add(BufferId buffer, const Linear& at, Ints extents, std::int64_t repeats = 1) {
+    auto elements = static_cast<double>(repeats);
+    for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+      if (at.strides[axis] != 0 || at.chooses()) elements *= static_cast<double>(extents[axis]);
+    }
+    elements_[buffer] += elements;
+  }
+
+  [[nodiscard]] std::int64_t bytes(const Pieces& pieces) const {
+    std::int64_t total = 0;
+    for (const auto& [buffer, elements] : elements_) {
+      const double reached = std::min(elements, static_cast<double>(pieces[buffer].size));
+      total += static_cast<std::int64_t>(reached) * pieces[buffer].item_bytes();
+    }
+    return total;
+  }
+
+ private:
+  std::map<BufferId, double> elements_;
+};
+
+Traffic traffic_of(const Pieces& pieces, const Draft& draft, const ScratchPlan& scratch,
+                   std::int64_t groups) {
+  Reach reads;
+  Reach writes;
+  for (const DraftStage& stage : draft.stages) {
+    const auto rounds = [&](const Linear& at) {
+      return at.rounds.empty() && !at.chooses() ? 1 : stage.rounds;
+    };
+    for (const Read& read : stage.reads) {
+      if (!read.is_load() || scratch.offsets.contains(read.buffer)) continue;
+      reads.add(read.buffer, read.at, stage.extents, rounds(read.at));
+    }
+    for (const Write& write : stage.writes) {
+      if (scratch.offsets.contains(write.buffer)) continue;
+      writes.add(write.buffer, write.at, stage.extents,
+                 write.is_partial ? groups : rounds(write.at));
+    }
+  }
+  return {reads.bytes(pieces), writes.bytes(pieces)};
+}
+
+Task library_task(const Pieces& pieces, const Piece& piece) {
+  Reach reads;
+  for (const Read& read : piece.reads) reads.add(read.buffer, read.at, piece.extents);
   return {.gemm = piece.gemm,
           .reads = {piece.reads[0].buffer, piece.reads[1].buffer},
-          .writes = {piece.target}};
+          .writes = {piece.target},
+          .traffic = {reads.bytes(pieces), pieces[piece.target].bytes()}};
 }
 
 Task nested_task(const Piece& piece) {
@@ -100,6 +148,7 @@ Task kernel_task(Pieces& pieces, const Tiling& tiling, std::vector<bool>& escape
       if (write.is_partial) pieces[write.buffer].size *= task.groups;
     }
   }
+  task.traffic = traffic_of(pieces, draft, scratch, task.groups);
   encode(pieces, std::move(draft), scratch, machine, task);
   return task;
 }
@@ -112,9 +161,13 @@ std::vector<Task> make_tasks(Pieces& pieces, Partition partition, const Machine&
   for (Cluster& cluster : partition.clusters) {
     const Piece& first = pieces.pieces[cluster.tiling.members[0]];
     Task& task = tasks.emplace_back(
-        first.gemm     ? library_task(first)
+        first.gemm     ? library_task(pieces, first)
         : first.nested ? nested_task(first)
                        : kernel_task(pieces, cluster.tiling, partition.escapes, machine));
+    for (const std::uint32_t member : cluster.tiling.members) {
+      const NodeVector& computed = pieces.pieces[member].computed;
+      task.nodes.insert(task.nodes.end(), computed.begin(), computed.end());
+    }
     task.level = cluster.level;
     task.cuts = std::move(cluster.cuts);
   }

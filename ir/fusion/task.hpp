@@ -39,6 +39,8 @@ struct Task {
   std::int64_t groups = 0;
   std::int64_t work = 0;
   std::int64_t scratch_bytes = 0;
+  Traffic traffic;
+  NodeVector nodes;
   std::vector<Cut> cuts;
 };
 

@@ -94,7 +94,6 @@ class Merging {
 
   Graph run() {
     Graph result;
-    for (const std::string& file : graph_.files()) result.add_file(file);
     copy(result);
     return result;
   }

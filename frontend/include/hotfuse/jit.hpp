@@ -13,6 +13,8 @@ struct JitOptions {
   std::vector<std::size_t> donate_argnums = {};
   /// Numbers that the function needs while it is traced. Each new value traces it again.
   std::vector<std::size_t> static_argnums = {};
+  /// For profiles and warnings. The default is the file and line of the call of `jit`.
+  std::string name = {};
 };
 
 namespace detail {
@@ -45,9 +47,70 @@ class HOTFUSE_API Fusion {
   bool was_fixing_ = false;
 };
 
+/// A line of the user's source. `std::source_location` is missing from some C++20 compilers.
+struct Site {
+  /// As a default argument, it is the caller's line.
+  static Site here(const char* file = __builtin_FILE(), std::uint32_t line = __builtin_LINE()) {
+    return {file, line};
+  }
+
+  std::string_view file;
+  std::uint32_t line = 0;
+};
+
+/// The operations that this thread traces from now on come from there, or with line 0, from
+/// wherever its stack says. Outside a trace it does nothing.
+HOTFUSE_API void set_source(Site site);
+
 /// The plans of one jitted function.
 class JitCache;
-HOTFUSE_API std::shared_ptr<JitCache> make_jit_cache(JitOptions options);
+HOTFUSE_API std::shared_ptr<JitCache> make_jit_cache(JitOptions options, Site site = {});
+
+/// One argument of a call that is traced, so that the next such call can say how it differs.
+struct HOTFUSE_API ArgumentNote {
+  void add_value(double value);
+  void add_value(std::int64_t value);
+  void add_value(std::string_view text);
+
+  std::string name;                     ///< Empty for one that is known by its position alone.
+  std::size_t leaves = 0;               ///< How many of the call's are its own.
+  std::vector<std::int64_t> structure;  ///< Its static values included.
+  std::vector<std::string> values;      ///< The first few of those, as text.
+  bool is_static = false;               ///< Whether it is one static value as a whole.
+};
+
+struct CallNote {
+  std::vector<ArgumentNote> arguments;
+  /// The way to a leaf of an argument, such as "['w'][0]". It may be empty.
+  std::function<std::string(std::size_t argument, std::size_t leaf)> path = {};
+};
+
+/// Fills in a note as a tree is walked.
+struct NoteTaker {
+  void operator()(std::int64_t word) const { argument.structure.push_back(word); }
+
+  template <class T>
+  void note(const T& value) const {
+    if constexpr (Text<T>) {
+      argument.add_value(std::string_view(value));
+    } else if constexpr (std::is_floating_point_v<T>) {
+      argument.add_value(static_cast<double>(value));
+    } else if constexpr (std::is_pointer_v<T>) {
+      argument.add_value(static_cast<std::int64_t>(reinterpret_cast<std::intptr_t>(value)));
+    } else {
+      argument.add_value(static_cast<std::int64_t>(value));
+    }
+  }
+
+  ArgumentNote& argument;
+};
+
+template <class T>
+ArgumentNote note_of(const T& tree) {
+  ArgumentNote note;
+  walk(tree, [&](const Array& /*leaf*/) { ++note.leaves; }, NoteTaker{note});
+  return note;
+}
 
 /// One call of a jitted function. Its buffers are borrowed from the thread, so that a call which
 /// finds its plan allocates nothing.
@@ -77,7 +140,7 @@ class HOTFUSE_API JitCall {
   /// Looks for a plan that fits the arguments.
   bool find();
   /// Makes the plan that `find` missed, by calling `function` on stand-ins for the leaves.
-  void trace(const std::function<Results(Leaves)>& function);
+  void trace(const std::function<Results(Leaves)>& function, CallNote note = {});
   /// The leaves of the result, for the caller to move from.
   std::span<Array> run();
   [[nodiscard]] const void* result_structure() const;
@@ -160,8 +223,8 @@ inline char type_tag = 0;
 template <class F>
 class Jitted {
  public:
-  Jitted(F function, JitOptions options)
-      : function_(std::move(function)), cache_(detail::make_jit_cache(std::move(options))) {}
+  Jitted(F function, JitOptions options, detail::Site site = detail::Site::here())
+      : function_(std::move(function)), cache_(detail::make_jit_cache(std::move(options), site)) {}
 
   template <class... Args>
   auto operator()(Args&&... arguments) const {
@@ -180,6 +243,9 @@ class Jitted {
     return result;
   }
 
+  /// For the library's own use.
+  [[nodiscard]] detail::JitCache& cache() const { return *cache_; }
+
  private:
   template <class Result, class... Trees, class Invoke>
   static std::span<Array> run(detail::JitCall& call, const Invoke& invoke,
@@ -194,12 +260,15 @@ class Jitted {
     };
     (add(trees), ...);
     if (!call.find()) {
-      call.trace([&](detail::Leaves leaves) {
+      const auto function = [&](detail::Leaves leaves) {
         Result result =
             std::apply(invoke, detail::unflatten(std::tuple<Trees...>(trees...), leaves));
         return detail::JitCall::Results{
             tree_leaves(result), std::make_shared<const Result>(detail::hollow(std::move(result)))};
-      });
+      };
+      detail::CallNote note;
+      (note.arguments.push_back(detail::note_of(trees)), ...);
+      call.trace(function, std::move(note));
     }
     return call.run();
   }
@@ -212,8 +281,8 @@ class Jitted {
 /// layout of its arguments, and must depend on nothing else that changes. A number among the
 /// arguments arrives as an Array, and is a run-time value.
 template <class F>
-Jitted<F> jit(F function, JitOptions options = {}) {
-  return {std::move(function), std::move(options)};
+Jitted<F> jit(F function, JitOptions options = {}, detail::Site site = detail::Site::here()) {
+  return {std::move(function), std::move(options), site};
 }
 
 /// Runs `function()` at once, as one fused graph, and returns its tree. Inside a trace it is a

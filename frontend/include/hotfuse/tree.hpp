@@ -116,10 +116,12 @@ void for_each_child(T& tree, const Visit& visit) {
 }
 
 /// Gives each Array in `tree` to `leaf`, and the structure around them to `word`. Two trees of one
-/// type have the same structure if they give the same words.
+/// type have the same structure if they give the same words. If `word` has a member `note`, that is
+/// given each static value too.
 template <class T, class OnLeaf, class OnWord>
 void walk(T& tree, const OnLeaf& leaf, const OnWord& word) {
   using Plain = std::remove_const_t<T>;
+  if constexpr ((Word<Plain> || Text<Plain>) && requires { word.note(0); }) word.note(tree);
   if constexpr (std::same_as<Plain, Array>) {
     leaf(tree);
   } else if constexpr (Word<Plain>) {

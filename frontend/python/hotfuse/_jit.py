@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import os
 import sys
 import types
 from collections.abc import Callable, Iterable
@@ -18,6 +19,10 @@ Positions = int | Iterable[int] | None
 Names = str | Iterable[str] | None
 
 _HAS_VARARGS = 4  # A flag of a code object.
+_MOST_WRAPPERS = 8
+_PACKAGE = os.path.join(os.path.dirname(__file__), "")
+
+_core.hide_frames(_PACKAGE)
 
 
 def positions_in(given: Positions) -> tuple[int, ...]:
@@ -66,19 +71,41 @@ def _parameters(function: Any, what: str, given: Positions, named: Names) -> tup
     return positions, names
 
 
+def _label(function: Any) -> tuple[str, str, int, tuple[str, ...]]:
+    """The name, file, line and positional parameters that a profile or a warning gives."""
+    inner = function
+    for _ in range(_MOST_WRAPPERS):
+        inner = getattr(inner, "__wrapped__", inner)
+    name = getattr(function, "__name__", None)
+    if not isinstance(name, str):
+        name = type(function).__name__
+    code = getattr(inner, "__code__", None)
+    if not isinstance(code, types.CodeType):
+        return name, *_core.users_line(), ()
+    names = code.co_varnames[isinstance(inner, types.MethodType) : code.co_argcount]
+    if code.co_filename.startswith(_PACKAGE):
+        return name, *_core.users_line(), names
+    return name, code.co_filename, code.co_firstlineno, names
+
+
 class Jitted(_core.Jitted):
     """What `jit` returns. The extension has its `__call__`."""
 
     __wrapped__: Callable[..., Any]
 
-    def __init__(self, function: Callable[..., Any], options: tuple[Any, ...]) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        options: tuple[Any, ...],
+        label: tuple[str, str, int, tuple[str, ...]] | None = None,
+    ) -> None:
         require_callable(function, "jit")
         static = _parameters(function, "static", *options[:2])
         donated = _parameters(function, "donate", *options[2:])
         if both := static[1] & donated[1] or static[0] & donated[0]:
             raise ValueError(f"jit: argument {min(both)!r} cannot be both static and donated")
         self._options = (sorted(static[0]), static[1], sorted(donated[0]), donated[1])
-        super().__init__(function, *self._options)
+        super().__init__(function, *self._options, label or _label(function))
         functools.update_wrapper(self, function, updated=())
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:

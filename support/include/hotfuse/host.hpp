@@ -1,6 +1,9 @@
 // For a binding to a language that has a global lock, or that handles Ctrl-C itself.
 #pragma once
 
+#include <cstdint>
+#include <string_view>
+
 #include "hotfuse/export.hpp"
 
 namespace hotfuse::detail {
@@ -15,6 +18,10 @@ struct HostHooks {
   /// About twenty times a second between `leave` and `enter`. With true, the call fails with an
   /// error of kind Stopped, and what was donated to it is lost.
   bool (*should_stop)() = nullptr;
+  /// Gives `take` the line of the user's source that this thread is at, if it is at one. It is
+  /// called while a graph grows, and so must run no code of the user's.
+  void (*current_line)(void* context, void (*take)(void* context, std::string_view file,
+                                                   std::uint32_t line)) = nullptr;
 };
 
 /// For the whole process. `hooks` must stay valid for good.
