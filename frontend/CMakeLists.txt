@@ -1,5 +1,16 @@
-hotfuse_layer(frontend USES runtime FOLDERS bundle c text)
+hotfuse_layer(frontend USES runtime FOLDERS bundle c profile text)
 set_property(SOURCE c/process.cpp PROPERTY COMPILE_DEFINITIONS HOTFUSE_VERSION="${PROJECT_VERSION}")
+
+find_package(nlohmann_json 3.11 REQUIRED)
+target_link_libraries(hotfuse_frontend PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+set_property(SOURCE profile/report.cpp
+  PROPERTY COMPILE_DEFINITIONS HOTFUSE_VERSION="${PROJECT_VERSION}")
+
+file(GLOB page_parts CONFIGURE_DEPENDS profile/page/*)
+set(page ${CMAKE_CURRENT_BINARY_DIR}/page_template.cpp)
+add_custom_command(OUTPUT ${page} DEPENDS ${page_parts} VERBATIM
+  COMMAND ${CMAKE_COMMAND} -D OUTPUT=${page} -P ${CMAKE_CURRENT_SOURCE_DIR}/profile/page/Embed.cmake)
+target_sources(hotfuse_frontend PRIVATE ${page})
 
 # The library that users link. It takes every object of the layers that have public headers, and
 # what those need from the others.

@@ -41,6 +41,24 @@ std::vector<Layouts> ways_to_hold_inputs(const Call& call, const codegen::Target
   return ways;
 }
 
+Kernels plan_kernels(const Call& call, const Layouts& layouts, const codegen::Target& target,
+                     bool has_blas) {
+  ir::Machine machine = target.machine;
+  machine.fuses = call.settings.fusion;
+  machine.has_blas = has_blas;
+  ir::Arithmetic arithmetic = target.arithmetic;
+  arithmetic.fast_math = call.settings.fast_math;
+  arithmetic.flush_subnormals = call.settings.flush_subnormals;
+
+  Kernels kernels;
+  const ir::Plan plan = ir::plan_round(call.graph, layouts, machine, call.destinations());
+  for (const ir::Kernel& kernel : plan.kernels) {
+    const codegen::Request request = codegen::make_request(kernel, target, arithmetic);
+    kernels.emplace(runtime::code_part(request), request);
+  }
+  return kernels;
+}
+
 /// Finds the kernels for every size of one long extent. A kernel depends on a size through limits
 /// that it, or a multiple of it, lies above or below. So where two sizes need the same kernels,
 /// those between do too, and any other range is halved.
@@ -106,23 +124,17 @@ class SizeSearch {
 
 }  // namespace
 
-Kernels kernels_for(const Call& call, const codegen::Target& target) {
-  ir::Machine machine = target.machine;
-  machine.fuses = call.settings.fusion;
-  ir::Arithmetic arithmetic = target.arithmetic;
-  arithmetic.fast_math = call.settings.fast_math;
-  arithmetic.flush_subnormals = call.settings.flush_subnormals;
+Kernels likely_kernels(const Call& call, const codegen::Target& target) {
+  const std::vector<Layouts> ways = ways_to_hold_inputs(call, target);
+  return ways.empty() ? Kernels() : plan_kernels(call, ways.back(), target, /*has_blas=*/true);
+}
 
+Kernels kernels_for(const Call& call, const codegen::Target& target) {
   Kernels kernels;
   for (const Layouts& layouts : ways_to_hold_inputs(call, target)) {
     for (const bool has_blas : {false, true}) {
       if (has_blas && !ir::wants_library(call.graph)) continue;
-      machine.has_blas = has_blas;
-      const ir::Plan plan = ir::plan_round(call.graph, layouts, machine, call.destinations());
-      for (const ir::Kernel& kernel : plan.kernels) {
-        const codegen::Request request = codegen::make_request(kernel, target, arithmetic);
-        kernels.emplace(runtime::code_part(request), request);
-      }
+      kernels.merge(plan_kernels(call, layouts, target, has_blas));
     }
   }
   return kernels;

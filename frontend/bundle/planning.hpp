@@ -12,6 +12,10 @@ namespace hotfuse::bundle {
 /// By the names of their parts. They name no toolchain.
 using Kernels = std::map<std::string, codegen::Request>;
 
+/// What a run on `target` would compile if it had a BLAS library, and left the caller's own memory
+/// on the host.
+Kernels likely_kernels(const Call& call, const codegen::Target& target);
+
 /// For exactly the call's shapes, with a BLAS library and without.
 Kernels kernels_for(const Call& call, const codegen::Target& target);
 
