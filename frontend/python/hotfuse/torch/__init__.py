@@ -2,5 +2,6 @@
 
 from ._backend import backend
 from ._optimizers import SGD, Adam, AdamW, RMSprop
+from ._step import compile_step
 
-__all__ = ["SGD", "Adam", "AdamW", "RMSprop", "backend"]
+__all__ = ["SGD", "Adam", "AdamW", "RMSprop", "backend", "compile_step"]

@@ -111,7 +111,7 @@ def _step_of(runs: tuple[Run, ...]) -> Call:
 class Fused(torch.optim.Optimizer):
     """What the four have in common."""
 
-    _rule_of: ClassVar[Callable[[Group], Rule]]
+    _rule_of: Callable[[Group], Rule]
     _COUNTS_STEPS: ClassVar[bool] = True
     _TAKES_SPARSE: ClassVar[bool] = False
 

@@ -6,7 +6,7 @@ its `numbers`, which are worked out in Python as torch does, and are run-time va
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import hotfuse as hf
@@ -16,7 +16,7 @@ from .._core import Array
 Group = Mapping[str, Any]
 
 
-class Rule(Protocol):
+class Rule(Hashable, Protocol):
     @property
     def moments(self) -> tuple[str, ...]:
         """The keys of the state's tensors that have their parameter's shape."""

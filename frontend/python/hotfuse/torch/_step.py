@@ -1,0 +1,200 @@
+"""compile_step, which finds the graph and the parameters of a whole training step.
+
+Dynamo captures the loss function, and its guards notice whatever the function depends on. What it
+then calls in place of the captured graph takes the whole step.
+"""
+
+from __future__ import annotations
+
+import inspect
+import types
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch._dynamo import exc
+from torch.optim import optimizer as torch_optimizer
+
+from ._joint import mark_loss, trace_joint
+from ._optimizers import Fused, Update
+from ._whole_step import WholeStep
+
+_ADVICE = 'Or use torch.compile(backend="hotfuse"), and call backward() and step() yourself.'
+
+# By default Dynamo misses that a parameter is frozen or tied, or that a module gets a hook.
+_FULL_GUARDS = {
+    "skip_tensor_guards_with_matching_dict_tags": False,
+    "skip_no_tensor_aliasing_guards_on_parameters": False,
+    "skip_nnmodule_hook_guards": False,
+}
+
+
+class _Graph:
+    """What Dynamo calls. Its guards fix the inputs' types, but not which tensors they are."""
+
+    def __init__(
+        self, optimizer: Fused, max_norm: float | None, forward: Any, examples: Sequence[Any]
+    ) -> None:
+        self._optimizer, self._max_norm, self._forward = optimizer, max_norm, forward
+        self._learnable = [i for i, x in enumerate(examples) if getattr(x, "requires_grad", False)]
+        self._programs: dict[tuple[int, ...], WholeStep] = {}
+        self._binding: tuple[Any, ...] = ([],)
+
+    def take_step(self, inputs: Sequence[Any]) -> list[Any]:
+        groups = self._optimizer.param_groups
+        tensors = [[inputs[i] for i in self._learnable], *(group["params"] for group in groups)]
+        key = [list(map(id, each)) for each in tensors]
+        if key != self._binding[0]:
+            # The tensors are kept, so that no others get their ids.
+            self._binding = key, *self._bind(inputs), list(map(list, tensors))
+        _, program, members, _ = self._binding
+        update = Update(self._optimizer, [(groups[number], each) for number, each in members])
+        try:
+            results: list[Any] = program.run(update, inputs)
+        except BaseException:
+            update.undo()
+            raise
+        return results
+
+    def _bind(self, inputs: Sequence[Any]) -> tuple[WholeStep, list[tuple[int, list[Any]]]]:
+        """The program, and by group the parameters that it trains."""
+        if not all(map(torch.is_tensor, inputs)):
+            raise ValueError("compile_step: a size is marked as dynamic, but each must be static")
+        groups = [group["params"] for group in self._optimizer.param_groups]
+        positions = {id(inputs[i]): i for i in self._learnable}
+        wanted = tuple(positions[id(p)] for each in groups for p in each if id(p) in positions)
+        if len(set(wanted)) < len(wanted):
+            raise ValueError("compile_step: the optimizer has the same parameter twice")
+        for i in self._learnable:
+            _check_learnable(inputs[i])
+        if wanted not in self._programs:
+            self._programs[wanted] = WholeStep(
+                trace_joint(self._forward, inputs, wanted), self._max_norm
+            )
+        program = self._programs[wanted]
+        _check_changed(inputs, program.joint.changed)
+        trained = {id(inputs[i]) for i in program.joint.trained}
+        members = ([param for param in each if id(param) in trained] for each in groups)
+        return program, [(number, each) for number, each in enumerate(members) if each]
+
+
+def _check_learnable(tensor: Any) -> None:
+    if not tensor.is_leaf:
+        raise ValueError(
+            f"compile_step: a tensor of the shape {tuple(tensor.shape)} was computed with "
+            "gradients outside the step; compute it in the loss function, or detach it"
+        )
+    if tensor._backward_hooks or tensor._post_accumulate_grad_hooks:
+        raise ValueError(
+            f"compile_step: a parameter of the shape {tuple(tensor.shape)} has a hook on its "
+            f"gradient, which would not run. Remove it. {_ADVICE}"
+        )
+
+
+def _check_changed(inputs: Sequence[Any], changed: Sequence[int]) -> None:
+    """The trace takes the inputs for separate tensors."""
+    spans = [_span(x) for x in inputs] if changed else []
+    for i in changed:
+        start, end = spans[i]
+        if sum(max(start, first) < min(end, last) for first, last in spans) > 1:
+            raise NotImplementedError(
+                f"it writes to a tensor of the shape {tuple(inputs[i].shape)}, which shares its "
+                "memory with another that it uses"
+            )
+
+
+def _span(tensor: Any) -> tuple[int, int]:
+    reach = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+    start = tensor.data_ptr()
+    return start, start + (reach + 1 if tensor.numel() else 0) * tensor.element_size()
+
+
+def _with_marked_loss(function: Callable[..., Any]) -> Callable[..., Any]:
+    def marked(*args: Any, **kwargs: Any) -> Any:
+        result = function(*args, **kwargs)
+        loss = result[0] if isinstance(result, tuple) and result else result
+        mark_loss(loss if isinstance(loss, torch.Tensor) else None)
+        return result
+
+    # Dynamo keeps its graphs, and counts them against its limit, by code object.
+    name = getattr(function, "__name__", type(function).__name__)
+    code = marked.__code__.replace(co_name=name)
+    return types.FunctionType(code, globals(), name, closure=marked.__closure__)
+
+
+class _Step:
+    def __init__(
+        self, function: Callable[..., Any], optimizer: Fused, max_norm: float | None
+    ) -> None:
+        self._optimizer, self._max_norm = optimizer, max_norm
+        self._graphs: list[_Graph] = []
+        self._patches: list[Any] = []
+        # Dynamo keeps its backends for good, so it gets nothing that would keep the model.
+        weak = weakref.proxy(self)
+        self._compiled = torch.compile(
+            _with_marked_loss(function),
+            backend=lambda forward, examples: weak._add_graph(forward, examples),
+            fullgraph=True,
+            dynamic=False,
+        )
+
+    def _add_graph(self, forward: Any, examples: Sequence[Any]) -> Callable[..., Any]:
+        # For the guards, which Dynamo makes once this returns. `take` puts the settings back.
+        self._patches.append(torch._dynamo.config.patch(_FULL_GUARDS))
+        self._patches[-1].__enter__()
+        self._graphs.append(_Graph(self._optimizer, self._max_norm, forward, examples))
+        weak = weakref.proxy(self._graphs[-1])
+        return lambda *inputs: weak.take_step(inputs)
+
+    def take(self, *args: Any, **kwargs: Any) -> Any:
+        optimizer = self._optimizer
+        if (
+            optimizer._optimizer_step_pre_hooks
+            or optimizer._optimizer_step_post_hooks
+            or torch_optimizer._global_optimizer_pre_hooks
+            or torch_optimizer._global_optimizer_post_hooks
+        ):
+            raise ValueError(
+                f"compile_step: the optimizer's hooks would not run. Remove them. {_ADVICE}"
+            )
+        try:
+            result = self._compiled(*args, **kwargs)
+        except exc.FailOnRecompileLimitHit as error:
+            raise RuntimeError(
+                "compile_step: the step was traced again too often. Pass a number that changes as "
+                "a tensor, or for many shapes raise torch._dynamo.config.recompile_limit."
+            ) from error
+        except (exc.Unsupported, exc.UserError, NotImplementedError) as error:
+            raise NotImplementedError(
+                f"compile_step: the step does not trace whole: {error}\n{_ADVICE}"
+            ) from None
+        finally:
+            while self._patches:
+                self._patches.pop().__exit__(None, None, None)
+        optimizer._opt_called = True  # A scheduler warns otherwise.
+        return result
+
+
+def compile_step(
+    loss_function: Callable[..., Any], optimizer: Fused, *, max_grad_norm: float | None = None
+) -> Callable[..., Any]:
+    """Returns a function that calls `loss_function` and takes one step of `optimizer` on it.
+
+    `loss_function` returns the loss, or a tuple that begins with it, and so does the step. No
+    parameter's `grad` is read or written. `max_grad_norm` clips as `clip_grad_norm_` does.
+    """
+    if not callable(loss_function):
+        raise TypeError(f"compile_step: expected a function, not {type(loss_function).__name__}")
+    kind = type(optimizer)
+    if not isinstance(optimizer, Fused) or inspect.unwrap(kind.step) is not Fused.step:
+        raise TypeError(
+            "compile_step: expected hotfuse.torch's SGD, RMSprop, Adam or AdamW with its own step, "
+            f"not {kind.__module__}.{kind.__qualname__}"
+        )
+    if max_grad_norm is not None and not max_grad_norm > 0:
+        raise ValueError(f"compile_step: max_grad_norm must be above 0, not {max_grad_norm}")
+    step: Callable[..., Any] = torch.compiler.disable(
+        _Step(loss_function, optimizer, max_grad_norm).take
+    )
+    return step

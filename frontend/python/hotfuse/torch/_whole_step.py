@@ -1,0 +1,97 @@
+"""The forward pass, the loss, the backward pass and the update, as one jitted call.
+
+Its destinations are each parameter and its moments, the other inputs that change, the results, and
+the fault if there are checks. Its arguments are the other inputs, the optimizer's numbers, the most
+that the gradients' norm may be, and the seed if there is noise.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+import hotfuse as hf
+
+from .._core import Array
+from . import _noise, _updates
+from ._evaluate import evaluate, has_checks
+from ._joint import Joint
+from ._lowerings import Checks
+from ._optimizers import Update
+from ._tensors import Call, empty_maker, jit_into
+from ._updates import Run
+
+
+def _clipped(grads: list[Array], max_norm: Array) -> list[Array]:
+    """As by `torch.nn.utils.clip_grad_norm_`."""
+    scale = hf.minimum(max_norm / (hf.optim.global_norm(grads) + 1e-6), 1)
+    return [hf.astype(grad * scale, grad.dtype) for grad in grads]
+
+
+class WholeStep:
+    def __init__(self, joint: Joint, max_norm: float | None) -> None:
+        self.joint = joint
+        self._max_norm = [] if max_norm is None else [float(max_norm)]
+        graph = joint.graph.graph
+        self._types = [node.meta["val"] for node in graph.find_nodes(op="placeholder")]
+        self._buffers = sorted({*joint.changed} - {*joint.trained})
+        inputs = range(len(self._types) - len(joint.noise))
+        self._others = sorted({*inputs} - {*joint.changed, *joint.trained})
+        self._makers = [
+            empty_maker(x.shape, torch.empty_like(x).stride(), x.dtype, x.device)
+            for x in joint.results
+        ]
+        self._checks = Checks() if any(map(has_checks, graph.nodes)) else None
+        if self._checks:
+            device = self._types[joint.trained[0]].device
+            self._makers.append(empty_maker((), (), torch.int32, device))
+        self._call_for = functools.lru_cache(maxsize=256)(self._make_call)
+
+    def run(self, update: Update, inputs: Sequence[Any]) -> list[Any]:
+        results = [make() for make in self._makers]
+        written = update.tensors + [inputs[i] for i in self._buffers]
+        given = [inputs[i] for i in self._others] + update.numbers + self._max_norm
+        if self.joint.noise:
+            given.append(_noise.new_seed())
+        self._call_for(update.runs)(written + results, given)
+        if self._checks:
+            self._checks.report(results.pop())
+        torch.autograd.graph.increment_version(written)
+        return results
+
+    def _make_call(self, runs: tuple[Run, ...]) -> Call:
+        return jit_into(functools.partial(self._trace, runs))
+
+    def _trace(self, runs: Sequence[Run], old: list[Array], given: list[Array]) -> list[Array]:
+        joint = self.joint
+        widths = (1 + len(run.rule.moments) for run in runs for _ in range(run.params))
+        *starts, end = itertools.accumulate(widths, initial=0)
+        places = dict(zip(joint.trained, starts, strict=True))
+        # The optimizer gives a 0-d parameter an axis.
+        inputs = {i: old[at] if self._types[i].ndim else old[at][0] for i, at in places.items()}
+        inputs.update(zip(self._buffers, old[end:], strict=False))
+        inputs.update(zip(self._others, given, strict=False))
+        numbers = given[len(self._others) :]
+        noise = _noise.sample(joint.noise, numbers.pop()) if joint.noise else []
+
+        checks = self._checks and Checks()
+        values = evaluate(joint.graph, [*map(inputs.get, range(len(inputs))), *noise], checks)
+        results, grads = values[: len(joint.results)], values[-len(places) :]
+        inputs.update(zip(joint.changed, values[len(results) :], strict=False))
+        if self._max_norm:
+            grads = _clipped(grads, numbers.pop())
+
+        tensors = old[:end]
+        for number, (i, at) in enumerate(places.items()):
+            tensors[at] = inputs[i].reshape(old[at].shape)
+            grads[number] = grads[number].reshape(old[at].shape)
+        new = _updates.updated(runs, tensors, grads, numbers) + [inputs[i] for i in self._buffers]
+        if not checks:
+            return new + results
+        self._checks, fault = checks, checks.fault()
+        kept = [hf.where(fault == 0, x, before) for x, before in zip(new, old, strict=False)]
+        return [*kept, *results, fault]
