@@ -5,6 +5,7 @@
 // call's work, so whatever reuses the memory on that stream comes later, as after its own kernels.
 #include "dlpack.hpp"
 #include "hotfuse/jit.hpp"
+#include "sources.hpp"
 
 namespace hotfuse::python {
 namespace {
@@ -79,6 +80,9 @@ void run_on(Stream stream, detail::JitCall& jit) {
 
 class TensorFunction {
  public:
+  TensorFunction(nb::handle name, nb::handle file, std::uint32_t line)
+      : cache_(detail::make_jit_cache({.name = bytes_of(name)}, {bytes_of(file), line})) {}
+
   /// `function` is given at each call, so that this holds no reference for Python to collect.
   void operator()(nb::handle function, nb::handle destinations, nb::handle arguments) const {
     if (detail::is_tracing()) {
@@ -109,7 +113,7 @@ class TensorFunction {
   }
 
  private:
-  std::shared_ptr<detail::JitCache> cache_ = detail::make_jit_cache({});
+  std::shared_ptr<detail::JitCache> cache_;
 };
 
 /// Adds `amount` to each of some float32 or float64 tensors of one element on the CPU, and returns
@@ -139,7 +143,7 @@ nb::object add_to_each(nb::handle tensors, double amount) {
 
 void bind_tensor_function(nb::module_& module) {
   nb::class_<TensorFunction>(module, "TensorFunction")
-      .def(nb::init<>())
+      .def(nb::init<nb::handle, nb::handle, std::uint32_t>())
       .def("run", [](const TensorFunction& self, nb::handle function, nb::handle destinations,
                      nb::handle arguments) {
         entering_python([&] { self(function, destinations, arguments); });

@@ -76,7 +76,7 @@ if IS_CUDA:
     call("cuDevicePrimaryCtxRetain", "", byref(context), 0)
     call("cuCtxPushCurrent_v2", "", context)
 
-function, total, x = _core.TensorFunction(), Tensor(), Tensor()
+function, total, x = _core.TensorFunction("update", __file__, 1), Tensor(), Tensor()
 for rate in (2, 3, 4):  # Each on a new stream, which only the exchange API tells of.
     call("cuStreamCreate", "hipStreamCreateWithFlags", byref(stream), 1)
     total.write(np.full(COUNT, 100 * rate))

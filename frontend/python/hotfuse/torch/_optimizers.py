@@ -103,9 +103,11 @@ class Update:
 
 
 @functools.lru_cache(maxsize=256)
-def _step_of(runs: tuple[Run, ...]) -> Call:
+def _step_of(name: str, runs: tuple[Run, ...]) -> Call:
     count = sum(run.params for run in runs)
-    return jit_into(lambda old, given: _updates.updated(runs, old, given[:count], given[count:]))
+    return jit_into(
+        lambda old, given: _updates.updated(runs, old, given[:count], given[count:]), f"{name}.step"
+    )
 
 
 class Fused(torch.optim.Optimizer):
@@ -157,7 +159,7 @@ class Fused(torch.optim.Optimizer):
         grads = [_as_operand(grad.resolve_conj() if grad.is_conj() else grad) for grad in grads]
         update = Update(self, members)
         try:
-            _step_of(update.runs)(update.tensors, grads + update.numbers)
+            _step_of(type(self).__name__, update.runs)(update.tensors, grads + update.numbers)
         except BaseException:
             update.undo()
             raise

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,14 +19,21 @@ Call = Callable[[Sequence[Any], Sequence[Any]], None]
 if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
     raise ImportError(f"hotfuse.torch needs PyTorch 2.10 or later, not {torch.__version__}")
 
+_core.hide_frames(os.path.join(os.path.dirname(torch.__file__), ""))
 
-def jit_into(function: Function) -> Call:
+
+def jit_into(
+    function: Function, name: str = "torch.compile", site: tuple[str, int] | None = None
+) -> Call:
     """Returns `call(destinations, arguments)`, which runs on torch's current stream.
 
     Destinations are tensors on one device that do not overlap each other. Arguments are tensors and
-    numbers, and may overlap destinations. Autograd sees nothing of the call.
+    numbers, and may overlap destinations. Autograd sees nothing of the call. Profiles give
+    `name`, and the file and line of `site`, which is by default the user's present one.
     """
-    return functools.partial(_core.TensorFunction().run, function)
+    return functools.partial(
+        _core.TensorFunction(name, *(site or _core.users_line())).run, function
+    )
 
 
 def add_to_each(counts: Sequence[Any], amount: int) -> list[float]:

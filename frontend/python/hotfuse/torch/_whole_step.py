@@ -64,7 +64,7 @@ class WholeStep:
         return results
 
     def _make_call(self, runs: tuple[Run, ...]) -> Call:
-        return jit_into(functools.partial(self._trace, runs))
+        return jit_into(functools.partial(self._trace, runs), "compile_step")
 
     def _trace(self, runs: Sequence[Run], old: list[Array], given: list[Array]) -> list[Array]:
         joint = self.joint
