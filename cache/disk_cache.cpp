@@ -7,6 +7,7 @@
 #include "cache/entry.hpp"
 #include "cache/eviction.hpp"
 #include "cache/folder.hpp"
+#include "cache/journal.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
 #include "support/options.hpp"
@@ -42,6 +43,15 @@ std::optional<Listing> examine(const Folder& folder, const StoredFile& stored) {
     listing.problem = error.what();
   }
   return listing;
+}
+
+std::optional<Folder> usable_folder(const DiskCache& cache, bool shared) {
+  try {
+    auto folder = cache.caps().bytes > 0 ? Folder::open(cache.folder(), shared) : std::nullopt;
+    return folder && folder->is_trusted() ? std::move(folder) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
 }
 
 Usage total(const std::optional<Folder>& folder, bool temporary) {
@@ -113,6 +123,32 @@ bool DiskCache::remove(const Digest& key) const {
   });
 }
 
+Absence DiskCache::why_absent(const Digest& key) const {
+  using Kind = Absence::Kind;
+  if (caps_.bytes == 0) return {Kind::NoCache, "the disk cache is off, as its size is 0"};
+  if (std::string why = problem(); !why.empty()) return {Kind::NoCache, std::move(why)};
+  const std::optional<Folder> folder = usable_folder(*this, shared_);
+  if (!folder) return {};
+  if (const auto listing = examine(*folder, {.name = entry_name(key), .key = key})) {
+    return {listing->problem.empty() ? Kind::Missing : Kind::Damaged, listing->problem};
+  }
+  if (read_journal(Journal::Evictions, *folder).find(eviction_line(key)) == std::string::npos) {
+    return {};
+  }
+  return {Kind::Evicted, "its entry was evicted, to keep the cache under its cap"};
+}
+
+void DiskCache::add_notes(std::string_view lines) const {
+  if (const auto folder = usable_folder(*this, shared_)) {
+    append_to(Journal::Notes, *folder, lines, caps_.bytes);
+  }
+}
+
+std::string DiskCache::notes() const {
+  const std::optional<Folder> folder = usable_folder(*this, shared_);
+  return folder ? read_journal(Journal::Notes, *folder) : "";
+}
+
 Usage DiskCache::stats() const { return total(Folder::open(folder_, shared_), false); }
 
 Usage DiskCache::temporaries() const { return total(Folder::open(folder_, shared_), true); }
@@ -155,6 +191,7 @@ Usage DiskCache::clear() const {
   Usage removed;
   if (const auto folder = Folder::open(folder_, shared_)) {
     remove_tallies(*folder);
+    remove_journals(*folder);
     for (const StoredFile& file : folder->scan()) {
       if (folder->remove(file.name) && !file.temporary) removed += usage_of(file.bytes);
     }

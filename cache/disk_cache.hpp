@@ -36,6 +36,14 @@ struct Listing {
   std::string problem;         ///< Why it cannot be used; empty if it is sound.
 };
 
+/// Why the cache has no payload for a key.
+struct Absence {
+  enum class Kind : std::uint8_t { Missing, Evicted, Damaged, NoCache };
+
+  Kind kind = Kind::Missing;
+  std::string why;  ///< Empty if it is just missing.
+};
+
 /// Holds no resource, so it is cheap to make one for each use.
 class DiskCache {
  public:
@@ -54,6 +62,15 @@ class DiskCache {
 
   /// Says whether there was such an entry.
   bool remove(const Digest& key) const;
+
+  // For explaining a miss. These never fail or warn.
+
+  /// Looks again, after `get` has missed.
+  [[nodiscard]] Absence why_absent(const Digest& key) const;
+  /// Keeps some lines of text for a while, if the folder exists.
+  void add_notes(std::string_view lines) const;
+  /// The last few hundred KiB of them. Any may have been damaged.
+  [[nodiscard]] std::string notes() const;
 
   // Maintenance. To these a missing folder is an empty one, and any other failure is an Io error.
   // They touch no file but the cache's own.

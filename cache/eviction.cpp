@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <ctime>
 
+#include "cache/journal.hpp"
+
 namespace hotfuse::cache {
 namespace {
 
@@ -84,6 +86,7 @@ Eviction evict(const Folder& folder, Usage target, std::optional<Digest> spared)
   const std::vector<StoredFile> files = folder.scan();
   const std::int64_t abandoned_before = std::time(nullptr) - kAbandonedAfterSeconds;
   Eviction result;
+  std::string evicted;
   for (const StoredFile& file : files) {
     if (!file.temporary) {
       result.kept += usage_of(file.bytes);
@@ -93,9 +96,13 @@ Eviction evict(const Folder& folder, Usage target, std::optional<Digest> spared)
   }
   for (auto file = files.rbegin(); file != files.rend() && !fits(result.kept, target); ++file) {
     if (file->temporary || file->key == spared) continue;
-    if (folder.remove(file->name)) result.removed += usage_of(file->bytes);
+    if (folder.remove(file->name)) {
+      result.removed += usage_of(file->bytes);
+      evicted += eviction_line(file->key);
+    }
     result.kept = excess(result.kept, usage_of(file->bytes));
   }
+  append_to(Journal::Evictions, folder, evicted, target.bytes);
   return result;
 }
 

@@ -166,6 +166,13 @@ bool Folder::publish(const Digest& key, std::string_view bytes) const {
   fail_on("write", name);
 }
 
+void Folder::rename(const std::string& from, const std::string& to) const {
+  const int folder = descriptor_.get();
+  if (renameat(folder, from.c_str(), folder, to.c_str()) != 0 && errno != ENOENT) {
+    fail_on("rename", from);
+  }
+}
+
 bool Folder::remove(const std::string& name) const {
   if (unlinkat(descriptor_.get(), name.c_str(), 0) == 0) return true;
   if (errno != ENOENT) fail_on("remove", name);

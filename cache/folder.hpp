@@ -58,6 +58,9 @@ class Folder {
   /// what a crash leaves unwritten fails its checksum. False if the cache was cleared meanwhile.
   [[nodiscard]] bool publish(const Digest& key, std::string_view bytes) const;
 
+  /// Replaces `to`. It does nothing if `from` has gone.
+  void rename(const std::string& from, const std::string& to) const;
+
   /// False if it was gone already.
   bool remove(const std::string& name) const;
 

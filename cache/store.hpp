@@ -20,6 +20,8 @@ class Store {
 
   explicit Store(const Options& options);
 
+  [[nodiscard]] const DiskCache& disk() const { return disk_; }
+
   /// Whether `get` may wait for the network.
   [[nodiscard]] bool has_remote() const { return remote_ && remote_->is_usable(); }
 

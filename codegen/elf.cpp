@@ -2,6 +2,7 @@
 
 #include <elf.h>
 
+#include <algorithm>
 #include <cstring>
 #include <vector>
 
@@ -25,9 +26,12 @@ std::size_t append(std::string& elf, std::string_view bytes) {
   return offset;
 }
 
-}  // namespace
+struct Headers {
+  Elf64_Ehdr file;
+  std::vector<Elf64_Shdr> sections;
+};
 
-std::string with_section(std::string elf, std::string_view name, std::string_view contents) {
+Headers headers_of(std::string_view elf) {
   Elf64_Ehdr header{};
   std::memcpy(&header, part(elf, 0, sizeof header).data(), sizeof header);
   if (!elf.starts_with(ELFMAG) || header.e_ident[EI_CLASS] != ELFCLASS64 ||
@@ -37,7 +41,24 @@ std::string with_section(std::string elf, std::string_view name, std::string_vie
   std::vector<Elf64_Shdr> sections(header.e_shnum);
   const std::string_view table = part(elf, header.e_shoff, sections.size() * sizeof(Elf64_Shdr));
   std::memcpy(sections.data(), table.data(), table.size());
+  return {header, std::move(sections)};
+}
 
+}  // namespace
+
+std::string_view section_of(std::string_view elf, std::string_view name) {
+  const auto [header, sections] = headers_of(elf);
+  const Elf64_Shdr& name_table = sections[header.e_shstrndx];
+  const std::string_view names = part(elf, name_table.sh_offset, name_table.sh_size);
+  for (const Elf64_Shdr& section : sections) {
+    const std::string_view own = names.substr(std::min<std::size_t>(section.sh_name, names.size()));
+    if (own.substr(0, own.find('\0')) == name) return part(elf, section.sh_offset, section.sh_size);
+  }
+  return {};
+}
+
+std::string with_section(std::string elf, std::string_view name, std::string_view contents) {
+  auto [header, sections] = headers_of(elf);
   Elf64_Shdr& name_table = sections[header.e_shstrndx];
   std::string names(part(elf, name_table.sh_offset, name_table.sh_size));
   const auto name_offset = static_cast<Elf64_Word>(names.size());

@@ -146,10 +146,11 @@ std::optional<Difference> TraceHistory::remember(const Digest& key,
   return nearest;
 }
 
-std::size_t TraceHistory::blame(Culprit culprit) {
+bool TraceHistory::blame(Culprit culprit) {
   const std::lock_guard lock(mutex_);
   if (traces_by_culprit_.size() == kMostCulprits) traces_by_culprit_.clear();
-  return ++traces_by_culprit_[std::move(culprit)];
+  const std::size_t most = patience(culprit.first);
+  return ++traces_by_culprit_[std::move(culprit)] == most && !std::exchange(has_warned_, true);
 }
 
 void TraceHistory::add(const Identity& function, const Digest& key, Signature signature,
@@ -172,16 +173,16 @@ void TraceHistory::add(const Identity& function, const Digest& key, Signature si
                                          : locate_caller(function.site));
   }
 
-  const std::size_t traces = blame({difference->reason, what});
-  if (traces != patience(difference->reason)) return;
+  if (!blame({difference->reason, what})) return;
   const auto [file, line] = resolve(function.site);
   const std::string subject = line == 0 || function.name.starts_with("jit at ")
                                   ? function.name
                                   : fmt::format("{} ({}:{})", function.name, file, line);
-  warn_once(
-      "retrace " + subject,
-      fmt::format("jit: {} has been traced again {} times because of {}. This time {}; {}", subject,
-                  traces, what.empty() ? exactly : what, detail, remedy(difference->reason)));
+  // One topic for all the functions that one line makes.
+  warn_once(fmt::format("retrace {} {}", subject, what),
+            fmt::format("jit: {} has been traced again {} times because of {}. This time {}; {}",
+                        subject, patience(difference->reason), what.empty() ? exactly : what,
+                        detail, remedy(difference->reason)));
 }
 
 }  // namespace hotfuse::frontend

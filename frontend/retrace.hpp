@@ -36,12 +36,14 @@ class TraceHistory {
 
   /// Nothing for the first trace.
   std::optional<Difference> remember(const Digest& key, std::shared_ptr<const Signature> now);
-  std::size_t blame(Culprit culprit);
+  /// Whether the time has come for the one warning.
+  bool blame(Culprit culprit);
 
   ForkSafeMutex mutex_;
   std::vector<std::shared_ptr<const Signature>> recent_;  ///< The latest first.
   std::vector<std::uint64_t> keys_;                       ///< Of many more, the latest last.
   std::map<Culprit, std::size_t> traces_by_culprit_;
+  bool has_warned_ = false;
 };
 
 }  // namespace hotfuse::frontend

@@ -12,6 +12,7 @@
 #include "runtime/gpu/devices.hpp"
 #include "runtime/gpu/replay.hpp"
 #include "runtime/kernel_store.hpp"
+#include "runtime/miss_causes.hpp"
 #include "runtime/thread_pool.hpp"
 #include "runtime/walk.hpp"
 #include "support/counters.hpp"
@@ -75,6 +76,7 @@ class Executable::Frame {
 Executable::Executable(const ir::Graph& graph, std::span<const ir::InputLayout> inputs,
                        Device device, const std::vector<bool>& on_host, Use use)
     : input_count_(inputs.size()) {
+  const Seeking seeking(plan_, graph, inputs);
   if (device.is_gpu()) {
     ensure(on_host.size() == inputs.size(), "each input is on the host or on the GPU");
     gpu_ = std::make_shared<gpu::Replay>(gpu::open(device), graph, inputs, on_host, plan_);

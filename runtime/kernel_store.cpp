@@ -12,6 +12,7 @@
 #include "codegen/protocol.hpp"
 #include "runtime/bundles.hpp"
 #include "runtime/code_sources.hpp"
+#include "runtime/miss_causes.hpp"
 #include "runtime/vendor_libraries.hpp"
 #include "support/counters.hpp"
 #include "support/error.hpp"
@@ -181,6 +182,7 @@ std::vector<const Claim*> fetch_stored(std::span<const Claim> claims, const cach
   if (store.has_remote() && search.background == nullptr) waiting.emplace();
   const cache::Store::Payloads payloads = store.get(keys, search.compiles);
   std::vector<const Claim*> misses;
+  std::vector<Miss> counted;
   for (std::size_t i = 0; i < claims.size(); ++i) {
     const std::optional<std::string>& stored = payloads[i];
     const std::optional<codegen::Code> code = stored ? codegen::decode_code(*stored) : std::nullopt;
@@ -189,8 +191,10 @@ std::vector<const Claim*> fetch_stored(std::span<const Claim> claims, const cach
       claims[i].succeed(*code);
     } else {
       misses.push_back(&claims[i]);
+      counted.push_back({&claims[i].request, keys[i], stored.has_value()});
     }
   }
+  if (search.background == nullptr) note_misses(counted, store.disk());
   return misses;
 }
 
@@ -217,6 +221,7 @@ void fetch(std::span<const Claim> claims, const Search& search) {
     compiled.push_back({misses[i]->load->key, describe_key(requests[i]), codegen::encode(code)});
   }
   store.put(compiled);
+  note_compiled(compiled, store.disk());
 }
 
 void require_runs_here(const codegen::Target& target) {

@@ -32,9 +32,10 @@ struct RunOptions {
 
 struct ExplainOptions {
   JobOptions job;
-  std::string target;
+  std::vector<std::string> targets;
   std::vector<std::string> show;
   std::string output;
+  std::string draw;
 };
 
 struct PrecompileOptions {

@@ -71,16 +71,25 @@ void add_explain(CLI::App& app, ExplainOptions& options) {
   CLI::App& command =
       *app.add_subcommand("explain", "Show a program's graph, launches, kernels and code");
   add_job_options(command, options.job);
-  command.add_option("--target", options.target, "Such as host, aarch64, sm_90 or gfx906")
-      ->type_name("NAME");
+  command
+      .add_option("--target", options.targets,
+                  "Such as host, aarch64, sm_90 or gfx906, with commas between")
+      ->type_name("NAMES")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  command
+      .add_option("--draw", options.draw,
+                  "Draw the graph and its kernels, as .svg, .png, .pdf or .dot")
+      ->type_name("FILE");
   command
       .add_option(
           "--show", options.show,
-          "Which parts, with commas between (default: the first three, and code with --target)")
+          "Which parts, with commas between (default: the first four, and code with --target)")
       ->type_name("PARTS")
       ->delimiter(',')
       ->allow_extra_args(false)
-      ->check(CLI::IsMember({"graph", "launches", "kernels", "code", "llvm", "source"}));
+      ->check(
+          CLI::IsMember({"graph", "launches", "resources", "kernels", "code", "llvm", "source"}));
   add_folder(command, "--output", options.output,
              "Write each kernel's code, as text and as binary");
   command.callback([&] { explain(options); });

@@ -55,6 +55,7 @@ def test_each_static_value_is_traced_once_and_equal_ones_of_other_types_differ()
     assert seen[-1] == "by name"
 
 
+@pytest.mark.filterwarnings("ignore:.*has been traced again")
 def test_static_values_stay_right_past_the_size_of_the_cache():
     f = hf.jit(lambda x, n: (x, n), static_argnames="n")
     for n in [*range(4200), 0, 4100]:
