@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "support/timeline/timeline.hpp"
+
 namespace hotfuse::cache {
 
 Store::Store(const Options& options) : disk_(options) {
@@ -9,17 +11,24 @@ Store::Store(const Options& options) : disk_(options) {
 }
 
 Store::Payloads Store::get(std::span<const Digest> keys, bool will_compile) const {
+  const timeline::Span span(timeline::Phase::DiskCache);
   Payloads payloads;
   std::vector<Digest> missed;
   for (const Digest& key : keys) {
-    if (!payloads.emplace_back(get_local(key))) missed.push_back(key);
+    if (payloads.emplace_back(get_local(key))) {
+      timeline::found(timeline::id_of(key), timeline::Level::Disk);
+    } else {
+      missed.push_back(key);
+    }
   }
   if (!remote_) return payloads;
-  std::vector<std::optional<Item>> fetched = remote_->get(missed, will_compile);
+  std::vector<std::optional<Item>> fetched = timeline::during(
+      timeline::Phase::RemoteCache, [&] { return remote_->get(missed, will_compile); });
   auto next = fetched.begin();
   for (std::optional<std::string>& payload : payloads) {
     if (payload) continue;
     if (std::optional<Item>& item = *next++) {
+      timeline::found(timeline::id_of(item->key), timeline::Level::Remote);
       disk_.put(item->key, item->description, item->payload);
       payload = std::move(item->payload);
     }
@@ -28,8 +37,9 @@ Store::Payloads Store::get(std::span<const Digest> keys, bool will_compile) cons
 }
 
 void Store::put(std::span<const Item> items) const {
+  const timeline::Span span(timeline::Phase::DiskCache);
   for (const Item& item : items) disk_.put(item.key, item.description, item.payload);
-  if (remote_) remote_->put(items);
+  if (remote_) timeline::during(timeline::Phase::RemoteCache, [&] { remote_->put(items); });
 }
 
 }  // namespace hotfuse::cache

@@ -17,10 +17,12 @@ namespace hotfuse::codegen {
 
 enum class Message : std::uint32_t {
   Identify,
-  Accepted,  ///< payload: `build_id()`.
-  Compile,   ///< payload: a Request.
-  Done,      ///< payload: a Code.
-  Failed,    ///< payload: the cause, as text.
+  Accepted,      ///< payload: `build_id()`.
+  Compile,       ///< payload: a Request.
+  Done,          ///< payload: a Code.
+  Failed,        ///< payload: the cause, as text.
+  CompileTimed,  ///< As Compile, and Times comes before Done.
+  Times,         ///< payload: timeline::Segments.
 };
 
 struct Frame {

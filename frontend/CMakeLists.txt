@@ -1,4 +1,5 @@
 hotfuse_layer(frontend USES runtime FOLDERS bundle c profile text)
+target_link_options(hotfuse_frontend INTERFACE LINKER:--undefined=hotfuse_prepare_profiling)
 set_property(SOURCE c/process.cpp PROPERTY COMPILE_DEFINITIONS HOTFUSE_VERSION="${PROJECT_VERSION}")
 
 find_package(nlohmann_json 3.11 REQUIRED)

@@ -6,6 +6,7 @@
 #include "frontend/program.hpp"
 #include "frontend/tracer.hpp"
 #include "support/options.hpp"
+#include "support/timeline/timeline.hpp"
 
 namespace hotfuse::detail {
 namespace {
@@ -88,6 +89,7 @@ void Fusion::evaluate(std::span<Array* const> leaves) {
   }
   if (pending.empty()) return;
 
+  const timeline::Span span(timeline::Phase::Call);
   Trace& trace = Trace::current();
   const std::shared_ptr<const Program> program = program_for(trace, pending);
   std::vector<runtime::Tensor> inputs;

@@ -3,6 +3,7 @@
 #include "hotfuse/jit.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "frontend/bundle/recorder.hpp"
 #include "frontend/destinations.hpp"
@@ -13,6 +14,7 @@
 #include "frontend/tracer.hpp"
 #include "support/error.hpp"
 #include "support/options.hpp"
+#include "support/timeline/timeline.hpp"
 
 namespace hotfuse::detail {
 
@@ -37,6 +39,7 @@ struct JitCall::Frame {
   void gather_inputs();
   void return_donations() noexcept;
 
+  std::optional<timeline::Span> span;
   Arguments arguments;
   std::vector<std::size_t> donated;  ///< The positions of the stored leaves that are, ascending.
   frontend::Destinations destinations;
@@ -54,6 +57,19 @@ namespace {
 
 // More than one, since copying a user's tree may call a jitted function.
 using Frames = frontend::FreeList<JitCall::Frame, 4>;
+
+/// Functions of one name from one line count as one, however often that line runs.
+timeline::Id profile_id(const frontend::Identity& function) {
+  const timeline::Id id = hash_bytes(std::as_bytes(std::span(function.name)),
+                                     std::bit_cast<std::uint64_t>(function.site));
+  if (!timeline::wants(id, timeline::Field::Name)) return id;
+  const timeline::Span span(timeline::Phase::Profiler);
+  timeline::note(id, timeline::Field::Name, function.name);
+  if (const auto [file, line] = resolve(function.site); !file.empty()) {
+    timeline::note(id, timeline::Field::Source, file, line);
+  }
+  return id;
+}
 
 }  // namespace
 
@@ -141,7 +157,9 @@ std::shared_ptr<JitCache> make_jit_cache(JitOptions options, Site site) {
   return std::make_shared<JitCache>(std::move(options), std::move(identity));
 }
 
-JitCall::JitCall(JitCache& cache) : cache_(cache), frame_(Frames::take()) {}
+JitCall::JitCall(JitCache& cache) : cache_(cache), frame_(Frames::take()) {
+  if (timeline::is_on()) frame_->span.emplace(timeline::Phase::Call, profile_id(cache.identity));
+}
 
 JitCall::~JitCall() {
   frame_->arguments.leaves.clear();
@@ -155,6 +173,7 @@ JitCall::~JitCall() {
   frame_->results.clear();
   frame_->overlaps.clear();
   frame_->protections.clear();
+  frame_->span.reset();
   Frames::give(frame_);
 }
 

@@ -114,6 +114,7 @@ ir::InputLayout layout_of(const Array& x) {
 
 Traced trace(std::span<const ArrayType> inputs, const detail::FlatFunction& function,
              ir::Graph::Label label) {
+  const timeline::Span span(timeline::Phase::Trace);
   count(Counter::Traces);
   Trace trace(Trace::Numbers::Constants);
   trace.graph.label = std::move(label);

@@ -13,6 +13,7 @@
 #include "ir/loops/flow.hpp"
 #include "ir/summation.hpp"
 #include "support/error.hpp"
+#include "support/timeline/timeline.hpp"
 
 namespace hotfuse::ir {
 namespace {
@@ -228,6 +229,7 @@ NodeVector custom_cotangents(Graph& graph, const CustomRule& rule, std::span<con
 }  // namespace
 
 NodeVector jvp(Graph& graph, Nodes variables, Nodes tangents, Nodes results) {
+  const timeline::Span span(timeline::Phase::Derivatives);
   require_types(graph, "jvp", "tangent", tangents, variables);
   Paths paths(graph, variables, results);
   paths.add(variables, tangents);
@@ -253,6 +255,7 @@ NodeVector jvp(Graph& graph, Nodes variables, Nodes tangents, Nodes results) {
 }
 
 NodeVector vjp(Graph& graph, Nodes variables, Nodes results, Nodes cotangents) {
+  const timeline::Span span(timeline::Phase::Derivatives);
   require_types(graph, "vjp", "cotangent", cotangents, results);
   Paths paths(graph, variables, results);
   paths.add(results, cotangents);

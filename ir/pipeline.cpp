@@ -10,9 +10,13 @@
 #include "ir/simplify.hpp"
 #include "ir/verify.hpp"
 #include "support/error.hpp"
+#include "support/timeline/timeline.hpp"
 
 namespace hotfuse::ir {
 namespace {
+
+using timeline::during;
+using timeline::Phase;
 
 #ifdef HOTFUSE_VERIFY
 constexpr bool kVerify = true;
@@ -27,12 +31,14 @@ Plan make_plan(const Graph& graph, std::span<const InputLayout> inputs, const Ma
   ensure(inputs.size() == graph.inputs().size(), "each input has a layout");
   if (kVerify) verify(graph);
 
-  const auto simplified = std::make_shared<const Graph>(simplify(graph));
+  const auto simplified =
+      std::make_shared<const Graph>(during(Phase::Simplify, [&] { return simplify(graph); }));
   if (kVerify) verify_simplified(*simplified);
 
   const auto others = std::ranges::count(inputs, Destination::None, &InputLayout::destination);
   Plan plan =
       plan_round(*simplified, inputs, machine, inputs.size() - static_cast<std::size_t>(others));
+  const timeline::Span span(Phase::LaunchTable);
   describe_origins(plan, simplified);
   attribute_origins(plan, graph.label);
   if (!keeps_graph) forget_graphs(plan);
@@ -41,27 +47,31 @@ Plan make_plan(const Graph& graph, std::span<const InputLayout> inputs, const Ma
 
 Plan plan_round(const Graph& round, std::span<const InputLayout> inputs, const Machine& machine,
                 std::size_t carried) {
-  Pieces pieces = cut_into_pieces(round, inputs, machine, carried);
+  Pieces pieces =
+      during(Phase::Cut, [&] { return cut_into_pieces(round, inputs, machine, carried); });
   if (kVerify) verify(pieces, inputs);
 
   lay_out_for_destinations(pieces, round, inputs);
   const std::vector<BufferId> results = pieces.outputs;
-  Partition partition = fuse(pieces, machine);
+  Partition partition = during(Phase::Fuse, [&] { return fuse(pieces, machine); });
   add_returns(pieces, partition, round, inputs.first(carried));
   if (kVerify) verify(partition, pieces);
 
-  std::vector<Task> tasks = make_tasks(pieces, std::move(partition), machine);
+  std::vector<Task> tasks =
+      during(Phase::Schedule, [&] { return make_tasks(pieces, std::move(partition), machine); });
   if (kVerify) {
     for (const Task& task : tasks) verify(task.program);
   }
 
   Plan plan;
-  const std::vector<Address> addresses = plan_memory(pieces, inputs, carried, tasks, plan);
+  const std::vector<Address> addresses =
+      during(Phase::MemoryPlan, [&] { return plan_memory(pieces, inputs, carried, tasks, plan); });
   if (const auto later = postpone_destinations(inputs, results, addresses)) {
     return plan_round(round, *later, machine, carried);
   }
   if (kVerify) verify(addresses, pieces, inputs, tasks);
 
+  const timeline::Span span(Phase::LaunchTable);
   add_launches(pieces, std::move(tasks), addresses, plan);
   return plan;
 }

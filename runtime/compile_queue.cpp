@@ -16,6 +16,7 @@
 #include "support/log.hpp"
 #include "support/long_work.hpp"
 #include "support/process.hpp"
+#include "support/timeline/timeline.hpp"
 
 namespace hotfuse::runtime {
 namespace {
@@ -129,6 +130,7 @@ void compile_in_background(std::shared_ptr<CpuKernel> kernel) {
 }
 
 void await_compile_queue() {
+  const timeline::Span span(timeline::Phase::Compile);
   if (is_queue_thread) return;  // The log callback would be waiting for itself.
   LongWork waiting;
   while (!queue().await(LongWork::kInterval)) waiting.check();

@@ -3,12 +3,15 @@
 #include <poll.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
+#include <cstring>
 #include <memory>
 #include <mutex>
 #include <numeric>
 
 #include "codegen/protocol.hpp"
+#include "runtime/labels.hpp"
 #include "runtime/thread_pool.hpp"
 #include "support/error.hpp"
 #include "support/long_work.hpp"
@@ -96,7 +99,8 @@ class Job {
       : number_(number),
         command_(command),
         payload_(codegen::encode(request)),
-        timeout_milliseconds_(timeout_milliseconds) {
+        timeout_milliseconds_(timeout_milliseconds),
+        is_timed_(request.output == codegen::Output::Code && timeline::is_timed()) {
     ++pool().busy;
   }
   Job(const Job&) = delete;
@@ -106,10 +110,12 @@ class Job {
   void send() {
     worker_ = pool().take(command_.path);
     is_reused_ = worker_ != nullptr;
+    if (is_timed_ && !is_reused_) segments_ = {{timeline::now(), 0, timeline::Phase::WorkerStart}};
     if (!is_reused_) worker_ = std::make_unique<Worker>(command_);
     deadline_ = Deadline::after(timeout_milliseconds_);
     // A worker that has gone is dealt with in `receive`, which then finds the socket closed.
-    const Transfer sent = send_frame(socket(), Message::Compile, payload_, deadline_);
+    const Transfer sent = send_frame(socket(), is_timed_ ? Message::CompileTimed : Message::Compile,
+                                     payload_, deadline_);
     if (sent != Transfer::Closed) check(sent, *worker_, timeout_milliseconds_);
   }
 
@@ -127,6 +133,10 @@ class Job {
       is_accepted_ = true;
       return {};
     }
+    if (frame.message == Message::Times) {
+      add_segments(frame.payload);
+      return {};
+    }
     if (frame.message == Message::Failed) fail(ErrorKind::Compile, "{}", frame.payload);
     std::optional<codegen::Code> code = codegen::decode_code(frame.payload);
     if (frame.message != Message::Done || !code) check(Transfer::Garbled, *worker_, 0);
@@ -137,12 +147,28 @@ class Job {
   [[nodiscard]] std::size_t number() const { return number_; }
   [[nodiscard]] int socket() const { return worker_->socket(); }
   [[nodiscard]] int milliseconds_left() const { return deadline_.milliseconds_left(); }
+  /// Empty unless a profiler listens.
+  [[nodiscard]] std::span<const timeline::Segment> segments() const {
+    return has_times_ ? std::span(segments_) : std::span<const timeline::Segment>();
+  }
 
  private:
+  void add_segments(std::string_view bytes) {
+    for (timeline::Segment each; bytes.size() >= sizeof each; bytes.remove_prefix(sizeof each)) {
+      std::memcpy(static_cast<void*>(&each), bytes.data(), sizeof each);
+      if (static_cast<std::size_t>(each.phase) >= timeline::kPhases) return;
+      if (!std::exchange(has_times_, true) && !segments_.empty()) segments_[0].end = each.begin;
+      segments_.push_back(each);
+    }
+  }
+
   std::size_t number_;
   const WorkerCommand& command_;
   std::string payload_;
   int timeout_milliseconds_;
+  bool is_timed_;
+  bool has_times_ = false;
+  std::vector<timeline::Segment> segments_;
   std::unique_ptr<Worker> worker_;
   Deadline deadline_;
   bool is_reused_ = false;
@@ -164,6 +190,8 @@ class Batch {
   }
 
   std::vector<CompileResult> run(LongWork* waiting) && {
+    const timeline::Span span(timeline::Phase::Compile);
+    const std::int64_t begin = timeline::now();
     while (!waiting_.empty() || !running_.empty()) {
       if (waiting != nullptr) waiting->check();
       if (should_start_one()) {
@@ -172,10 +200,30 @@ class Batch {
         await_frames();
       }
     }
+    blame_workers(timeline::now() - begin);
     return std::move(results_);
   }
 
  private:
+  void tell_profiler(const Job& job) {
+    if (job.segments().empty()) return;
+    timeline::add(
+        {.place = "compiler", .id = describe(requests_[job.number()]), .segments = job.segments()});
+    for (const auto& [begin, end, phase] : job.segments()) {
+      worked_[static_cast<std::size_t>(phase)] += static_cast<double>(end - begin);
+    }
+  }
+
+  /// Workers run side by side, so their phases share the wait in proportion.
+  void blame_workers(std::int64_t waited) const {
+    const double sum = std::accumulate(worked_.begin(), worked_.end(), 0.0);
+    for (std::size_t i = 0; i < worked_.size(); ++i) {
+      if (worked_[i] == 0) continue;
+      const double share = worked_[i] * std::min(1.0, static_cast<double>(waited) / sum);
+      timeline::blame(static_cast<timeline::Phase>(i), static_cast<std::int64_t>(share));
+    }
+  }
+
   /// Each caller gets one worker, so none waits for another. One more beside n saves 1/n - 1/(n+1)
   /// of the work that waits, which must be a good part of what its start costs.
   [[nodiscard]] bool should_start_one() const {
@@ -220,6 +268,7 @@ class Batch {
       std::optional<codegen::Code> code = job.receive();
       if (!code) return false;
       results_[job.number()] = std::move(*code);
+      tell_profiler(job);
     } catch (const Error& cause) {
       record_failure(job.number(), cause);
     }
@@ -240,6 +289,7 @@ class Batch {
   std::vector<std::size_t> waiting_;  ///< The biggest is last.
   std::size_t waiting_effort_ = 0;
   std::vector<std::unique_ptr<Job>> running_;
+  std::array<double, timeline::kPhases> worked_{};  ///< In nanoseconds, by all workers.
 };
 
 }  // namespace

@@ -96,8 +96,11 @@ int useful_threads(const ir::KernelLaunch& launch, bool is_interpreted) {
       std::clamp<std::int64_t>(std::min(shares, launch.groups), 1, kMaxThreads));
 }
 
-void CpuCall::launch(const ir::KernelLaunch& launch, CpuKernel& kernel, bool can_pause) const {
+void CpuCall::launch(const ir::KernelLaunch& launch, CpuKernel& kernel, bool can_pause,
+                     Label label) const {
   const bool is_interpreted = kernel.entry() == nullptr;
+  const timeline::Span span(is_interpreted ? timeline::Phase::Interpret : timeline::Phase::Launch,
+                            label.id, label.bytes);
   if (is_interpreted) {
     count(Counter::InterpretedLaunches);
     kernel.note_launch(launch.work);

@@ -7,6 +7,7 @@
 #include "ir/kernel_pause.hpp"
 #include "ir/plan.hpp"
 #include "runtime/cpu_kernel.hpp"
+#include "runtime/labels.hpp"
 #include "support/long_work.hpp"
 
 namespace hotfuse::runtime {
@@ -58,7 +59,7 @@ struct CpuCall {
   Watch& watch;
 
   /// Once `watch` says so, it may return with the launch half done.
-  void launch(const ir::KernelLaunch& launch, CpuKernel& kernel, bool can_pause) const;
+  void launch(const ir::KernelLaunch& launch, CpuKernel& kernel, bool can_pause, Label label) const;
 };
 
 }  // namespace hotfuse::runtime

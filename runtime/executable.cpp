@@ -12,6 +12,7 @@
 #include "runtime/gpu/devices.hpp"
 #include "runtime/gpu/replay.hpp"
 #include "runtime/kernel_store.hpp"
+#include "runtime/labels.hpp"
 #include "runtime/miss_causes.hpp"
 #include "runtime/thread_pool.hpp"
 #include "runtime/walk.hpp"
@@ -77,6 +78,7 @@ Executable::Executable(const ir::Graph& graph, std::span<const ir::InputLayout> 
                        Device device, const std::vector<bool>& on_host, Use use)
     : input_count_(inputs.size()) {
   const Seeking seeking(plan_, graph, inputs);
+  const timeline::Span span(timeline::Phase::Bind);
   if (device.is_gpu()) {
     ensure(on_host.size() == inputs.size(), "each input is on the host or on the GPU");
     gpu_ = std::make_shared<gpu::Replay>(gpu::open(device), graph, inputs, on_host, plan_);
@@ -86,7 +88,9 @@ Executable::Executable(const ir::Graph& graph, std::span<const ir::InputLayout> 
   const ir::Arithmetic arithmetic = arithmetic_for(target);
   ir::Machine machine = machine_for(target);
   machine.has_blas = ir::wants_library(graph) && has_blas();
-  plan_ = ir::make_plan(graph, inputs, machine);
+  plan_ = ir::make_plan(graph, inputs, machine, timeline::is_on());
+  labels_ = std::make_shared<Labels>(target, arithmetic);
+  labels_->of(plan_);
   for (std::shared_ptr<CpuKernel>& code : cpu_kernels(plan_.kernels, target, arithmetic)) {
     const bool can_pause = ir::can_pause(plan_.kernels[kernels_.size()]);
     kernels_.push_back({std::move(code), can_pause});
@@ -137,6 +141,7 @@ void Executable::bind(const Frame& frame, std::span<const Tensor> inputs) const 
   for (const auto [input, bytes] : overwritten_) {
     if (inputs[input].storage.is_exclusive()) continue;
     frame.allocate(input, bytes);
+    const timeline::Span span(timeline::Phase::Copy, timeline::named(kDonationCopy), 2 * bytes);
     std::memcpy(frame.blocks[input], inputs[input].data, bytes);
     count(Counter::Launches);
   }
@@ -154,14 +159,17 @@ void Executable::bind(const Frame& frame, std::span<const Tensor> inputs) const 
 void Executable::replay(const Frame& frame, const CpuCall& call) const {
   const FpMode mode(flush_subnormals_);
   const auto holds = [&](ir::Address condition) { return *frame.at(condition) != std::byte{0}; };
+  const Label* const labels = labels_->of(plan_);
   const auto run = [&](std::size_t number) {
+    const Label label = labels != nullptr ? labels[number] : Label();
     const ir::Launch& each = plan_.launches[number];
     if (const auto* gemm = std::get_if<ir::GemmLaunch>(&each)) {
+      const timeline::Span span(timeline::Phase::Library, label.id, label.bytes);
       run_gemm(*gemm, frame.at(gemm->a.address), frame.at(gemm->b.address), frame.at(gemm->c));
     } else {
       const auto& launch = std::get<ir::KernelLaunch>(each);
       const Kernel& kernel = kernels_[launch.kernel];
-      call.launch(launch, *kernel.code, kernel.can_pause);
+      call.launch(launch, *kernel.code, kernel.can_pause, label);
     }
     if (call.watch.is_stopped(0)) {
       throw Interrupted(ErrorKind::Stopped, "the call was stopped at the host's request");

@@ -13,6 +13,7 @@
 namespace hotfuse::runtime {
 
 class CpuKernel;
+class Labels;
 struct CpuCall;
 
 namespace gpu {
@@ -78,6 +79,7 @@ class Executable {
   bool is_long_ = false;                ///< Whether the host should be told of a call.
   int most_threads_ = 1;                ///< That any launch could use.
   bool flush_subnormals_ = false;
+  std::shared_ptr<Labels> labels_;
   std::shared_ptr<gpu::Replay> gpu_;  ///< If there is one, it runs the plan.
 };
 

@@ -20,6 +20,7 @@
 #include "support/long_work.hpp"
 #include "support/options.hpp"
 #include "support/process.hpp"
+#include "support/timeline/timeline.hpp"
 
 namespace hotfuse::runtime {
 namespace {
@@ -47,9 +48,11 @@ struct Load {
 
   [[nodiscard]] KernelPointer await(const Search& search) const {
     std::optional<LongWork> waiting;
+    std::optional<timeline::Span> span;
     while (is_done.load(std::memory_order_acquire) == 0) {
       if (compiles && !search.compiles) return nullptr;
       if (!waiting && search.background == nullptr) waiting.emplace();
+      if (!span && compiles) span.emplace(timeline::Phase::Compile);
       futex_wait(is_done, 0, LongWork::kInterval);
       if (waiting) waiting->check();
     }
@@ -166,9 +169,11 @@ struct Claim {
 };
 
 bool fetch_bundled(const Claim& claim) {
+  const timeline::Span span(timeline::Phase::Bundle);
   const std::optional<codegen::Code> code = find_in_bundles(claim.request);
   if (!code) return false;
   count(Counter::CacheHits);
+  timeline::found(timeline::id_of(claim.load->key), timeline::Level::Bundle);
   claim.succeed(*code);
   return true;
 }
@@ -235,6 +240,7 @@ constinit thread_local bool has_claims = false;
 
 /// Fills in those of `kernels` that are null, as far as it can.
 void seek(std::span<const Wanted> wanted, const Search& search, std::span<KernelPointer> kernels) {
+  const timeline::Span span(timeline::Phase::MemoryCache);
   std::vector<std::shared_ptr<Load>> loads(wanted.size());
   std::vector<Claim> claims;
   claims.reserve(wanted.size());

@@ -8,10 +8,12 @@
 #include "runtime/kernel_store.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
+#include "support/timeline/timeline.hpp"
 
 namespace hotfuse::runtime {
 
 LoadedKernel::LoadedKernel(const codegen::Code& code) : size_(code.bytes.size()) {
+  const timeline::Span span(timeline::Phase::ModuleLoad);
   ensure(code.entry < size_, "a kernel's entry is inside its image");
   mapping_ = mmap(nullptr, size_, PROT_READ | PROT_WRITE,
                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);

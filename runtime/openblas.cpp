@@ -18,6 +18,7 @@
 #include "hotfuse/host.hpp"
 #include "support/futex.hpp"
 #include "support/process.hpp"
+#include "support/timeline/timeline.hpp"
 
 namespace hotfuse::runtime {
 namespace {
@@ -168,6 +169,7 @@ OpenBlas load_openblas(const char* name) {
 const OpenBlas& openblas() {
   auto& loaded = process_wide<Loaded>();
   if (!loaded.ready.load(std::memory_order_acquire)) {
+    const timeline::Span span(timeline::Phase::StartUp);
     const std::lock_guard lock(loaded.mutex);
     if (!loaded.ready.load(std::memory_order_relaxed)) {
       loaded.library = load_chosen(loaded.hosts_file);

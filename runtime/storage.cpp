@@ -22,6 +22,7 @@
 #include "support/error.hpp"
 #include "support/options.hpp"
 #include "support/process.hpp"
+#include "support/timeline/timeline.hpp"
 
 namespace hotfuse::runtime {
 
@@ -171,6 +172,7 @@ class Pool {
   }
 
   [[gnu::noinline]] Block* grow(std::uint32_t size_class) {
+    const timeline::Span span(timeline::Phase::Allocation);
     free_blocks(make_room(size_class));
     Block* block = acquire(capacity_of(size_class));
     if (block == nullptr) {

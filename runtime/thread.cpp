@@ -6,6 +6,8 @@
 #include <exception>
 #include <thread>
 
+#include "support/timeline/timeline.hpp"
+
 namespace hotfuse::runtime {
 
 bool start_thread(const char* name, const std::function<void()>& body) noexcept {
@@ -22,6 +24,7 @@ bool start_thread(const char* name, const std::function<void()>& body) noexcept 
   try {
     std::thread([name, body] {
       pthread_setname_np(pthread_self(), name);
+      timeline::enter_background();
       body();
     }).detach();
   } catch (const std::exception&) {

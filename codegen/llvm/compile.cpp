@@ -16,6 +16,7 @@
 #include "codegen/llvm/ir_emitter.hpp"
 #include "codegen/llvm/linker.hpp"
 #include "support/error.hpp"
+#include "support/timeline/timeline.hpp"
 
 namespace hotfuse::codegen {
 namespace {
@@ -101,6 +102,7 @@ Code compile_with_llvm(const Target& target, const ir::Arithmetic& arithmetic, O
       backend.generate(module, is_text ? Backend::Format::Assembly : Backend::Format::Object);
   if (!error.empty()) fail(ErrorKind::Compile, "{}", error);
   if (is_text) return {.bytes = std::move(bytes)};
+  const timeline::Span span(timeline::Phase::Assemble);
   if (target.family != Family::Amd) return link_image(bytes);
   return {.bytes = with_section(link_code_object(bytes).bytes, kBitcodeSection, bitcode)};
 }

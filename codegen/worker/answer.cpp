@@ -5,9 +5,12 @@
 #include "codegen/source/source_emitter.hpp"
 #include "codegen/vendor/compile.hpp"
 #include "support/error.hpp"
+#include "support/timeline/timeline.hpp"
 
 namespace hotfuse::codegen {
 namespace {
+
+using timeline::Phase;
 
 std::string version_of(const Toolchain& tools, const Target& target) {
   if (tools.compiler.path.empty()) return nvjitlink_version(tools.assembler);
@@ -15,18 +18,20 @@ std::string version_of(const Toolchain& tools, const Target& target) {
 }
 
 Code compile(const Request& request, const Target& target) {
-  const ir::Kernel kernel = ir::deserialize_kernel(request.kernel);
   const auto emit = [&](Emitter& emitter) {
-    lower(kernel, target.machine, request.arithmetic, emitter);
+    const timeline::Span span(Phase::Lowering);
+    lower(ir::deserialize_kernel(request.kernel), target.machine, request.arithmetic, emitter);
   };
   if (request.output == Output::Source) return {.bytes = emit_source(target, emit)};
   const VendorLibrary& vendor = request.toolchain.compiler;
   if (vendor.path.empty()) {
+    const timeline::Span span(Phase::Llvm);
     return compile_with_llvm(target, request.arithmetic, request.output, emit);
   }
   if (target.family == Family::Amd && request.output != Output::Code) {
     fail(ErrorKind::Compile, "hipRTC gives no assembly; disassemble its code object");
   }
+  const timeline::Span span(target.family == Family::Amd ? Phase::Hiprtc : Phase::Nvrtc);
   const auto with_vendor = target.family == Family::Amd ? compile_with_hiprtc : compile_with_nvrtc;
   return {.bytes = with_vendor(vendor, emit_source(target, emit), target, request.arithmetic)};
 }
@@ -43,6 +48,7 @@ Code answer(const Request& request) {
   if (request.output == Output::Version) return {.bytes = version_of(request.toolchain, target)};
   Code code = compile(request, target);
   if (const VendorLibrary& assembler = request.toolchain.assembler; !assembler.path.empty()) {
+    const timeline::Span span(Phase::Assemble);
     code.cubin = assemble_ptx(assembler, code.bytes, target);
   }
   return code;

@@ -22,6 +22,7 @@
 #include "codegen/llvm/compile.hpp"
 #include "codegen/protocol.hpp"
 #include "codegen/worker/answer.hpp"
+#include "codegen/worker/stopwatch.hpp"
 #include "support/error.hpp"
 
 namespace hotfuse::codegen {
@@ -88,10 +89,14 @@ void serve(int idle_milliseconds) {
     // The library takes this for the end of an idle worker, and starts a fresh one.
     if (request && !adopt_toolchain(*request)) return;
     reply(Message::Accepted, build_id());
-    if (frame.message != Message::Compile) continue;
+    if (frame.message != Message::Compile && frame.message != Message::CompileTimed) continue;
     try {
       if (!request) fail(ErrorKind::Compile, "the request is malformed");
-      reply(Message::Done, encode(answer(*request)));
+      std::optional<Stopwatch> stopwatch;
+      if (frame.message == Message::CompileTimed) stopwatch.emplace();
+      const Code code = answer(*request);
+      if (stopwatch) reply(Message::Times, stopwatch->bytes());
+      reply(Message::Done, encode(code));
     } catch (const std::exception& error) {
       reply(Message::Failed, error.what());
     }

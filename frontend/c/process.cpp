@@ -4,6 +4,7 @@
 #include "hotfuse/log.hpp"
 #include "hotfuse/stats.hpp"
 #include "support/named_options.hpp"
+#include "support/timeline/timeline.hpp"
 
 namespace hotfuse::c {
 extern "C" {
@@ -39,6 +40,15 @@ HOTFUSE_C_API hotfuse_status hotfuse_get_stats(hotfuse_stats* stats) {
 HOTFUSE_C_API hotfuse_status hotfuse_wait_for_compiles() {
   return guard(__func__, wait_for_compiles);
 }
+
+HOTFUSE_C_API hotfuse_status hotfuse_profile_range_begin(const char* name, uint64_t* range) {
+  return guard(__func__, [&] {
+    required(name, "name");
+    *required(range, "range") = timeline::begin_range(timeline::named(name));
+  });
+}
+
+HOTFUSE_C_API void hotfuse_profile_range_end(uint64_t range) { timeline::end_range(range); }
 
 HOTFUSE_C_API hotfuse_status hotfuse_set_log_callback(hotfuse_log_callback callback,
                                                       hotfuse_release_callback release,

@@ -314,6 +314,10 @@ std::string to_json(const Report& report) {
   return writer.object.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
+std::string json_string(const std::string& text) {
+  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
 Report from_json(std::string_view text, std::string_view name) {
   const Json json = parse(text, name);
   if (json.contains("traceEvents")) {

@@ -10,6 +10,8 @@ namespace hotfuse::profile {
 
 /// Bytes that are not UTF-8 become U+FFFD.
 std::string to_json(const Report& report);
+/// The same for one string, with its quotes.
+std::string json_string(const std::string& text);
 
 /// Checks all that it reads. Each error begins with `name`, and says which field is at fault.
 Report from_json(std::string_view text, std::string_view name);

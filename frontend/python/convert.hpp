@@ -186,6 +186,7 @@ Array copy_of(const Array& x);
 
 void bind_array(nb::module_& module);
 void bind_bundles(nb::module_& module);
+void bind_profile(nb::module_& module);
 void bind_exchange(nb::module_& module);
 void bind_functions(nb::module_& module);
 void bind_jit(nb::module_& module);

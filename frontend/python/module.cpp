@@ -126,4 +126,5 @@ NB_MODULE(_core, module) {
   bind_process(module);
   bind_files(module);
   bind_bundles(module);
+  bind_profile(module);
 }

@@ -105,10 +105,15 @@ class CudaDriver final : public Driver {
 
   void synchronize() override { HOTFUSE_CALL(cuStreamSynchronize, stream_); }
   bool is_idle() override { return is_ready(api_.cuStreamQuery(stream_), "cuStreamQuery"); }
-  Handle make_event() override {
+  Handle make_event(bool is_timed) override {
     Handle event = nullptr;
-    HOTFUSE_CALL(cuEventCreate, &event, cuda::kEventDisableTiming);
+    HOTFUSE_CALL(cuEventCreate, &event, is_timed ? 0 : cuda::kEventDisableTiming);
     return event;
+  }
+  float milliseconds(Handle start, Handle stop) override {
+    float elapsed = 0;
+    HOTFUSE_CALL(cuEventElapsedTime, &elapsed, start, stop);
+    return elapsed;
   }
   void record(Handle event, Handle stream) override { HOTFUSE_CALL(cuEventRecord, event, stream); }
   bool has_happened(Handle event) override {

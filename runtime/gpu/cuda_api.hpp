@@ -74,6 +74,7 @@ struct KernelNode {
   X(cuEventRecord, (Handle event, Handle stream))                                                 \
   X(cuEventSynchronize, (Handle event))                                                           \
   X(cuEventQuery, (Handle event))                                                                 \
+  X(cuEventElapsedTime, (float* milliseconds, Handle start, Handle stop))                         \
   X(cuLinkCreate_v2, (unsigned count, int* options, void** values, Handle* link))                 \
   X(cuLinkAddData_v2, (Handle link, int type, void* data, std::size_t bytes, const char* name,    \
                        unsigned count, int* options, void** values))                              \

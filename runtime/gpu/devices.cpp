@@ -29,7 +29,10 @@ class Registry {
            to_string(Device(device.kind(), vendor_->devices - 1)));
     }
     std::unique_ptr<Gpu>& gpu = gpus_[static_cast<std::size_t>(device.index())];
-    if (!gpu) gpu = std::make_unique<Gpu>(vendor_->open(device));
+    if (!gpu) {
+      const timeline::Span span(timeline::Phase::StartUp);
+      gpu = std::make_unique<Gpu>(vendor_->open(device));
+    }
     return *gpu;
   }
 
@@ -54,6 +57,7 @@ class Registry {
     std::unique_lock lock(mutex_);
     if (vendor_) return lock;
     try {
+      const timeline::Span span(timeline::Phase::StartUp);
       vendor_ = device.kind() == Device::Kind::Cuda ? load_cuda() : load_hip();
     } catch (const Error& error) {
       // With no GPU in use, a child should hear the same reason as its parent.
@@ -109,6 +113,12 @@ Device default_device() {
     known = {generation, fork_generation(), name == "auto" ? first_usable() : Device(name)};
   }
   return known.device;
+}
+
+void finish_timing() {
+  for (const Device::Kind kind : kVendors) {
+    for (Gpu* gpu : registry(kind).opened()) gpu->timer().finish();
+  }
 }
 
 void trim_memory() {

@@ -23,6 +23,9 @@ VendorFacts find_vendor(Device::Kind kind);
 /// Where the options send new arrays. Only `auto` opens anything.
 Device default_device();
 
+/// Waits for the launches that are being timed, so that a profile has them all.
+void finish_timing();
+
 /// Gives the idle memory of every open GPU back to its driver.
 void trim_memory();
 

@@ -115,7 +115,9 @@ class Driver {
 
   virtual void synchronize() = 0;
   virtual bool is_idle() = 0;
-  virtual Handle make_event() = 0;
+  virtual Handle make_event(bool is_timed) = 0;
+  /// Between two timed events that have happened.
+  virtual float milliseconds(Handle start, Handle stop) = 0;
   virtual void record(Handle event, Handle stream) = 0;
   virtual bool has_happened(Handle event) = 0;
   virtual void wait(Handle event) = 0;

@@ -116,6 +116,11 @@ void Gpu::write(std::byte* to, const void* from, std::size_t bytes) {
   staging_.upload(to, static_cast<const std::byte*>(from), bytes);
 }
 
+Timer::Launch Gpu::copying(std::string_view name, std::size_t bytes) {
+  count(Counter::Launches);
+  return {timer_, timeline::Phase::Copy, {timeline::named(name), bytes}};
+}
+
 Tensor Gpu::upload(const std::byte* data, DType dtype, ir::Ints shape, ir::Ints strides) {
   const Driver::Scope scope(*driver_);
   const std::size_t bytes = static_cast<std::size_t>(ir::element_count(shape)) * itemsize(dtype);
@@ -127,8 +132,8 @@ Tensor Gpu::upload(const std::byte* data, DType dtype, ir::Ints shape, ir::Ints 
     packed = Storage::allocate(bytes);
     pack(data, static_cast<std::int64_t>(itemsize(dtype)), shape, strides, packed.data());
   }
+  const Timer::Launch launch = copying("copy to the GPU", bytes);
   write(tensor.data, packed ? packed.data() : data, bytes);
-  count(Counter::Launches);
   return tensor;
 }
 
@@ -148,17 +153,19 @@ Tensor Gpu::download(const std::byte* data, DType dtype, ir::Ints shape, ir::Int
   Tensor tensor{Storage::allocate(static_cast<std::size_t>(span * item))};
   tensor.data = tensor.storage.data() + (before * item);
   if (span == 0) return tensor;
+  const Timer::Launch launch = copying("copy from the GPU", static_cast<std::size_t>(span * item));
   staging_.download(tensor.storage.data(), data - (before * item), tensor.storage.bytes());
-  count(Counter::Launches);
   return tensor;
 }
 
 void Gpu::synchronize() {
+  const timeline::Span span(timeline::Phase::GpuWait);
   const Driver::Scope scope(*driver_);
   driver_->synchronize();
 }
 
 std::shared_ptr<const Module> Gpu::load(const std::shared_ptr<const GpuCode>& code) {
+  const timeline::Span span(timeline::Phase::ModuleLoad);
   const std::lock_guard lock(modules_mutex_);
   if (modules_.size() >= sweep_at_) {
     std::erase_if(modules_, [](const auto& entry) { return entry.second.expired(); });
@@ -174,7 +181,10 @@ std::shared_ptr<const Module> Gpu::load(const std::shared_ptr<const GpuCode>& co
 std::string Gpu::blas_library() {
   const Driver::Scope scope(*driver_);
   const std::lock_guard lock(blas_mutex_);
-  if (blas_library_.empty()) blas_library_ = with_room([&] { return driver_->load_blas(); });
+  if (blas_library_.empty()) {
+    const timeline::Span span(timeline::Phase::StartUp);
+    blas_library_ = with_room([&] { return driver_->load_blas(); });
+  }
   return blas_library_;
 }
 
@@ -191,7 +201,7 @@ bool Gpu::has_blas() {
 
 // A row-major c = a @ b is the column-major b @ a.
 void Gpu::run_gemm(const ir::GemmLaunch& launch, const std::byte* a, const std::byte* b,
-                   std::byte* c) {
+                   std::byte* c, Label label) {
   ensure(std::max({launch.m, launch.n, launch.k}) <= INT_MAX,
          "a library product's sides are within 32 bits");
   Gemm product{.is_double = launch.dtype == DType::Float64,
@@ -216,6 +226,8 @@ void Gpu::run_gemm(const ir::GemmLaunch& launch, const std::byte* a, const std::
     product.a.data = b + offset(launch.b, call);
     product.b.data = a + offset(launch.a, call);
     product.c = c + (call * product.count * launch.m * launch.n * item);
+    const Timer::Launch timed(timer_, timeline::Phase::Library,
+                              {label.id, label.bytes / static_cast<std::uint64_t>(calls)});
     driver_->gemm(product);
   }
   // The plan counts the first.

@@ -12,6 +12,7 @@
 #include "runtime/gpu/driver.hpp"
 #include "runtime/gpu/sharing.hpp"
 #include "runtime/gpu/staging.hpp"
+#include "runtime/gpu/timer.hpp"
 #include "runtime/storage.hpp"
 #include "support/hash.hpp"
 
@@ -38,10 +39,11 @@ class Module {
 class Gpu final : public DevicePool {
  public:
   explicit Gpu(std::unique_ptr<Driver> driver)
-      : driver_(std::move(driver)), staging_(*driver_), sharing_(*driver_) {}
+      : driver_(std::move(driver)), staging_(*driver_), sharing_(*driver_), timer_(*driver_) {}
 
   [[nodiscard]] Driver& driver() const { return *driver_; }
   Sharing& sharing() { return sharing_; }
+  Timer& timer() { return timer_; }
 
   /// Uninitialised. Throws, with the sizes, if there is no room even after the pool was trimmed.
   Storage allocate(std::size_t bytes);
@@ -72,7 +74,10 @@ class Gpu final : public DevicePool {
   // These are called inside a Scope.
   void write(std::byte* to, const void* from, std::size_t bytes);
   std::shared_ptr<const Module> load(const std::shared_ptr<const GpuCode>& code);
-  void run_gemm(const ir::GemmLaunch& launch, const std::byte* a, const std::byte* b, std::byte* c);
+  /// Counts and times, as one launch, what is queued while the result lives.
+  [[nodiscard]] Timer::Launch copying(std::string_view name, std::size_t bytes);
+  void run_gemm(const ir::GemmLaunch& launch, const std::byte* a, const std::byte* b, std::byte* c,
+                Label label);
 
  private:
   std::byte* acquire(std::size_t bytes) override;
@@ -81,6 +86,7 @@ class Gpu final : public DevicePool {
   std::unique_ptr<Driver> driver_;
   Staging staging_;
   Sharing sharing_;
+  Timer timer_;
   std::atomic<std::size_t> held_bytes_ = 0;
 
   std::mutex modules_mutex_;

@@ -110,10 +110,15 @@ class HipDriver final : public Driver {
 
   void synchronize() override { HOTFUSE_CALL(hipStreamSynchronize, stream_); }
   bool is_idle() override { return is_ready(api_.hipStreamQuery(stream_), "hipStreamQuery"); }
-  Handle make_event() override {
+  Handle make_event(bool is_timed) override {
     Handle event = nullptr;
-    HOTFUSE_CALL(hipEventCreateWithFlags, &event, hip::kEventDisableTiming);
+    HOTFUSE_CALL(hipEventCreateWithFlags, &event, is_timed ? 0 : hip::kEventDisableTiming);
     return event;
+  }
+  float milliseconds(Handle start, Handle stop) override {
+    float elapsed = 0;
+    HOTFUSE_CALL(hipEventElapsedTime, &elapsed, start, stop);
+    return elapsed;
   }
   void record(Handle event, Handle stream) override {
     HOTFUSE_CALL(hipEventRecord, event, known(stream));

@@ -72,6 +72,7 @@ inline constexpr std::array kPropertiesLayouts = {
   X(hipEventRecord, (Handle event, Handle stream))                                                \
   X(hipEventSynchronize, (Handle event))                                                          \
   X(hipEventQuery, (Handle event))                                                                \
+  X(hipEventElapsedTime, (float* milliseconds, Handle start, Handle stop))                        \
   X(hipModuleLoadData, (Handle* module, const void* image))                                       \
   X(hipModuleGetFunction, (Handle* function, Handle module, const char* name))                    \
   X(hipModuleUnload, (Handle module))                                                             \

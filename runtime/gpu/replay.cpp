@@ -28,7 +28,9 @@ std::uint64_t number_of(const std::byte* address) {
 
 Replay::Replay(Gpu& gpu, const ir::Graph& graph, std::span<const ir::InputLayout> inputs,
                const std::vector<bool>& on_host, ir::Plan& plan)
-    : gpu_(gpu), inputs_(inputs.size()) {
+    : gpu_(gpu),
+      inputs_(inputs.size()),
+      labels_(gpu.driver().target(), arithmetic_for(gpu.driver().target())) {
   std::vector<ir::InputLayout> layouts(inputs.begin(), inputs.end());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const ir::Node node = graph[graph.inputs()[i]];
@@ -41,10 +43,11 @@ Replay::Replay(Gpu& gpu, const ir::Graph& graph, std::span<const ir::InputLayout
   const codegen::Target& target = gpu.driver().target();
   ir::Machine machine = machine_for(target);
   machine.has_blas = ir::wants_library(graph) && gpu.has_blas();
-  plan = ir::make_plan(graph, layouts, machine);
+  plan = ir::make_plan(graph, layouts, machine, timeline::is_on());
   for (const std::uint32_t input : plan.overwritten) {
     if (inputs_[input].way == Input::Way::Resident) inputs_[input].way = Input::Way::Overwritten;
   }
+  labels_.of(plan);
   const auto codes = find_code(plan.kernels, target, arithmetic_for(target));
 
   const Driver::Scope scope(gpu.driver());
@@ -135,8 +138,8 @@ void Replay::bind(const ir::Plan& plan, std::span<const Tensor> inputs) {
       own(i, gpu_.upload(inputs[i].data, dtype, shape, strides).storage);
     } else if (way == Input::Way::Overwritten && !inputs[i].storage.is_exclusive()) {
       own(i, gpu_.allocate(static_cast<std::size_t>(ir::element_count(shape)) * itemsize(dtype)));
+      const Timer::Launch copy = gpu_.copying(kDonationCopy, 2 * owned_[i].bytes());
       gpu_.driver().copy(Direction::OnDevice, owned_[i].data(), inputs[i].data, owned_[i].bytes());
-      count(Counter::Launches);
     }
   }
   for (std::size_t i = 0; i < plan.allocations.size(); ++i) {
@@ -159,16 +162,27 @@ void Replay::refresh(const ir::KernelLaunch& launch, std::size_t number) {
     binding.is_table_stale |= std::exchange(words_[word], value) != value;
   }
   if (!binding.is_table_stale) return;
+  const std::size_t bytes = launch.records * launch.record_words * sizeof(std::int64_t);
+  const Timer::Launch copy = gpu_.copying("copy of a launch's addresses", bytes);
   gpu_.write(table_.data() + (launch.first_word * sizeof(std::int64_t)), &words_[launch.first_word],
-             launch.records * launch.record_words * sizeof(std::int64_t));
-  count(Counter::Launches);
+             bytes);
   binding.is_table_stale = false;
 }
 
-void Replay::launch_kernels(const ir::Plan& plan, std::size_t first) {
+void Replay::launch_kernels(const ir::Plan& plan, std::size_t first, const Label* labels) {
   const std::size_t end = first + bindings_[first].chain;
   for (std::size_t i = first; i < end; ++i)
     refresh(std::get<ir::KernelLaunch>(plan.launches[i]), i);
+  if (labels != nullptr && timeline::is_timed()) {
+    // One by one, since events cannot time the kernels inside a graph.
+    for (std::size_t i = first; i < end; ++i) {
+      const Timer::Launch timed(gpu_.timer(), timeline::Phase::Launch, labels[i]);
+      gpu_.driver().launch(launches_[i]);
+    }
+    return;
+  }
+  if (first == end) return;
+  const timeline::Span span(timeline::Phase::Launch);
   std::unique_ptr<Graph>& graph = bindings_[first].graph;
   if (!graph && end - first >= kGraphLaunches) {
     graph = gpu_.with_room(
@@ -200,12 +214,14 @@ void Replay::run(const ir::Plan& plan, std::span<const Tensor> inputs, std::span
   };
   const std::unique_ptr<std::vector<Storage>, decltype(drop)> dropper(&owned_);
   bind(plan, inputs);
+  const Label* const labels = labels_.of(plan);
   const auto run = [&](std::size_t number) {
     if (loop) loop->check();
     if (const auto* gemm = std::get_if<ir::GemmLaunch>(&plan.launches[number])) {
-      gpu_.run_gemm(*gemm, at(gemm->a.address), at(gemm->b.address), at(gemm->c));
+      gpu_.run_gemm(*gemm, at(gemm->a.address), at(gemm->b.address), at(gemm->c),
+                    labels != nullptr ? labels[number] : Label());
     } else {
-      launch_kernels(plan, number);
+      launch_kernels(plan, number, labels);
     }
   };
   const auto holds = [&](ir::Address condition) {

@@ -54,13 +54,14 @@ class Replay {
   void find_chains(const ir::Plan& plan);
   void bind(const ir::Plan& plan, std::span<const Tensor> inputs);
   void refresh(const ir::KernelLaunch& launch, std::size_t number);
-  void launch_kernels(const ir::Plan& plan, std::size_t first);
+  void launch_kernels(const ir::Plan& plan, std::size_t first, const Label* labels);
   [[nodiscard]] std::byte* at(ir::Address address) const;
 
   Gpu& gpu_;
   std::vector<Input> inputs_;
   std::vector<std::shared_ptr<const Module>> modules_;
   Storage table_;
+  Labels labels_;
 
   std::mutex mutex_;                 ///< For all that follows.
   std::vector<std::int64_t> words_;  ///< What `table_` holds.

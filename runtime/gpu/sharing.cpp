@@ -3,7 +3,7 @@
 namespace hotfuse::runtime::gpu {
 
 Handle Sharing::spare_event() {
-  if (spare_events_.empty()) spare_events_.push_back(driver_.make_event());
+  if (spare_events_.empty()) spare_events_.push_back(driver_.make_event(false));
   return spare_events_.back();
 }
 

@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <cstring>
 
+#include "support/timeline/timeline.hpp"
+
 namespace hotfuse::runtime::gpu {
 
 std::byte* Staging::claim(Buffer& buffer) {
   if (buffer.data == nullptr) buffer.data = driver_.allocate_pinned(kBufferBytes);
-  if (buffer.done == nullptr) buffer.done = driver_.make_event();
-  if (buffer.is_busy) driver_.wait(buffer.done);
+  if (buffer.done == nullptr) buffer.done = driver_.make_event(false);
+  if (buffer.is_busy)
+    timeline::during(timeline::Phase::GpuWait, [&] { driver_.wait(buffer.done); });
   buffer.is_busy = false;
   return buffer.data;
 }

@@ -269,6 +269,10 @@ HOTFUSE_C_API hotfuse_status hotfuse_get_stats(hotfuse_stats* stats);
 /* Returns once no compile is pending. */
 HOTFUSE_C_API hotfuse_status hotfuse_wait_for_compiles(void);
 
+/* Marks a range, such as an epoch, for a profiler. It may end on any thread. */
+HOTFUSE_C_API hotfuse_status hotfuse_profile_range_begin(const char* name, uint64_t* range);
+HOTFUSE_C_API void hotfuse_profile_range_end(uint64_t range);
+
 typedef void (*hotfuse_log_callback)(void* context, const char* message);
 
 /* Sends warnings to `callback` in place of standard error. Null undoes that. It may be called on

@@ -18,6 +18,7 @@
 #include "hotfuse/ops.hpp"
 #include "hotfuse/optim.hpp"
 #include "hotfuse/options.hpp"
+#include "hotfuse/profile.hpp"
 #include "hotfuse/random.hpp"
 #include "hotfuse/stats.hpp"
 #include "hotfuse/text.hpp"

@@ -45,6 +45,7 @@ from ._nodes import register_pytree_node
 from ._process import (
     default_device, devices, options, set_options, stats, trim_memory, wait_for_compiles,
 )
+from ._profile import Profiler, ProfileRange
 from ._reductions import (
     all, any, argmax, argmin, count_nonzero, cumsum, cumulative_sum, diff, max, mean, min, prod,
     std, sum, var,
@@ -53,30 +54,30 @@ from ._text import Program, to_fuse
 from ._trees import tree_flatten, tree_leaves, tree_map, tree_unflatten
 
 __all__ = [  # noqa: RUF022
-    "Array", "Batch", "Bundle", "BundledFunction", "DType", "DataLoader", "Precompiler", "Program",
-    "StateError", "abs", "acos", "acosh", "add", "all", "any", "arange", "argmax", "argmin",
-    "array", "asarray", "asin", "asinh", "astype", "atan", "atan2", "atanh", "bfloat16",
-    "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift",
-    "bitwise_xor", "bool", "broadcast_arrays", "broadcast_to", "can_cast", "ceil", "clip", "concat",
-    "cond", "copysign", "cos", "cosh", "count_nonzero", "cumsum", "cumulative_sum", "custom_jvp",
-    "custom_vjp", "default_device", "devices", "diff", "divide", "e", "empty", "empty_like",
-    "equal", "erf", "erfc", "exp", "expand_dims", "expm1", "eye", "finfo", "flip", "float16",
-    "float32", "float64", "floor", "floor_divide", "from_dlpack", "full", "full_like", "fused",
-    "grad", "greater", "greater_equal", "hessian", "hypot", "iinfo", "inf", "int16", "int32",
-    "int64", "int8", "isdtype", "isfinite", "isinf", "isnan", "jacfwd", "jit", "jvp", "less",
-    "less_equal", "linspace", "load", "load_idx", "load_npy", "log", "log10", "log1p", "log2",
-    "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor", "matmul",
-    "matrix_transpose", "max", "maximum", "mean", "meshgrid", "min", "minimum", "moveaxis",
-    "multiply", "nan", "negative", "newaxis", "nextafter", "nn", "not_equal", "ode", "on_stream",
-    "ones", "ones_like", "optim", "options", "own_stream", "pad", "permute_dims", "pi", "positive",
-    "pow", "prod", "random", "reciprocal", "register_pytree_node", "remainder", "repeat", "reshape",
-    "result_type", "roll", "round", "save", "save_npy", "scan", "scatter_add", "scatter_set",
-    "set_options", "sign", "signbit", "sin", "sinh", "solve", "sqrt", "square", "squeeze", "stack",
-    "stats", "std", "stop_gradient", "subtract", "sum", "take", "take_along_axis", "tan", "tanh",
-    "tensordot", "tile", "to_device", "to_fuse", "transpose", "tree_flatten", "tree_leaves",
-    "tree_map", "tree_unflatten", "tril", "trim_memory", "triu", "trunc", "uint16", "uint32",
-    "uint64", "uint8", "unstack", "value_and_grad", "var", "vecdot", "vjp", "vmap",
-    "wait_for_compiles", "where", "while_loop", "zeros", "zeros_like",
+    "Array", "Batch", "Bundle", "BundledFunction", "DType", "DataLoader", "Precompiler",
+    "ProfileRange", "Profiler", "Program", "StateError", "abs", "acos", "acosh", "add", "all",
+    "any", "arange", "argmax", "argmin", "array", "asarray", "asin", "asinh", "astype", "atan",
+    "atan2", "atanh", "bfloat16", "bitwise_and", "bitwise_invert", "bitwise_left_shift",
+    "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "broadcast_arrays", "broadcast_to",
+    "can_cast", "ceil", "clip", "concat", "cond", "copysign", "cos", "cosh", "count_nonzero",
+    "cumsum", "cumulative_sum", "custom_jvp", "custom_vjp", "default_device", "devices", "diff",
+    "divide", "e", "empty", "empty_like", "equal", "erf", "erfc", "exp", "expand_dims", "expm1",
+    "eye", "finfo", "flip", "float16", "float32", "float64", "floor", "floor_divide", "from_dlpack",
+    "full", "full_like", "fused", "grad", "greater", "greater_equal", "hessian", "hypot", "iinfo",
+    "inf", "int16", "int32", "int64", "int8", "isdtype", "isfinite", "isinf", "isnan", "jacfwd",
+    "jit", "jvp", "less", "less_equal", "linspace", "load", "load_idx", "load_npy", "log", "log10",
+    "log1p", "log2", "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor",
+    "matmul", "matrix_transpose", "max", "maximum", "mean", "meshgrid", "min", "minimum",
+    "moveaxis", "multiply", "nan", "negative", "newaxis", "nextafter", "nn", "not_equal", "ode",
+    "on_stream", "ones", "ones_like", "optim", "options", "own_stream", "pad", "permute_dims", "pi",
+    "positive", "pow", "prod", "random", "reciprocal", "register_pytree_node", "remainder",
+    "repeat", "reshape", "result_type", "roll", "round", "save", "save_npy", "scan", "scatter_add",
+    "scatter_set", "set_options", "sign", "signbit", "sin", "sinh", "solve", "sqrt", "square",
+    "squeeze", "stack", "stats", "std", "stop_gradient", "subtract", "sum", "take",
+    "take_along_axis", "tan", "tanh", "tensordot", "tile", "to_device", "to_fuse", "transpose",
+    "tree_flatten", "tree_leaves", "tree_map", "tree_unflatten", "tril", "trim_memory", "triu",
+    "trunc", "uint16", "uint32", "uint64", "uint8", "unstack", "value_and_grad", "var", "vecdot",
+    "vjp", "vmap", "wait_for_compiles", "where", "while_loop", "zeros", "zeros_like",
 ]
 # fmt: on
 

@@ -282,6 +282,8 @@ wait_for_stream: Callable[..., None]
 make_stream_wait: Callable[..., None]
 set_options: Callable[..., None]
 wait_for_compiles: Callable[..., None]
+note_fallback: Callable[[str, str, str, int], None]
+begin_range: Callable[[bytes], ProfileRange]
 trim_memory: Callable[..., None]
 set_openblas_file: Callable[..., None]
 save_npy: Callable[..., None]
@@ -402,3 +404,12 @@ warmup: Callable[..., Array]
 where: Callable[..., Array]
 zeros: Callable[..., Array]
 zeros_like: Callable[..., Array]
+
+class ProfileRange: ...
+
+class Profiler:
+    def stop(self) -> None: ...
+    def summary(self) -> str: ...
+    def json(self) -> str: ...
+    def html(self) -> str: ...
+    def trace(self) -> str: ...

@@ -295,6 +295,19 @@ int hipEventQuery(void* event) {
   return call(__func__, [&] { query(objects.events.at(event)->mark); });
 }
 
+int hipEventElapsedTime(float* milliseconds, void* start, void* stop) {
+  return call(__func__, [&] {
+    const Event& first = *objects.events.at(start);
+    const Event& second = *objects.events.at(stop);
+    if (!first.timed || !second.timed || !first.time || !second.time) {
+      refuse(kInvalidHandle, "an event has no timing or was never recorded");
+    }
+    query(first.mark);
+    query(second.mark);
+    out(milliseconds) = static_cast<float>(*second.time - *first.time);
+  });
+}
+
 // Modules
 
 int hipModuleLoadData(void** module, const void* image) {

@@ -1,0 +1,2 @@
+hotfuse_suite(profiler hotfuse_frontend)
+hotfuse_pytest_suite(profiler)
