@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "support/log.hpp"
 #include "support/process.hpp"
 #include "support/timeline/listener.hpp"
 
@@ -70,6 +71,7 @@ void arrange(bool only_if_unsettled) noexcept {
   if (is_arranging) return;
   is_arranging = true;
   try {
+    const HeldWarnings warnings;
     const std::lock_guard arranging(per_process<Arranging>().mutex);
     if (!only_if_unsettled || detail::state.load() == State::Unsettled) {
       if (const auto call = arranger.load()) call();

@@ -206,14 +206,14 @@ def test_the_processes_of_a_job_share_one_trace_and_a_later_job_replaces_it(tmp_
     assert list(ranges_of_job("alone")) == ["alone"]
 
 
-def test_the_trace_is_written_when_the_setting_changes_and_a_bad_path_only_warns(tmp_path, capfd):
+def test_the_trace_is_written_when_the_setting_changes_and_a_bad_path_only_warns(tmp_path):
     hf.set_options(trace=tmp_path / "trace.json")
     hf.exp(np.ones(3))
     hf.set_options(trace=tmp_path / "absent" / "trace.json")
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert sum(e.get("cat") == "launch" for e in events) == 1
-    hf.set_options(trace="")
-    assert "absent/trace.json: No such file" in capfd.readouterr().err
+    with pytest.warns(RuntimeWarning, match="absent/trace.json: No such file"):
+        hf.set_options(trace="")
 
 
 MARKED = """
