@@ -77,7 +77,12 @@ struct Ends {
 /// Which axes of a graph change together.
 class Links {
  public:
-  explicit Links(const Graph& graph) { ends = add_graph(graph); }
+  Links(const Graph& graph, std::size_t destinations) {
+    ends = add_graph(graph);
+    for (std::size_t i = 0; i < destinations; ++i) {
+      link(ends.inputs[i], ends.outputs[i], graph[graph.inputs()[i]].shape.size());
+    }
+  }
 
   /// Marks `start` and every axis that follows it, and returns those not marked before.
   std::vector<AxisId> spread(AxisId start, Flags& marked) const {
@@ -338,8 +343,8 @@ void LongExtent::restride(const Graph& resized, std::span<InputLayout> layouts) 
   }
 }
 
-std::vector<LongExtent> long_extents(const Graph& simplified) {
-  const Links links(simplified);
+std::vector<LongExtent> long_extents(const Graph& simplified, std::size_t destinations) {
+  const Links links(simplified, destinations);
   std::vector<AxisId> outer = links.gathered;
   Flags is_last(links.extents.size());
   const auto survey = [&](Nodes nodes, std::span<const AxisId> firsts) {

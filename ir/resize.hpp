@@ -31,7 +31,8 @@ class LongExtent {
 
 /// Of the extents of inputs, outputs and gathered rows, the three longest that look like rows
 /// rather than features: they are never the last of several axes of an input or an output. Failing
-/// that, the longest of all, if it is over 256.
-std::vector<LongExtent> long_extents(const Graph& simplified);
+/// that, the longest of all, if it is over 256. The first `destinations` inputs receive the
+/// outputs, and keep their shapes.
+std::vector<LongExtent> long_extents(const Graph& simplified, std::size_t destinations);
 
 }  // namespace hotfuse::ir

@@ -143,7 +143,7 @@ Kernels kernels_for(const Call& call, const codegen::Target& target) {
 Kernels kernels_for_all_sizes(const Call& call, const codegen::Target& target) {
   Kernels kernels = kernels_for(call, target);
   if (kernels.empty()) return kernels;
-  for (const ir::LongExtent& extent : ir::long_extents(call.graph)) {
+  for (const ir::LongExtent& extent : ir::long_extents(call.graph, call.destinations())) {
     kernels.merge(SizeSearch(call, extent, target).run());
   }
   return kernels;

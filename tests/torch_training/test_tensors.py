@@ -88,3 +88,24 @@ def test_a_gpu_call_takes_its_place_on_the_current_stream_with_no_copy(kind):
     program = Path(__file__).with_name("gpu_tensors.py")
     printed = run(sys.executable, program, kind, LD_LIBRARY_PATH=BUILD / "tests/standins")
     assert printed == "{'launches': 1, 'traces': 0, 'allocations': 0}\n"
+
+
+def test_a_bundle_resizes_destinations_with_their_results(tmp_path):
+    call = jit_into(lambda _, given: [given[0].T @ given[1], given[0] @ given[2].T])
+
+    def take(rows):
+        x, y, weight = torch.ones(rows, 32), torch.ones(rows, 24), torch.ones(20, 32)
+        results = [torch.empty(32, 24), torch.empty(rows, 20)]
+        call(results, [x, y, weight])
+        assert results[0].eq(rows).all() and results[1].eq(32).all()
+
+    precompiler, before = hf.Precompiler(), hf.options()
+    precompiler.add_calls(lambda: take(256))
+    precompiler.write(tmp_path / "app.hfb", targets=["host"])
+    bundle = hf.Bundle.load(tmp_path / "app.hfb")
+    try:
+        hf.set_options(compile="forbid", cache_size=0)
+        take(20_000)
+    finally:
+        hf.set_options(compile=before["compile"], cache_size=before["cache_size"])
+    assert len(bundle.targets) == 1
