@@ -13,7 +13,7 @@ from ._lowerings import LOWERINGS
 # Core ATen keeps these whole, but they are only elementwise work and reductions.
 _ALSO = """
     _native_batch_norm_legit _native_batch_norm_legit_functional
-    _native_batch_norm_legit_no_training native_batch_norm native_group_norm
+    _native_batch_norm_legit_no_training native_batch_norm
     _batch_norm_no_update _batch_norm_with_update_functional batch_norm_backward
     logaddexp2 dist narrow_copy view_copy permute_copy unbind_copy hardshrink_backward
     softshrink_backward

@@ -12,12 +12,12 @@ from torch.fx.node import map_arg
 import hotfuse as hf
 
 from ._lowerings import DTYPES, LOWERINGS, Call, Checks, Kind, Lowering, cast
-from ._origins import describe, origin
+from ._origins import describe
 
 NUMBERS = (torch.SymInt, torch.SymFloat, torch.SymBool, int, float)
 _ABOUT_THE_RESULT = ("dtype", "layout", "device", "pin_memory", "memory_format")
 _MAX_RANK = 30  # Some lowerings add an axis or two to Hotfuse's 32.
-_SIZES = {
+_SIZES: dict[Any, Any] = {
     torch.ops.aten.sym_size.int: lambda x, dim: x.shape[dim],
     torch.ops.aten.sym_numel.default: lambda x: x.size,
 }

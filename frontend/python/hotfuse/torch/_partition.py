@@ -150,7 +150,7 @@ class _Partitioner:
                 return True
             if is_arithmetic(each):
                 return not self._waits_for(region, each)
-            return _device_of(each) != region.device
+            return bool(_device_of(each) != region.device)
 
         def is_there(each: Any) -> bool:
             return each in region.nodes or each in region.inputs

@@ -9,11 +9,11 @@ from typing import Any
 import hotfuse as hf
 from hotfuse import Array
 
-from .table import Call, Kind, along, at_least_1d, axis_of, cast, lowers, positions
+from .table import Call, F, Kind, along, at_least_1d, axis_of, cast, lowers, positions
 from .views import diagonal_places, matrices_last
 
 
-def _made(names: str, **traits: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def _made(names: str, **traits: Any) -> Callable[[F], F]:
     return lowers(names, kind=Kind.MADE, **traits)
 
 
@@ -22,7 +22,7 @@ def full(call: Call, shape: Sequence[int], value: Any = 0) -> Array:
     return hf.broadcast_to(cast(value, call.dtype), shape)
 
 
-_made("zeros empty.memory_format")(full)
+_made("zeros empty.memory_format _efficientzerotensor")(full)
 _made("ones")(lambda call, shape: full(call, shape, 1))
 _made("empty_strided empty_permuted")(lambda call, shape, _: full(call, shape))
 _made("scalar_tensor", takes_scalars=True)(lambda call, value: full(call, (), value))

@@ -87,7 +87,7 @@ def gather(call: Call, x: Array, dim: int, index: Array, *, sparse_grad: bool = 
     return picked.reshape(index.shape)
 
 
-def _scatter(call: Call, x: Array, dim: int, index: Array, source: Any, adds: bool) -> Array:
+def _scatter(adds: bool, call: Call, x: Array, dim: int, index: Array, source: Any) -> Array:
     if index.size == 0:
         return x
     shape, index = at_least_1d(x).shape, cast(at_least_1d(index), hf.int64)
@@ -100,8 +100,8 @@ def _scatter(call: Call, x: Array, dim: int, index: Array, source: Any, adds: bo
     return write(x.flatten(), flat, cast(values, call.dtype)).reshape(x.shape)
 
 
-lowers("scatter.src scatter.value", checks=always)(lambda *given: _scatter(*given, adds=False))
-lowers("scatter_add", checks=always)(lambda *given: _scatter(*given, adds=True))
+lowers("scatter.src scatter.value", checks=always)(lambda *given: _scatter(False, *given))
+lowers("scatter_add", checks=always)(lambda *given: _scatter(True, *given))
 
 
 def _masks_in(node: Any) -> list[Any]:

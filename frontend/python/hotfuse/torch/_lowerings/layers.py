@@ -88,6 +88,17 @@ def layer_norm_backward(
     return (by_y - drift) * scale, hf.sum(grad * y, rows), hf.sum(grad, rows)
 
 
+@lowers("native_group_norm")
+def group_norm(
+    call: Call, x: Array, weight: Array | None, bias: Array | None, *sizes_and_eps: Any
+) -> tuple[Array, Array, Array]:
+    batch, channels, area, groups, eps = sizes_and_eps
+    group = [channels // groups, area]
+    weight, bias = (p if p is None else p.reshape(groups, group[0], 1) for p in (weight, bias))
+    y, mean, scale = layer_norm(call, x.reshape(batch, groups, *group), group, weight, bias, eps)
+    return y.reshape(x.shape), mean.reshape(batch, groups), scale.reshape(batch, groups)
+
+
 @lowers("mse_loss")
 def mse_loss(call: Call, x: Array, target: Array, reduction: int = _MEAN) -> Array:
     losses = hf.square(call.operand(x) - call.operand(target))
