@@ -20,15 +20,15 @@ _ALSO = """
 """
 
 # PyTorch's kernels for these beat the gathers and scatters that they would become. The random ones
-# would draw other numbers than eager mode does.
+# would draw other numbers than eager mode does, and `linspace` would round integers otherwise.
 _WHOLE = """
     bernoulli rrelu_with_noise rrelu_with_noise_ _fused_moving_avg_obs_fq_helper
     avg_pool2d_backward col2im im2col max_unpool2d max_unpool3d unfold_backward unfold_copy isin
     upsample_linear1d upsample_bilinear2d upsample_trilinear3d upsample_nearest2d_backward
     reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d
     replication_pad3d reflection_pad1d_backward reflection_pad2d_backward reflection_pad3d_backward
-    _embedding_bag mvlgamma special_log_ndtr view_as_complex _reshape_alias resize_as
-    cudnn_batch_norm cudnn_batch_norm_backward miopen_batch_norm_backward
+    _embedding_bag mvlgamma special_log_ndtr view_as_complex _reshape_alias resize_as linspace
+    logspace cudnn_batch_norm cudnn_batch_norm_backward miopen_batch_norm_backward
 """
 
 

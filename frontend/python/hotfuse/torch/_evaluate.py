@@ -11,8 +11,9 @@ from torch.fx.node import map_arg
 
 import hotfuse as hf
 
+from .. import _core
 from ._lowerings import DTYPES, LOWERINGS, Call, Checks, Kind, Lowering, cast
-from ._origins import describe
+from ._origins import describe, origin
 
 NUMBERS = (torch.SymInt, torch.SymFloat, torch.SymBool, int, float)
 _ABOUT_THE_RESULT = ("dtype", "layout", "device", "pin_memory", "memory_format")
@@ -119,11 +120,14 @@ def evaluate_nodes(nodes: Iterable[Any], values: dict[Any, Any], checks: Checks 
         if node.target not in LOWERINGS:
             values[node] = _SIZES.get(node.target, node.target)(*args, **kwargs)
             continue
+        _core.set_source(*origin(node))
         try:
             values[node] = _lower(node, args, kwargs, checks)
         except Exception as error:
             error.add_note(f"Hotfuse was tracing {describe(node)}")
             raise
+        finally:
+            _core.set_source("", 0)
 
 
 def constant_of(module: Any, node: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from . import _shapes
 from ._evaluate import NUMBERS, evaluate_nodes, has_checks
 from ._lowerings import DTYPES, LOWERINGS, Checks
 from ._partition import Region
-from ._tensors import empty_maker, jit_into
+from ._tensors import Call, empty_maker, jit_into
 
 _MOST_VARIANTS = 256  # As many as a jitted function keeps plans.
 
@@ -28,10 +29,21 @@ def _is_size(node: Any, region: Region) -> bool:
     return not all(lowering and lowering.takes_scalars for lowering in lowerings)
 
 
-class RegionCall:
-    """`run(targets, arguments)` updates `targets` and returns the outputs.
+def _call(call: Call, destinations: Sequence[Any], arguments: Sequence[Any]) -> None:
+    try:
+        call(destinations, arguments)
+    except ValueError:
+        # Autograd has zeros with no memory. They are too rare to look for in every call.
+        filled = [x.clone() if torch.is_tensor(x) and x._is_zerotensor() else x for x in arguments]
+        if all(map(operator.is_, filled, arguments)):
+            raise
+        call(destinations, filled)
 
-    If the region is dynamic, `run` is `variant(arguments, sizes)`, and otherwise `variant()`.
+
+class RegionCall:
+    """Makes `run(targets, arguments)`, which updates `targets` and returns the outputs.
+
+    That comes from `dynamic` at each call if the region `is_dynamic`, and else once from `static`.
     """
 
     def __init__(self, region: Region) -> None:
@@ -98,7 +110,7 @@ class RegionCall:
 
         def run(targets: Sequence[Any], arguments: Sequence[Any]) -> list[Any]:
             outputs = [make() for make in makers]
-            call((*outputs, *targets), arguments)
+            _call(call, (*outputs, *targets), arguments)
             return outputs
 
         return run
@@ -118,7 +130,7 @@ class RegionCall:
 
         def run(targets: Sequence[Any], arguments: Sequence[Any]) -> list[Any]:
             outputs, fault = [make() for make in makers], make_fault()
-            call((*outputs, *targets, fault), arguments)
+            _call(call, (*outputs, *targets, fault), arguments)
             checks.report(fault)
             return outputs
 

@@ -1,0 +1,416 @@
+"""torch.compile with the backend: partitions, aliasing, updates, dynamic shapes and errors."""
+
+import copy
+import inspect
+import random
+import sys
+
+import pytest
+import torch
+from helpers import IS_FULL, counting, run_python
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.nn import functional as F
+from torch.testing import assert_close
+from watching import watching
+
+import hotfuse as hf
+import hotfuse.torch
+from hotfuse.torch._evaluate import evaluate
+from hotfuse.torch._partition import Region, partition
+
+
+@pytest.fixture(autouse=True)
+def fresh():
+    torch.compiler.reset()
+    torch.manual_seed(0)
+
+
+def compiled(function, **options):
+    return torch.compile(function, backend="hotfuse", **{"fullgraph": True, **options})
+
+
+def same_as_eager(function, *arguments, **options):
+    """Compares the results, their strides and the arguments afterwards. Returns the Watch."""
+    ours, theirs = copy.deepcopy(arguments), copy.deepcopy(arguments)
+    torch.manual_seed(1)
+    expected = function(*theirs)
+    torch.manual_seed(1)
+    with watching() as watch:
+        found = compiled(function, **options)(*ours)
+    assert_close(found, expected, equal_nan=True, check_stride=True)
+    assert_close(ours, theirs, equal_nan=True)
+    return watch
+
+
+def test_the_name_alone_finds_the_backend_which_needs_no_compiler_and_no_inductor():
+    source = """
+        import sys, torch
+        x = torch.arange(3.0, requires_grad=True)
+        torch.compile(lambda x: (x * x).sum(), backend="hotfuse")(x).backward()
+        print(x.grad.tolist(), sys.modules["hotfuse"].stats()["launches"])
+        print("torch._inductor.compile_fx" in sys.modules)
+    """
+    found = run_python(source, PATH="", CXX="/nonexistent", CC="/nonexistent")
+    assert found.split("\n") == ["[0.0, 2.0, 4.0] 2", "False", ""]
+
+
+def test_a_steady_call_is_one_launch_with_no_copy_allocation_or_trace():
+    function = compiled(lambda x, bias: F.gelu(x.T[::2] * 2 + bias).softmax(-1))
+    x, bias = torch.randn(30, 40), torch.randn(30)
+    function(x, bias)
+    with counting() as rise:
+        function(x, bias)
+    assert (rise["launches"], rise["allocations"], rise["traces"], rise["compiles"]) == (1, 0, 0, 0)
+
+
+def test_what_hotfuse_lacks_runs_in_torch_between_two_regions():
+    def function(x, w):
+        early = x.cos().sum()
+        return torch.sort(F.conv1d(x.sin(), w))[0].tanh() + early + torch.lgamma(w).sum()
+
+    watch = same_as_eager(function, torch.randn(2, 3, 9), torch.rand(4, 3, 2))
+    assert set(watch.in_torch) == {"aten.convolution", "aten.sort", "aten.lgamma"}
+    assert watch.regions == 2
+
+
+def test_dtypes_that_hotfuse_lacks_run_in_torch():
+    def function(x):
+        return (torch.fft.fft(x * 2) * 1j).conj().imag + x.to(torch.float8_e5m2).float()
+
+    watch = same_as_eager(function, torch.randn(8))
+    assert watch.in_torch["aten.mul"].startswith("Hotfuse has no complex")
+    assert watch.in_torch["aten._to_copy"] == "Hotfuse has no float8_e5m2"
+
+
+def test_random_numbers_are_those_of_eager_mode():
+    def function(x):
+        return F.dropout(x.exp(), 0.5) + torch.rand_like(x) * torch.randn(5).sin()
+
+    same_as_eager(function, torch.randn(7, 5))
+
+
+def test_a_custom_operation_that_writes_keeps_its_place():
+    @torch.library.custom_op("hotfuse_test::double_", mutates_args=["x"])
+    def double(x: torch.Tensor) -> None:
+        x.mul_(2)
+
+    def function(x):
+        before = x + 1
+        double(x)
+        return before, x + 1
+
+    same_as_eager(function, torch.randn(5))
+
+
+def test_a_branch_and_a_shape_that_depend_on_values():
+    def function(x):
+        kept = x[x > 0].exp()
+        y = torch.cond(x.sum() > 0, torch.sin, torch.cos, [x * 2])
+        return kept / kept.sum() + kept.shape[0], y + x.max().item()
+
+    with torch._dynamo.config.patch(
+        capture_dynamic_output_shape_ops=True, capture_scalar_outputs=True
+    ):
+        fast = compiled(function)
+        for x in (torch.randn(9), torch.rand(9), -torch.rand(9), torch.eye(3).flatten()):
+            assert_close(fast(x), function(x))
+
+
+def test_results_have_the_strides_of_eager_mode():
+    def function(image, matrix):
+        return (
+            image.relu() * 2,
+            matrix.T + 1,
+            (matrix * 2).T,
+            matrix.T.contiguous(),
+            matrix[::2] * 3,
+        )
+
+    image = torch.randn(2, 3, 4, 5).contiguous(memory_format=torch.channels_last)
+    for dynamic in (False, True):
+        same_as_eager(function, image, torch.randn(6, 7), dynamic=dynamic)
+
+
+def test_results_alias_what_they_alias_in_eager_mode():
+    def function(x):
+        y = x + 1
+        return x[1:], y, y.T, y[0], x.clone(), x + 1
+
+    x = torch.zeros(3, 3)
+    tail, y, turned, row, clone, twin = compiled(function)(x)
+    tail.fill_(5)
+    row.fill_(7)
+    assert x[:, 0].tolist() == [0, 5, 5] and y[:, 0].tolist() == turned[0].tolist() == [7, 1, 1]
+    assert clone.unique().tolist() == [0] and twin.unique().tolist() == [1]
+
+
+def test_as_strided_reads_the_storage_that_eager_mode_would_have():
+    def function(x):
+        y = (x * 2).T
+        y[1:3] += 1
+        return y.as_strided((2, 3), (1, 5), 2) + 1, y[1:].unfold(1, 2, 1).sum(-1)
+
+    same_as_eager(function, torch.randn(4, 5))
+
+
+def test_an_update_in_place_is_one_launch_on_the_tensors_own_memory():
+    def update(weight, mean, grad):
+        mean.lerp_(grad, 0.1)
+        weight.addcdiv_(mean, grad.abs() + 1, value=-0.5)
+
+    tensors = [torch.randn(6, 10)[:, ::2] for _ in range(3)]
+    expected, versions = [x.clone() for x in tensors], [x._version for x in tensors]
+    update(*expected)
+    with watching() as watch:
+        compiled(update)(*tensors)
+    assert_close(tensors, expected)
+    assert not watch.in_torch and watch.counts["launches"] == 1
+    assert [x._version > old for x, old in zip(tensors, versions, strict=True)] == [1, 1, 0]
+
+
+def swap(a, b):
+    kept = a.clone()
+    a.copy_(b)
+    b.copy_(kept)
+
+
+def read_in_torch_then_write(a, b):
+    ordered = a.sort()[0]
+    a.mul_(-2)
+    return ordered, a.sort()[0], a
+
+
+def shift(a, b):
+    a[2:] = a[:-2] * 10 + b[2:]
+    b.copy_(b.flip(0) - a)
+
+
+@pytest.mark.parametrize("function", [swap, read_in_torch_then_write, shift])
+def test_an_update_in_place_does_not_change_what_was_read_before(function):
+    same_as_eager(function, torch.randn(50_000), torch.randn(50_000))
+
+
+@pytest.mark.parametrize(
+    "views",
+    [
+        lambda x: (x, x),
+        lambda x: (x[:-1], x[1:]),
+        lambda x: (x[:, :2], x[:, 2:]),
+        lambda x: (x[:, ::2], x[:, 1::2]),
+        lambda x: (x, x.T),
+    ],
+)
+def test_updates_of_inputs_that_share_memory(views):
+    def function(a, b):
+        a.mul_(2)
+        b.add_(1)
+        return a + b
+
+    ours = torch.randn(4, 4)
+    theirs = ours.clone()
+    assert_close(compiled(function)(*views(ours)), function(*views(theirs)))
+    assert_close(ours, theirs)
+
+
+def test_one_graph_serves_every_size_and_compiles_nothing_more_within_a_class():
+    def loss(x, w):
+        rows = x.shape[0]
+        y = torch.cat([x @ w, torch.ones(2, 4)]).view(rows * 2 + 4, 2)[1:]
+        return (y.sin() * torch.arange(y.shape[0])[:, None]).sum() / rows
+
+    fast, w = compiled(loss), torch.randn(3, 4, requires_grad=True)
+
+    def compare(rows):
+        x = torch.randn(rows, 3, requires_grad=True)
+        torch._dynamo.mark_dynamic(x, 0)
+        found, expected = ((y, torch.autograd.grad(y, (x, w))) for y in (fast(x, w), loss(x, w)))
+        assert_close(found, expected, rtol=1e-4, atol=1e-3)
+
+    with watching() as watch:
+        for rows in (100, 2, 7):
+            compare(rows)
+        hf.wait_for_compiles()
+        with counting() as rise:
+            for rows in (101, 333, 100):
+                compare(rows)
+    assert watch.graphs == 2 and not watch.in_torch
+    assert rise["compiles"] == rise["cache_misses"] == 0
+
+
+def test_a_changing_number_is_not_traced_again():
+    def function(x, step, rate):
+        return (x + step) * rate
+
+    fast, x = compiled(function, dynamic=True), torch.randn(5)
+    fast(x, 2, 0.5)
+    with counting() as rise:
+        for step in range(3, 8):
+            assert_close(fast(x, step, 1 / step), function(x, step, 1 / step))
+    assert rise["traces"] == 0 and rise["launches"] == 5
+
+
+def test_promotion_is_pytorchs():
+    def function(small, whole, half, wide):
+        return (
+            (small + 300, small * -1, small < 300, small + whole[0], small / 2, small.sum()),
+            (whole * half, whole + 0.5, half * wide[0], half + wide, whole == 2.5, half > 0.1),
+            (whole // -2, whole % -3, whole.fmod(-3), whole.div(-2, rounding_mode="trunc")),
+            ((whole > 0) + (whole > 1), whole * 2**40, wide * 0.1, torch.where(whole > 0, 1, half)),
+        )
+
+    small, whole = torch.tensor([0, 100, 200], dtype=torch.uint8), torch.tensor([-7, 2, 2049])
+    half, wide = torch.tensor([0.1, 2, 3]).half(), torch.tensor([1 / 3, 1e300, 5], dtype=float)
+    assert not same_as_eager(function, small, whole, half, wide).in_torch
+
+
+def test_autocast():
+    layer, x = (
+        torch.nn.Sequential(torch.nn.Linear(8, 256), torch.nn.Linear(256, 256)),
+        torch.randn(200, 8),
+    )
+    with torch.autocast("cpu"), watching() as watch:
+        assert_close(compiled(layer)(x), layer(x), rtol=0.02, atol=0.02)
+    assert list(watch.in_torch.values()) == [
+        "PyTorch has the hardware's matrix units for wide 16-bit products"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("function", "bad", "error", "message"),
+    [
+        (lambda x, i: F.embedding(i, x), -1, IndexError, "out of bounds .* of size 3"),
+        (lambda x, i: x[i, i], -4, IndexError, "out of bounds .* of size 3"),
+        (lambda x, i: x.scatter(1, i[None], 2.0), 4, RuntimeError, "out of bounds .* of size 4"),
+        (lambda x, i: F.cross_entropy(x, i), 4, IndexError, "out of bounds for 4 classes"),
+        (lambda x, i: x[i] + (7 // i)[:, None], 0, RuntimeError, "ZeroDivisionError"),
+    ],
+)
+def test_values_that_eager_mode_refuses_are_refused_with_their_line(function, bad, error, message):
+    fast, x = compiled(function), torch.randn(3, 4)
+    wrong, right = torch.tensor([1, bad, 2]), torch.tensor([1, 2, 2])
+    with pytest.raises(error):
+        function(x, wrong)
+    place = f"{__file__}:{function.__code__.co_firstlineno}: "
+    with pytest.raises(error, match=message) as caught:
+        fast(x, wrong)
+    assert place in str(caught.value)
+    assert_close(fast(x, right), function(x, right))
+
+
+def test_gradients_that_have_no_memory_of_their_own():
+    x = torch.randn(5, requires_grad=True)
+    fast = compiled(lambda x: x.sin())
+    assert_close(torch.autograd.grad(fast(x).sum(), x)[0], x.cos())
+    assert torch.autograd.grad(fast(x).sgn().sum(), x)[0].tolist() == [0] * 5
+
+
+def test_checkpointing_and_a_second_backward_pass():
+    def function(x):
+        inner = torch.utils.checkpoint.checkpoint(lambda y: y.T.sin().exp(), x, use_reentrant=False)
+        return (inner @ x).sum()
+
+    x = torch.randn(3, 4, requires_grad=True)
+    loss, expected = compiled(function)(x), torch.autograd.grad(function(x), x)
+    for _ in range(2):
+        assert_close(torch.autograd.grad(loss, x, retain_graph=True), expected)
+
+
+def test_a_long_chain_of_views_needs_no_stack():
+    def function(x):
+        for _ in range(150):
+            x = x.T
+        return x + 1, x
+
+    graph = make_fx(function)(torch.randn(2, 3))
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(len(inspect.stack(0)) + 100)
+    try:
+        steps = partition(graph.graph).steps
+    finally:
+        sys.setrecursionlimit(limit)
+    assert sum(isinstance(step, Region) for step in steps) == 1
+
+
+def test_a_region_has_one_device_and_takes_host_scalars():
+    def function(host, scale, gpu):
+        return (gpu * scale.exp()).sum() + host.sin().to(gpu.device), host.cos()
+
+    with FakeTensorMode():
+        inputs = torch.empty(3), torch.empty(()), torch.empty(3, device="cuda")
+        parts = partition(make_fx(function)(*inputs).graph)
+    regions = [step for step in parts.steps if isinstance(step, Region)]
+    assert list(parts.refusals.values()) == ["it goes from one device to another"]
+    assert [region.device.type for region in regions] == ["cpu", "cuda", "cpu", "cuda", "cpu"]
+
+
+def test_a_whole_graph_is_evaluated_on_tracers_or_refused_by_name():
+    x = torch.randn(3, 4)
+    graph = make_fx(lambda x: (x.softmax(0) * torch.tensor([1.0, 2, 3, 4])).sum(1))(x)
+    (found,) = hf.jit(lambda x: evaluate(graph, [x]))(x)
+    assert_close(torch.from_dlpack(found), graph(x))
+    with pytest.raises(NotImplementedError, match=r"aten\.sort: Hotfuse has no such operation"):
+        hf.jit(lambda y: evaluate(make_fx(torch.sort)(x), [y]))(x)
+
+
+def test_inductors_settings_are_refused():
+    with pytest.raises(Exception, match="given mode, which only Inductor has"):
+        compiled(lambda x: x + 1, mode="max-autotune")(torch.ones(1))
+
+
+STATEMENTS = [
+    "{new} = {a} + {b} * 0.5",
+    "{new} = ({a} @ {b}).tanh()",
+    "{new} = {a}.softmax(0) - {b}.mean(1, True)",
+    "{new} = {a}.T",
+    "{new} = {a}.T.reshape(-1).view(n, n)",
+    "{new} = {a}[None].expand(2, n, n).unbind()[1]",
+    "{new} = torch.cat({a}.split([1, n - 1], 1)[::-1], 1)",
+    "{new} = {a}.clone()",
+    "{new} = torch.full((n, n), 0.25, dtype=x.dtype)",
+    "{new} = {a} * (torch.arange({b}[1:].numel() + n).view(n, -1) % 3)",
+    "{new} = {a}.cummax(1)[0]",
+    "{new} = {a}.T.logcumsumexp(0)",
+    "{new} = {a} * torch.rand(n)",
+    "{written}.mul_(0.5)",
+    "{written}.add_({a}.sin())",
+    "{written}[1:, ::2] = {a}[:-1, ::2] * 2",
+    "{written}.diagonal().copy_({a}.sum(0))",
+    "{written}[0].zero_()",
+]
+
+
+def random_program(draws, trains):
+    """Autograd refuses most writes, so a program that trains writes only to its last input."""
+    names, lines = ["x", "y", "z"], ["def program(x, y, z):", "n = x.shape[0]"]
+    for number in range(draws.randint(4, 14)):
+        statement, operands = draws.choice(STATEMENTS), names[: 2 if trains else 3] + names[3:]
+        a, b = draws.choices(operands, k=2)
+        if trains and "{written}" in statement:
+            statement, a = statement.replace("{written}", "z"), f"{a}.detach()"
+        lines.append(statement.format(new=f"v{number}", a=a, b=b, written=draws.choice(names)))
+        names += [f"v{number}"] * ("{new}" in statement)
+    lines.append(f"return {', '.join(draws.choices(names, k=3))}, x * {names[-1]}.detach().clone()")
+    return "\n    ".join(lines)
+
+
+@pytest.mark.parametrize("seed", range(300 if IS_FULL else 12))
+def test_random_programs_of_views_updates_and_operations_in_torch(seed):
+    trains, is_dynamic, scope = seed % 3 == 0, seed % 4 == 1, {"torch": torch}
+    source = random_program(random.Random(seed), trains)
+    print(source)
+    exec(source, scope)
+
+    def outcome(function, size):
+        torch.manual_seed(seed)
+        inputs = [
+            torch.randn(size, size, dtype=float, requires_grad=trains and i < 2) for i in range(3)
+        ]
+        results = function(*inputs)
+        if trains:
+            sum(y.square().sum() for y in results).backward()
+        return results, inputs, [torch.zeros_like(x) if x.grad is None else x.grad for x in inputs]
+
+    fast = compiled(scope["program"], dynamic=is_dynamic)
+    for size in (5, 8)[: 1 + is_dynamic]:
+        assert_close(outcome(fast, size), outcome(scope["program"], size))
