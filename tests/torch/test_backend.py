@@ -1,7 +1,9 @@
 """torch.compile with the backend: partitions, aliasing, updates, dynamic shapes and errors."""
 
+import collections
 import copy
 import inspect
+import json
 import random
 import sys
 
@@ -72,6 +74,30 @@ def test_what_hotfuse_lacks_runs_in_torch_between_two_regions():
     watch = same_as_eager(function, torch.randn(2, 3, 9), torch.rand(4, 3, 2))
     assert set(watch.in_torch) == {"aten.convolution", "aten.sort", "aten.lgamma"}
     assert watch.regions == 2
+
+
+def test_a_profile_lists_what_ran_in_torch_and_gives_kernels_the_users_lines():
+    def function(x):
+        y = x.sin()
+        z = y.cummax(0)[0]
+        return z.exp().sum()
+
+    first = function.__code__.co_firstlineno
+    with hf.Profiler() as profiler:
+        compiled(function)(torch.randn(9, requires_grad=True)).backward()
+    (process,) = json.loads(profiler.json())["processes"]
+    (fallback,) = [cause for cause in process["causes"] if cause["event"] == "fallback"]
+    assert fallback["subject"] == "aten.cummax"
+    assert fallback["source"] == {"file": __file__, "line": first + 2}
+    assert f"aten.cummax at test_backend.py:{first + 2}" in profiler.summary()
+    lines = collections.defaultdict(set)
+    for kernel in process["kernels"]:
+        lines[kernel["name"].partition(":")[0]] |= {at["line"] - first for at in kernel["sources"]}
+    assert lines == {
+        "torch.compile forward, region 1": {1},
+        "torch.compile forward, region 2": {3},
+        "torch.compile backward, region 1": {1, 2, 3},
+    }
 
 
 def test_dtypes_that_hotfuse_lacks_run_in_torch():

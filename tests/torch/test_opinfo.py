@@ -23,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWa
 NAMES = Path(__file__).with_name("lowered.txt").read_text().partition("\n")[2].split()
 SEED = os.environ.get("HOTFUSE_TEST_SEED", "0")
 OF_EACH_OTHER_DTYPE = 2
-RANDOM = "it draws from PyTorch's random generator"
+BY_DESIGN = ("it draws from PyTorch's random generator", "a mask decides a shape")
 # What PyTorch runs for some samples of an operation, mostly in the backward pass.
 IN_PART = {
     "prod": {"aten.cumprod"},
@@ -63,7 +63,7 @@ def check_lowered(op, sample, dtype, draws, each_alone=False):
     # The tiers give the same bits, and interpreting takes a fraction of the time.
     hf.set_options(compile="wait" if draws.random() < 0.1 else "off")
     watch, gradients = check(op, sample, dtype, each_alone)
-    in_torch = {name for name, reason in watch.in_torch.items() if reason != RANDOM}
+    in_torch = {name for name, reason in watch.in_torch.items() if reason not in BY_DESIGN}
     assert in_torch <= IN_PART.get(op.full_name, set()), watch.in_torch
     # Each region that was planned was also traced, and so called.
     assert watch.graphs > 0 and watch.counts["traces"] >= watch.regions

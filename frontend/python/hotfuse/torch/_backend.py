@@ -14,8 +14,10 @@ from torch._dynamo.utils import flatten_graph_inputs
 from torch._functorch.aot_autograd import aot_module_simplified
 from torch._functorch.partitioners import default_partition
 
+from .. import _core
 from ._decompositions import decompositions
 from ._evaluate import is_view
+from ._origins import operation_name, origin
 from ._partition import partition
 from ._program import make_program
 
@@ -23,15 +25,17 @@ _PASS = "partitioner_tag"
 _BACKWARD = "is_backward"
 
 
-def compile_graph(module: Any, _: Sequence[Any] = ()) -> Callable[[list[Any]], Any]:
+def _compile(module: Any, _: Sequence[Any], name: str = "forward") -> Callable[[list[Any]], Any]:
     parts = partition(module.graph)
-    return make_program(module, parts.steps)
+    for node, reason in parts.refusals.items():
+        _core.note_fallback(operation_name(node), reason, *origin(node))
+    return make_program(module, parts.steps, f"torch.compile {name}")
 
 
 @torch.compiler.disable
 def _compile_backward(module: Any, inputs: Sequence[Any]) -> Any:
     """Autograd calls both this and its result, perhaps inside a function that Dynamo watches."""
-    return torch.compiler.disable(compile_graph(module, inputs))
+    return torch.compiler.disable(_compile(module, inputs, "backward"))
 
 
 def _split_passes(joint: Any, *arguments: Any, **options: Any) -> Any:
@@ -71,7 +75,7 @@ def backend(
         compiled = aot_module_simplified(
             graph,
             example_inputs,
-            fw_compiler=compile_graph,
+            fw_compiler=_compile,
             bw_compiler=_compile_backward,
             partition_fn=_split_passes,
             decompositions=decompositions(),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import torch
@@ -13,7 +13,7 @@ import hotfuse as hf
 
 from .. import _core
 from ._lowerings import DTYPES, LOWERINGS, Call, Checks, Kind, Lowering, cast
-from ._origins import describe, origin
+from ._origins import describe, first_origin, origin
 
 NUMBERS = (torch.SymInt, torch.SymFloat, torch.SymBool, int, float)
 _ABOUT_THE_RESULT = ("dtype", "layout", "device", "pin_memory", "memory_format")
@@ -113,21 +113,24 @@ def _lower(node: Any, args: Any, kwargs: Any, checks: Checks | None) -> Any:
     ]
 
 
-def evaluate_nodes(nodes: Iterable[Any], values: dict[Any, Any], checks: Checks | None) -> None:
+def evaluate_nodes(nodes: Collection[Any], values: dict[Any, Any], checks: Checks | None) -> None:
     """Adds each node's value to `values`, which has all that they read. Call it while tracing."""
-    for node in nodes:
-        args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
-        if node.target not in LOWERINGS:
-            values[node] = _SIZES.get(node.target, node.target)(*args, **kwargs)
-            continue
-        _core.set_source(*origin(node))
-        try:
-            values[node] = _lower(node, args, kwargs, checks)
-        except Exception as error:
-            error.add_note(f"Hotfuse was tracing {describe(node)}")
-            raise
-        finally:
-            _core.set_source("", 0)
+    _core.set_source(*first_origin(nodes))
+    try:
+        for node in nodes:
+            args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
+            # A node that PyTorch added, and gave no line, counts with the one before it.
+            if (site := origin(node))[1]:
+                _core.set_source(*site)
+            if node.target in LOWERINGS:
+                values[node] = _lower(node, args, kwargs, checks)
+            else:
+                values[node] = _SIZES.get(node.target, node.target)(*args, **kwargs)
+    except Exception as error:
+        error.add_note(f"Hotfuse was tracing {describe(node)}")
+        raise
+    finally:
+        _core.set_source("", 0)
 
 
 def constant_of(module: Any, node: Any) -> Any:

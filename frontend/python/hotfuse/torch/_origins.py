@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -23,6 +24,10 @@ def _innermost(trace: str) -> tuple[str, int]:
 def origin(node: Any) -> tuple[str, int]:
     """The innermost file and line outside PyTorch, if there is one. ("", 0) if none is known."""
     return _innermost(node.meta.get("stack_trace") or "")
+
+
+def first_origin(nodes: Iterable[Any]) -> tuple[str, int]:
+    return next((site for site in map(origin, nodes) if site[1]), ("", 0))
 
 
 def operation_name(node: Any) -> str:

@@ -5,6 +5,8 @@ The source holds only names that are made here. Every operation and constant is 
 
 from __future__ import annotations
 
+import itertools
+import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -13,6 +15,9 @@ import torch
 from ._evaluate import constant_of
 from ._partition import Region, reads
 from ._regions import RegionCall
+
+# As a file of this package, it is not taken for the user's line.
+_FILE = os.path.join(os.path.dirname(__file__), "<program>")
 
 
 class _Writer:
@@ -46,8 +51,8 @@ class _Writer:
         call = f"{self.constant(node.target)}(*{self.text(node.args)}{keywords})"
         self.lines.append(f"{self.define([node]).rstrip(', ')} = {call}")
 
-    def region(self, region: Region) -> None:
-        call = RegionCall(region)
+    def region(self, region: Region, name: str) -> None:
+        call = RegionCall(region, name)
         arguments = self.text(tuple(call.arguments))
         if call.is_dynamic:
             run = f"{self.constant(call.dynamic)}({arguments}, {self.text(tuple(call.sizes))})"
@@ -60,7 +65,7 @@ class _Writer:
                 self.lines.append(f"{self.define([write])} = {self.text(write.args[:1])}")
 
 
-def make_program(module: Any, steps: Sequence[Any]) -> Callable[[list[Any]], Any]:
+def make_program(module: Any, steps: Sequence[Any], name: str) -> Callable[[list[Any]], Any]:
     """A function that empties the list of its inputs, so that they too are freed early."""
     writer = _Writer()
     inputs = module.graph.find_nodes(op="placeholder")
@@ -68,10 +73,11 @@ def make_program(module: Any, steps: Sequence[Any]) -> Callable[[list[Any]], Any
     for node in module.graph.find_nodes(op="get_attr"):
         writer.names[node] = writer.constant(constant_of(module, node))
 
+    numbers = itertools.count(1)
     last_reader = {node: step for step in steps for node in reads(step)}
     for step in steps[:-1]:
         if isinstance(step, Region):
-            writer.region(step)
+            writer.region(step, f"{name}, region {next(numbers)}")
             touched = reads(step)
         else:
             writer.node(step)
@@ -82,7 +88,7 @@ def make_program(module: Any, steps: Sequence[Any]) -> Callable[[list[Any]], Any
     writer.lines.append(f"return {writer.text(steps[-1].args[0])}")
 
     source = "\n    ".join(["def program(inputs):", *writer.lines])
-    exec(compile(source, "<hotfuse.torch>", "exec"), writer.scope)
+    exec(compile(source, _FILE, "exec"), writer.scope)
     program: Callable[[list[Any]], Any] = writer.scope["program"]
     program._boxed_call = True  # type: ignore[attr-defined]
     return program

@@ -13,6 +13,7 @@ import hotfuse as hf
 from . import _shapes
 from ._evaluate import NUMBERS, evaluate_nodes, has_checks
 from ._lowerings import DTYPES, LOWERINGS, Checks
+from ._origins import first_origin
 from ._partition import Region
 from ._tensors import Call, empty_maker, jit_into
 
@@ -46,12 +47,13 @@ class RegionCall:
     That comes from `dynamic` at each call if the region `is_dynamic`, and else once from `static`.
     """
 
-    def __init__(self, region: Region) -> None:
+    def __init__(self, region: Region, name: str) -> None:
         self.sizes = [node for node in region.inputs if _is_size(node, region)]
         self.arguments = [node for node in region.inputs if node not in self.sizes]
         self.targets = [write.args[0] for write in region.writes]
         self.outputs = [node for node in region.outputs if node not in region.writes]
         self._region = region
+        self._label = name, first_origin(region.nodes)
         self._has_checks = any(map(has_checks, region.nodes))
         values = [node.meta["val"] for node in self.arguments]
         self._resized = [
@@ -106,7 +108,7 @@ class RegionCall:
         makers = list(map(self._maker, self.outputs, shapes, self._orders))
         if self._has_checks:
             return self._checked(sizes, makers)
-        call = jit_into(lambda _, arguments: self._evaluate(arguments, sizes, None))
+        call = jit_into(lambda _, arguments: self._evaluate(arguments, sizes, None), *self._label)
 
         def run(targets: Sequence[Any], arguments: Sequence[Any]) -> list[Any]:
             outputs = [make() for make in makers]
@@ -125,7 +127,7 @@ class RegionCall:
             checks = traced
             return results
 
-        call = jit_into(trace)
+        call = jit_into(trace, *self._label)
         make_fault = empty_maker((), (), torch.int32, self._region.device)
 
         def run(targets: Sequence[Any], arguments: Sequence[Any]) -> list[Any]:

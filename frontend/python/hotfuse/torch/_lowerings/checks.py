@@ -17,18 +17,17 @@ class Checks:
 
     def __init__(self) -> None:
         self.place = ""  # The operation that is being traced, and its source line.
-        self._failures: list[hf.Array] = []
+        self._fault: Any = 0
         self._errors: list[tuple[type[Exception], str]] = []
 
     def refuse(self, is_wrong: hf.Array, error: type[Exception], message: str) -> None:
-        self._failures.append(hf.any(is_wrong))
         self._errors.append((error, f"{self.place}: {message}"))
+        is_first = hf.any(is_wrong) & (self._fault == 0)
+        self._fault = hf.where(is_first, hf.int32(len(self._errors)), self._fault)
 
     def fault(self) -> hf.Array:
         """An int32 scalar, which is 0 if every check holds. Call it once, as the trace ends."""
-        fault = hf.zeros((), hf.int32)
-        while self._failures:
-            fault = hf.where(self._failures.pop(), len(self._failures) + 1, fault)
+        fault, self._fault = hf.int32(self._fault), 0
         return fault
 
     def report(self, fault: Any) -> None:
