@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch._dynamo.utils import flatten_graph_inputs
+from torch._dynamo.utils import counters, flatten_graph_inputs
 from torch._functorch.aot_autograd import aot_module_simplified
 from torch._functorch.partitioners import default_partition
 
@@ -72,6 +72,8 @@ def backend(
     if any(isinstance(each, list | tuple | dict) for each in example_inputs):
         compiled = flatten_graph_inputs(graph, example_inputs, backend)
     else:
+        # DistributedDataParallel's splitter learns from this count that AOTAutograd ran.
+        counters["aot_autograd"]["total"] += 1
         compiled = aot_module_simplified(
             graph,
             example_inputs,
