@@ -152,7 +152,7 @@ std::shared_ptr<JitCache> make_jit_cache(JitOptions options, Site site) {
   frontend::Identity identity{options.name, locate(site.file, site.line)};
   if (identity.name.empty()) {
     const std::string_view file = site.file.substr(site.file.rfind('/') + 1);
-    identity.name = identity.site ? fmt::format("jit at {}:{}", file, site.line) : "jit";
+    identity.name = identity.site ? fmt::format("{}:{}", file, site.line) : "jit";
   }
   return std::make_shared<JitCache>(std::move(options), std::move(identity));
 }

@@ -175,9 +175,10 @@ void TraceHistory::add(const Identity& function, const Digest& key, Signature si
 
   if (!blame({difference->reason, what})) return;
   const auto [file, line] = resolve(function.site);
-  const std::string subject = line == 0 || function.name.starts_with("jit at ")
-                                  ? function.name
-                                  : fmt::format("{} ({}:{})", function.name, file, line);
+  const std::string site = fmt::format("{}:{}", file, line);
+  std::string subject = line == 0 ? function.name : fmt::format("{} ({})", function.name, site);
+  if (line != 0 && function.name.ends_with(fmt::format(":{}", line)))
+    subject = "the function at " + site;
   // One topic for all the functions that one line makes.
   warn_once(fmt::format("retrace {} {}", subject, what),
             fmt::format("jit: {} has been traced again {} times because of {}. This time {}; {}",

@@ -14,6 +14,14 @@ namespace {
 constinit thread_local Trace* current_trace = nullptr;
 constinit std::atomic<std::uint64_t> traces_begun{0};
 
+Location locate_for_profile(Location site) {
+  if (const Location stated = locate_in_host()) return stated;
+  const std::int64_t begin = timeline::now();
+  const Location caller = locate_caller(site);
+  timeline::blame(timeline::Phase::Profiler, timeline::now() - begin);
+  return caller;
+}
+
 }  // namespace
 
 Trace::Trace(Numbers numbers)
@@ -22,7 +30,7 @@ Trace::Trace(Numbers numbers)
       outer_(std::exchange(current_trace, this)) {
   // Unwinding a stack costs more than making a node, and so does any line where each call traces.
   if (timeline::is_on()) {
-    graph.set_locator(locate_caller);
+    graph.set_locator(locate_for_profile);
   } else if (numbers == Numbers::Constants) {
     graph.set_locator([](Location /*site*/) { return locate_in_host(); });
   }

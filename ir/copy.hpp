@@ -13,7 +13,10 @@ class LocationScope {
   LocationScope& operator=(const LocationScope&) = delete;
   ~LocationScope() { graph_.set_location(outer_); }
 
-  void follow(const Graph& from, NodeId id) { graph_.set_location(from.location(id)); }
+  /// For a node that has none, it is the one that held when this began.
+  void follow(const Graph& from, NodeId id) {
+    graph_.set_location(from.location(id) ? from.location(id) : outer_);
+  }
 
  private:
   Graph& graph_;

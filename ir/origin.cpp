@@ -43,7 +43,8 @@ struct Summary {
     const Node node = graph[id];
     ops.set(static_cast<std::size_t>(node.op));
     const Location location = graph.location(id);
-    if (location && has_own_line(node.op) && (sources.empty() || sources.back() != location)) {
+    // A view is inlined into its readers, which may be far from its line.
+    if (location && weight(node.op) > 0 && (sources.empty() || sources.back() != location)) {
       sources.push_back(location);
     }
     if (node.op != Op::Loop) return;

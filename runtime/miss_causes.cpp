@@ -17,7 +17,7 @@ namespace {
 using timeline::Reason;
 using Notes = std::vector<KernelNote>;
 
-constexpr std::size_t kMostNotes = 1024;
+constexpr std::size_t kMostNotes = 512;
 
 constinit thread_local const Seeking* current = nullptr;
 

@@ -11,6 +11,7 @@ find_library(HOTFUSE_BACKTRACE libbacktrace.a HINTS ${beside_compiler})
 find_file(HOTFUSE_BACKTRACE_HEADER backtrace.h HINTS ${beside_compiler}/include)
 if(HOTFUSE_BACKTRACE AND HOTFUSE_BACKTRACE_HEADER)
   target_link_libraries(hotfuse_support PRIVATE ${HOTFUSE_BACKTRACE})
+  target_link_options(hotfuse_support INTERFACE LINKER:--wrap=backtrace_open)
   set_property(SOURCE stack.cpp
     PROPERTY COMPILE_DEFINITIONS HOTFUSE_BACKTRACE_HEADER="${HOTFUSE_BACKTRACE_HEADER}")
 else()

@@ -2,6 +2,7 @@
 
 #ifdef HOTFUSE_BACKTRACE_HEADER
 #include HOTFUSE_BACKTRACE_HEADER
+#include <fcntl.h>
 #include <link.h>
 #include <sys/auxv.h>
 #include <unwind.h>
@@ -124,6 +125,17 @@ SourceLine users_line(const Stack& stack) {
 }
 
 }  // namespace hotfuse
+
+/// libbacktrace reads the debug information of every binary at once, and unpacking that of the
+/// system's libraries takes a tenth of a second. The linker puts this in place of its `open`.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming,cert-dcl*)
+extern "C" int __wrap_backtrace_open(const char* path, backtrace_error_callback /*report*/,
+                                     void* /*data*/, int* does_not_exist) {
+  const bool is_the_systems = std::string_view(path).starts_with("/usr/lib/debug/");
+  const int file = is_the_systems ? -1 : open(path, O_RDONLY | O_CLOEXEC);
+  if (does_not_exist != nullptr) *does_not_exist = file < 0 ? 1 : 0;
+  return file;
+}
 #else
 hotfuse::Stack hotfuse::outside_stack() { return {}; }
 

@@ -16,6 +16,8 @@ using ir::Op;
 using Lines = std::vector<std::string>;
 
 constexpr std::size_t kMostBoxes = 32;
+/// With more, Graphviz needs minutes to keep them in order and to bend the edges around them.
+constexpr std::size_t kMostStackedLaunches = 24;
 constexpr std::size_t kLineWidth = 60;
 constexpr std::size_t kReasonWidth = 30;
 
@@ -85,7 +87,11 @@ class Artist {
       }
     }
     for (const auto& [ends, edge] : edges_) draw_edge(ends.first, ends.second, edge);
-    say("{}}}\n", fmt::join(order_, ""));
+    if (origins_.size() <= kMostStackedLaunches) {
+      say("{}}}\n", fmt::join(order_, ""));
+    } else {
+      say("  nslimit=1; nslimit1=1; mclimit=0.1; splines=line\n}}\n");
+    }
     return std::move(text_);
   }
 
