@@ -61,6 +61,7 @@ double train(const Sizes& sizes) {
   const int steps = 1 + ((sizes.samples - 1) / sizes.batch);
   double mean_loss = 0;
   for (int epoch = 1; epoch <= sizes.epochs; ++epoch) {
+    const hotfuse::ProfileRange range("epoch");
     const hotfuse::Stats before = hotfuse::stats();
     const auto start = Clock::now();
     mean_loss = 0;

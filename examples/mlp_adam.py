@@ -28,9 +28,10 @@ state = adam.init(nn.dense_layers([2, *[10] * 7, 1], seed=1))
 
 for epoch in range(1, 11):
     before, start, total = hf.stats()["launches"], time.perf_counter(), 0.0
-    for i in range(0, len(x), 500):
-        state, loss = step(state, x[i : i + 500], y[i : i + 500])
-        total += float(loss)
+    with hf.ProfileRange("epoch"):
+        for i in range(0, len(x), 500):
+            state, loss = step(state, x[i : i + 500], y[i : i + 500])
+            total += float(loss)
     milliseconds = (time.perf_counter() - start) * 1000 / 200
     launches = (hf.stats()["launches"] - before) / 200
     print(f"epoch {epoch}: loss {total / 200:.4f}, {milliseconds:.4f} ms and {launches:g} launches")

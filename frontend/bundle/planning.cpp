@@ -5,6 +5,7 @@
 #include <set>
 
 #include "ir/fusion/budget.hpp"
+#include "ir/origin.hpp"
 #include "ir/pipeline.hpp"
 #include "ir/resize.hpp"
 #include "runtime/bundled_code.hpp"
@@ -41,8 +42,10 @@ std::vector<Layouts> ways_to_hold_inputs(const Call& call, const codegen::Target
   return ways;
 }
 
+enum class Naming : std::uint8_t { AsSymbols, ByOperations };
+
 Kernels plan_kernels(const Call& call, const Layouts& layouts, const codegen::Target& target,
-                     bool has_blas) {
+                     bool has_blas, Naming naming) {
   ir::Machine machine = target.machine;
   machine.fuses = call.settings.fusion;
   machine.has_blas = has_blas;
@@ -51,10 +54,21 @@ Kernels plan_kernels(const Call& call, const Layouts& layouts, const codegen::Ta
   arithmetic.flush_subnormals = call.settings.flush_subnormals;
 
   Kernels kernels;
-  const ir::Plan plan = ir::plan_round(call.graph, layouts, machine, call.destinations());
-  for (const ir::Kernel& kernel : plan.kernels) {
-    const codegen::Request request = codegen::make_request(kernel, target, arithmetic);
-    kernels.emplace(runtime::code_part(request), request);
+  ir::Plan plan = ir::plan_round(call.graph, layouts, machine, call.destinations());
+  std::vector<std::string> names(plan.kernels.size());
+  if (naming == Naming::ByOperations) {
+    // The call outlives the plan, so this pointer owns nothing.
+    ir::describe_origins(plan, {std::shared_ptr<void>(), &call.graph});
+    for (std::size_t i = 0; i < plan.launches.size(); ++i) {
+      const auto* launch = std::get_if<ir::KernelLaunch>(&plan.launches[i]);
+      if (launch != nullptr) names[launch->kernel] = plan.origins[i].name;
+    }
+  }
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    codegen::Request request = codegen::make_request(plan.kernels[i], target, arithmetic);
+    std::string part = runtime::code_part(request);
+    if (!names[i].empty()) request.name = names[i];
+    kernels.emplace(std::move(part), std::move(request));
   }
   return kernels;
 }
@@ -126,7 +140,8 @@ class SizeSearch {
 
 Kernels likely_kernels(const Call& call, const codegen::Target& target) {
   const std::vector<Layouts> ways = ways_to_hold_inputs(call, target);
-  return ways.empty() ? Kernels() : plan_kernels(call, ways.back(), target, /*has_blas=*/true);
+  if (ways.empty()) return {};
+  return plan_kernels(call, ways.back(), target, /*has_blas=*/true, Naming::ByOperations);
 }
 
 Kernels kernels_for(const Call& call, const codegen::Target& target) {
@@ -134,7 +149,7 @@ Kernels kernels_for(const Call& call, const codegen::Target& target) {
   for (const Layouts& layouts : ways_to_hold_inputs(call, target)) {
     for (const bool has_blas : {false, true}) {
       if (has_blas && !ir::wants_library(call.graph)) continue;
-      kernels.merge(plan_kernels(call, layouts, target, has_blas));
+      kernels.merge(plan_kernels(call, layouts, target, has_blas, Naming::AsSymbols));
     }
   }
   return kernels;

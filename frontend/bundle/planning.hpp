@@ -13,7 +13,7 @@ namespace hotfuse::bundle {
 using Kernels = std::map<std::string, codegen::Request>;
 
 /// What a run on `target` would compile if it had a BLAS library, and left the caller's own memory
-/// on the host.
+/// on the host. They are named for people, and so are not for a bundle or a cache.
 Kernels likely_kernels(const Call& call, const codegen::Target& target);
 
 /// For exactly the call's shapes, with a BLAS library and without.

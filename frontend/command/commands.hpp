@@ -46,11 +46,32 @@ struct PrecompileOptions {
   std::string output;
 };
 
+struct ProfileOptions {
+  RunOptions run;  ///< Its file is a program or a saved profile, unless there is a `command`.
+  std::vector<std::string> extras;  ///< More files, which are a mistake.
+  std::vector<std::string> command;
+  std::string json;
+  std::string html;
+  std::string trace;
+  std::string baseline;
+  bool is_cold = false;
+  std::vector<std::string> targets;
+  std::vector<std::string> compilers;
+  std::optional<std::uint64_t> max_compiles;
+  std::optional<double> max_first_step;  ///< In seconds.
+};
+
+/// Throws a UsageError unless each is the name of a target.
+void check_targets(const std::vector<std::string>& names);
+
 void run(const RunOptions& options);
 void explain(const ExplainOptions& options);
 
 void precompile(const PrecompileOptions& options);
 void inspect(const std::string& file, const std::string& folder);
+
+/// Returns the exit status.
+int show_profile(const ProfileOptions& options);
 
 void cache_import(const std::vector<std::string>& files);
 void cache_stats();

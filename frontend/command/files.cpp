@@ -91,4 +91,14 @@ void prepare_folder(const std::string& folder) {
   }
 }
 
+void check_writable(std::string_view who, const std::string& path) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  const fs::path wanted =
+      fs::exists(path, ignored) ? fs::path(path) : fs::path(path).parent_path() / ".";
+  const bool is_folder = fs::is_directory(path, ignored);
+  if (!is_folder && access(wanted.c_str(), W_OK) == 0) return;
+  fail(ErrorKind::Io, "{}: cannot write {}: {}", who, path, errno_text(is_folder ? EISDIR : errno));
+}
+
 }  // namespace hotfuse::command

@@ -22,4 +22,7 @@ std::vector<std::string> list_arrays(const std::string& folder);
 /// Makes the folder and its parents. Throws unless files can then be written in it.
 void prepare_folder(const std::string& folder);
 
+/// Throws unless the file could be written, for before long work. The error begins with `who`.
+void check_writable(std::string_view who, const std::string& path);
+
 }  // namespace hotfuse::command

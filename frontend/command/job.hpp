@@ -44,4 +44,10 @@ class Job {
 /// Takes a step, and uses whatever other graph `run` might, with nothing printed.
 void rehearse(const Job& job);
 
+/// The same, but only for the graphs that `run` would use on a GPU with this batch.
+void rehearse_batches(const Job& job);
+
+/// For rehearsing, which is only to see graphs: nothing is compiled, and no GPU is needed.
+void set_rehearsal_options();
+
 }  // namespace hotfuse::command

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <charconv>
+#include <cmath>
 #include <cstdio>
 
 #include "frontend/command/commands.hpp"
@@ -32,6 +33,32 @@ void add_integer(CLI::App& app, const std::string& flag, Destination& value, Int
     value = number;
   };
   app.add_option_function<std::string>(flag, read, help)->type_name("N");
+}
+
+/// A number with a unit, since a bare one could be read as seconds or as milliseconds.
+void add_duration(CLI::App& app, const std::string& flag, std::optional<double>& seconds,
+                  const std::string& help) {
+  const auto read = [flag, &seconds](const std::string& text) {
+    const std::map<std::string, double> units{{"s", 1}, {"ms", 1e-3}, {"us", 1e-6}};
+    double number = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    const auto unit = units.find(CLI::detail::trim_copy(end));
+    if (error != std::errc() || !std::isfinite(number) || number < 0 || unit == units.end()) {
+      throw CLI::ValidationError(
+          flag, fmt::format("expected a time such as 50ms, 1.5s or 200us, but found '{}'", text));
+    }
+    seconds = number * unit->second;
+  };
+  app.add_option_function<std::string>(flag, read, help)->type_name("TIME");
+}
+
+CLI::Option* add_names(CLI::App& app, const std::string& flag, std::vector<std::string>& names,
+                       const std::string& help) {
+  return app.add_option(flag, names, help)
+      ->transform([](std::string name) { return CLI::detail::trim(name); })
+      ->type_name("NAMES")
+      ->delimiter(',')
+      ->allow_extra_args(false);
 }
 
 CLI::Option* add_folder(CLI::App& app, const std::string& flag, std::string& value,
@@ -103,18 +130,43 @@ void add_precompile(CLI::App& app, PrecompileOptions& options) {
       "  hotfuse precompile --target host,sm_90 -o app.hfb -- python train.py");
   command.add_option("FILE", options.files, "A .fuse program, or a .hfb bundle to compile again")
       ->type_name("");
-  command
-      .add_option("--target", options.targets,
-                  "With commas between, such as x86-64-v3,sm_90,gfx906 (default: host)")
-      ->transform([](std::string name) { return CLI::detail::trim(name); })
-      ->type_name("NAMES")
-      ->delimiter(',')
-      ->allow_extra_args(false);
+  add_names(command, "--target", options.targets,
+            "With commas between, such as x86-64-v3,sm_90,gfx906 (default: host)");
   command.add_option("-o,--output", options.output, "The bundle to write")
       ->type_name("APP.hfb")
       ->required();
   add_input_options(command, options.job);
   command.callback([&] { precompile(options); });
+}
+
+void add_profile(CLI::App& app, ProfileOptions& options, int& status) {
+  CLI::App& command =
+      *app.add_subcommand("profile", "Say where the time to the first result went, and what to do");
+  command.footer(
+      "A command comes last, after --, as in:\n"
+      "  hotfuse profile --cold --html profile.html -- python train.py");
+  command.add_option("FILE", options.run.job.file, "A .fuse program, or a saved profile")
+      ->type_name("");
+  command.add_option("MORE", options.extras)->group("");
+  const auto add_file = [&](const char* flag, std::string& path, const char* help) {
+    add_folder(command, flag, path, help)->type_name("F");
+  };
+  add_file("--json", options.json, "Save the profile");
+  add_file("--html", options.html, "Write it as a page with a timeline, which needs no network");
+  add_file("--trace", options.trace, "Write it in Chrome's format, for Perfetto");
+  add_file("--compare", options.baseline, "Show what has changed since this saved profile");
+  command.add_flag("--cold", options.is_cold, "Start from an empty cache, and leave yours alone");
+  add_names(command, "--target", options.targets,
+            "Also time compiling for these, such as sm_90,gfx906; no device is needed");
+  add_names(command, "--compiler", options.compilers, "For --target: llvm, vendor or llvm,vendor")
+      ->check(CLI::IsMember({"llvm", "vendor"}).description(""));
+  add_integer(command, "--max-compiles", options.max_compiles, std::uint64_t{0},
+              "Fail if more kernels are compiled");
+  add_duration(command, "--max-first-step", options.max_first_step,
+               "Fail if the first step takes longer, such as 50ms");
+  add_input_options(command, options.run.job);
+  add_integer(command, "--epochs", options.run.epochs, std::int64_t{1}, "Passes over the data");
+  command.callback([&] { status = show_profile(options); });
 }
 
 void add_inspect(CLI::App& app) {
@@ -178,16 +230,21 @@ int execute(int argc, char** argv) {
   RunOptions run_options;
   ExplainOptions explain_options;
   PrecompileOptions precompile_options;
-  if (argc > 1 && argv[1] == std::string_view("precompile")) {
+  ProfileOptions profile_options;
+  const std::string_view subcommand = argc > 1 ? argv[1] : "";
+  if (subcommand == "precompile" || subcommand == "profile") {
     // CLI11 would take the words of the command for files.
     char** const mark = std::find(argv, argv + argc, std::string_view("--"));
-    if (mark != argv + argc) precompile_options.command.assign(mark + 1, argv + argc);
+    auto& words = subcommand == "profile" ? profile_options.command : precompile_options.command;
+    if (mark != argv + argc) words.assign(mark + 1, argv + argc);
     argc = static_cast<int>(mark - argv);
   }
   bool succeeded = true;
+  int status = kSuccess;
   add_run(app, run_options);
   add_explain(app, explain_options);
   add_precompile(app, precompile_options);
+  add_profile(app, profile_options, status);
   add_inspect(app);
   add_cache(app, succeeded);
   add_doctor(app, succeeded);
@@ -199,7 +256,7 @@ int execute(int argc, char** argv) {
     return wrong_usage(error.what());
   }
   if (app.get_subcommands().empty()) return report(app.help(), kWrongUsage);
-  return succeeded ? kSuccess : kFailure;
+  return succeeded ? status : kFailure;
 }
 
 }  // namespace

@@ -1,18 +1,16 @@
 // `hotfuse precompile`: from files and a command to a Precompiler, with a progress bar.
 #include <unistd.h>
 
-#include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <filesystem>
 
 #include "codegen/target.hpp"
+#include "frontend/command/files.hpp"
 #include "frontend/command/job.hpp"
 #include "frontend/command/words.hpp"
 #include "hotfuse/bundle.hpp"
 #include "support/error.hpp"
-#include "support/file.hpp"
-#include "support/options.hpp"
 
 namespace hotfuse::command {
 namespace {
@@ -73,22 +71,7 @@ void check_usage(const PrecompileOptions& options) {
   if (programs == 0 && (job.batch || job.seed != 0)) {
     throw UsageError("--batch and --seed are for .fuse programs; a command's options follow it");
   }
-  try {
-    for (const std::string& target : options.targets) codegen::find_target(target);
-  } catch (const Error& error) {
-    throw UsageError(error.what());
-  }
-}
-
-/// Before the work, which may be long.
-void check_writable(const std::string& path) {
-  std::error_code ignored;
-  const fs::path wanted =
-      fs::exists(path, ignored) ? fs::path(path) : fs::path(path).parent_path() / ".";
-  const bool is_folder = fs::is_directory(path, ignored);
-  if (!is_folder && access(wanted.c_str(), W_OK) == 0) return;
-  fail(ErrorKind::Io, "precompile: cannot write {}: {}", path,
-       errno_text(is_folder ? EISDIR : errno));
+  check_targets(options.targets);
 }
 
 /// Adds what `hotfuse run` uses, and one step as a function with the name of the file.
@@ -123,15 +106,18 @@ void add_command(Precompiler& precompiler, const std::vector<std::string>& comma
 
 }  // namespace
 
+void check_targets(const std::vector<std::string>& names) {
+  try {
+    for (const std::string& name : names) codegen::find_target(name);
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
+}
+
 void precompile(const PrecompileOptions& options) {
   check_usage(options);
-  check_writable(options.output);
-  // A program's step is taken only to see its graphs, wherever the bundle is to run.
-  Options here = hotfuse::options();
-  here.device = "cpu";
-  here.compile = CompileMode::Off;
-  here.bundles.clear();
-  set_options(here);
+  check_writable("precompile", options.output);
+  set_rehearsal_options();
 
   Precompiler precompiler;
   for (const std::string& file : options.files) {

@@ -9,6 +9,8 @@
 #include "frontend/jit_cache.hpp"
 #include "frontend/placement.hpp"
 #include "hotfuse/npy.hpp"
+#include "hotfuse/options.hpp"
+#include "hotfuse/profile.hpp"
 #include "hotfuse/stats.hpp"
 #include "support/error.hpp"
 
@@ -177,6 +179,7 @@ std::vector<Results::Result> run_epochs(const Job& job, std::int64_t epochs, Ste
   std::optional<Results> results;
   Clock::time_point flushed;
   for (std::int64_t epoch = 1; epoch <= epochs; ++epoch) {
+    const ProfileRange range("epoch");
     std::int64_t first = 0;
     do {
       meter.begin_step();
@@ -209,6 +212,21 @@ void rehearse(const Job& job) {
   } catch (const text::LocatedError&) {
     return;  // The program is not written for one row.
   }
+}
+
+void rehearse_batches(const Job& job) {
+  Stepper(job).step(0, job.batch);
+  if (job.batch >= job.rows) return;
+  const Sums means(job);
+  if (const std::int64_t last = job.rows % job.batch; last > 0) Stepper(job).step(0, last);
+}
+
+void set_rehearsal_options() {
+  Options here = options();
+  here.device = "cpu";
+  here.compile = CompileMode::Off;
+  here.bundles.clear();
+  set_options(here);
 }
 
 void run(const RunOptions& options) {

@@ -52,7 +52,7 @@ struct Remedy {
   std::string_view text;  ///< {} is the argument.
 };
 
-constexpr std::array<Remedy, 8> kRemedies{{
+constexpr std::array<Remedy, 9> kRemedies{{
     {Reason::StaticArgument, 2, "static-argument",
      "{} is static and changed. If it is a number, pass it as an ordinary argument: a new value "
      "then traces and compiles nothing."},
@@ -65,6 +65,8 @@ constexpr std::array<Remedy, 8> kRemedies{{
     {Reason::Structure, 4, "structure",
      "the structure of {} changed. Keep the same lengths and keys in each call."},
     {Reason::Device, 2, "device", "the device of {} changed. Move it to one device, once."},
+    {Reason::Evicted, 1, "evicted-plan",
+     "it keeps only so many plans. Call it with fewer shapes and static values."},
     {Reason::Option, 2, "option", "{} changed. Set the options once, before the first call."},
 }};
 
@@ -117,15 +119,21 @@ void on_slow_compile(const Process& process, List& list) {
   const auto slowest = heaviest_first(process.kernels, each_compile);
   if (slowest.empty() || each_compile(*slowest.front()) < kSlowCompileSeconds) return;
   const Kernel& kernel = *slowest.front();
-  const bool is_vendors = kernel.compiler == "nvrtc" || kernel.compiler == "hiprtc";
-  list.push_back(
-      {"slow-compile",
-       fmt::format("The kernel {} took {} to compile. {}", quoted(kernel.name),
-                   duration_text(each_compile(kernel)),
-                   is_vendors ? "HOTFUSE_GPU_COMPILER=llvm is usually quicker."
-                              : "A loop of the host language is unrolled into a kernel; if one "
-                                "made it, use scan."),
-       "", first_source(kernel)});
+  const char* remedy = "A loop of the host language is unrolled; if one made it, use scan.";
+  if (kernel.compiler == name(Phase::Nvrtc) || kernel.compiler == name(Phase::Hiprtc)) {
+    remedy = "HOTFUSE_GPU_COMPILER=llvm is usually quicker.";
+  }
+  double starting = 0;
+  for (const auto* phases : {&process.whole.phases, &process.background, &process.other_threads}) {
+    starting += seconds_in(*phases, name(Phase::WorkerStart));
+  }
+  if (starting > each_compile(kernel) / 2) {
+    remedy = "Much of that was the compiler's start, which a slow disk or a busy machine delays.";
+  }
+  list.push_back({"slow-compile",
+                  fmt::format("The kernel {} took {} to compile. {}", quoted(kernel.name),
+                              duration_text(each_compile(kernel)), remedy),
+                  "", first_source(kernel)});
 }
 
 void on_compiles(const Report& report, List& list) {

@@ -79,13 +79,14 @@ std::vector<Column> columns_of(const Process& process) {
     columns.push_back({upper, lower, steps.time.phases, steps.time.seconds, steps.counts,
                        static_cast<double>(steps.count)});
   };
-  const auto add_series = [&](const Series& series) {
-    const std::string name = shortened(series.name, 9);
+  const auto add_series = [&](const Series& series, const std::string& name) {
     add_steps("first", name, series.first);
     add_steps(series.steady.count > 0 ? "steady" : "later", name, usual_steps(series));
   };
-  if (!process.functions.empty()) add_series(process.functions.front());
-  if (!process.ranges.empty()) add_series(process.ranges.front());
+  if (!process.functions.empty()) add_series(process.functions.front(), "step");
+  if (!process.ranges.empty()) {
+    add_series(process.ranges.front(), shortened(process.ranges.front().name, 9));
+  }
   columns.push_back({"whole", "run", process.whole.phases, process.whole.seconds, process.counts});
   if (seconds_inside(process.background) > 0) {
     columns.push_back({"in the", "background", process.background});
@@ -124,7 +125,9 @@ std::string phase_table(const Process& process) {
   const auto add_times = [&](const std::string& label, const auto& seconds) {
     add_row(label, [&](const Column& each) { return time_cell(seconds(each) / each.steps); });
   };
-  add_row("", std::mem_fn(&Column::upper));
+  const bool has_step = !process.functions.empty();
+  add_row(has_step ? "step = " + shortened(process.functions.front().name, 20) : "",
+          std::mem_fn(&Column::upper));
   add_row("Phase", std::mem_fn(&Column::lower));
   const std::vector<std::string> names = phases_to_show(columns);
   for (const std::string& name : names) {
@@ -185,10 +188,13 @@ std::string tier(const Kernel& kernel) {
   return kernel.compiled.launches == 0 ? "interp" : "both";
 }
 
+/// Its name without its function's, for where there is little room.
+std::string operations_of(const Kernel& kernel) {
+  const std::size_t mark = kernel.name.rfind(": ");
+  return mark == std::string::npos ? kernel.name : kernel.name.substr(mark + 2);
+}
+
 std::string kernel_tables(const Process& process) {
-  const auto name_cell = [](const Kernel& kernel, std::size_t columns) {
-    return "  " + shortened(kernel.name, columns);
-  };
   const auto place_cell = [](const Kernel& kernel) {
     return kernel.sources.empty() ? "" : shortened(place_text(kernel.sources.front()), 20);
   };
@@ -199,7 +205,7 @@ std::string kernel_tables(const Process& process) {
     table.add({title("Kernels by compile time", kShownRows, compiled.size()), "time", "compiler",
                "target", "source"});
     for (const Kernel* kernel : first_few(compiled)) {
-      table.add({name_cell(*kernel, 44), duration_text(kernel->compile_seconds), kernel->compiler,
+      table.add({"  " + kernel->name, duration_text(kernel->compile_seconds), kernel->compiler,
                  kernel->target, place_cell(*kernel)});
     }
     text += "\n" + table.text();
@@ -212,8 +218,8 @@ std::string kernel_tables(const Process& process) {
              "moved", "GB/s", "source"});
   for (const Kernel* kernel : first_few(run, kShownRows + 1)) {
     const Runs runs = all_runs(*kernel);
-    table.add({name_cell(*kernel, 22), duration_text(runs.seconds), tier(*kernel), kernel->level,
-               count_text(runs.launches), format_size(runs.bytes),
+    table.add({"  " + operations_of(*kernel), duration_text(runs.seconds), tier(*kernel),
+               kernel->level, count_text(runs.launches), format_size(runs.bytes),
                fmt::format("{:.1f}", static_cast<double>(runs.bytes) / runs.seconds / 1e9),
                place_cell(*kernel)});
   }

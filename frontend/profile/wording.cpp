@@ -10,6 +10,8 @@
 namespace hotfuse::profile {
 namespace {
 
+constexpr std::size_t kLeastColumns = 16;
+
 /// The columns that printable text takes, which fmt tells by how much it pads.
 std::size_t width(std::string_view text) {
   const std::size_t room = 2 * text.size();
@@ -97,7 +99,7 @@ std::string shell_text(std::span<const std::string> words) {
 std::string shortened(std::string_view text, std::size_t columns) {
   std::string whole = text::printable(text);
   if (width(whole) <= columns) return whole;
-  const std::size_t tail = (columns - 3) / 3;
+  const std::size_t tail = (columns - 3) / 2;
   return fmt::format("{}...{}", fitting(whole, columns - 3 - tail), fitting(whole, tail, true));
 }
 
@@ -126,8 +128,14 @@ std::string Table::text() const {
   for (const auto& row : rows_) {
     for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], width(row[i]));
   }
+  std::size_t others = 0;
+  for (std::size_t i = 1; i < widths.size(); ++i) others += widths[i] == 0 ? 0 : widths[i] + 2;
+  widths[0] =
+      std::min(widths[0], kScreenColumns - std::min(others, kScreenColumns - kLeastColumns));
+
   std::string lines;
-  for (const auto& row : rows_) {
+  for (auto row : rows_) {
+    row[0] = shortened(row[0], std::max(widths[0], kLeastColumns));
     std::string line;
     for (std::size_t i = 0; i < row.size(); ++i) {
       if (widths[i] == 0) continue;

@@ -32,7 +32,7 @@ std::string paragraph(std::string_view lead, std::string_view text);
 
 constexpr std::size_t kScreenColumns = 100;
 
-/// Columns as wide as their cells, which are made printable.
+/// Columns as wide as their cells, which are made printable. The first is cut to fit the screen.
 class Table {
  public:
   /// `sides` has '<' or '>' for each column.

@@ -69,8 +69,9 @@ function stretchesOf(process) {
   if (process.first_result) add("To the first result", process.first_result.phases);
   for (const series of [...process.functions.slice(0, 1), ...process.ranges.slice(0, 3)]) {
     const [label, steps] = usualSteps(series);
-    add(`First ${series.name}`, series.first.phases);
-    add(`${label} ${series.name}`, steps.phases, steps.count);
+    const name = series === process.functions[0] ? "step" : series.name;
+    add(`First ${name}`, series.first.phases);
+    add(`${label} ${name}`, steps.phases, steps.count);
   }
   add("Whole run", process.whole.phases);
   add("In the background", process.background);
@@ -90,7 +91,7 @@ function showPhases(process) {
       const seconds = secondsIn(stretch.phases, name);
       const percent = (100 * seconds) / wholeOf(stretch);
       return element("div", {
-        className: groupOf(name),
+        className: `${groupOf(name)} ${percent < 1.5 ? "thin" : ""}`,
         style: `flex-grow: ${percent}; background: var(--${groupOf(name)})`,
         onpointermove: (event) => showTip(event, [name, `${durationText(seconds)}, ${percent.toFixed(1)}%`]),
         onpointerleave: hideTip,

@@ -37,6 +37,22 @@ function dealIntoRows(columns, rangePhase) {
   return [...ranges, ...others];
 }
 
+/** A lane that stands for the steps whose spans were not kept, with a span for each bucket. */
+function laneOfSteps(series, names) {
+  const spans = { begin_ns: [], duration_ns: [], name: [], phase: [], kernel: [] };
+  const call = names.push("call") - 1;
+  series.buckets.forEach(({ first, count, begin, seconds }, i) => {
+    const next = count > 1 ? series.buckets[i + 1] : null;
+    const last = count > 1 ? ` to ${numberText(first + count)}` : "";
+    spans.begin_ns.push(begin * 1e9);
+    spans.duration_ns.push((next ? next.begin - begin : seconds) * 1e9);
+    spans.name.push(names.push(`${series.name} ${numberText(first + 1)}${last}`) - 1);
+    spans.phase.push(call);
+    spans.kernel.push(-1);
+  });
+  return { name: "all steps, grouped", kind: "steps", spans };
+}
+
 class Timeline {
   constructor(onKernel) {
     this.canvas = byId("timeline");
@@ -54,10 +70,13 @@ class Timeline {
 
   load(process) {
     this.process = process;
-    this.groups = process.names.map(groupOf);
+    this.names = [...process.names];
     this.kernel = -1;
-    const kinds = ["thread", "gpu", "background", "compiler"];
-    const lanes = process.lanes.filter((lane) => lane.spans.begin_ns.length > 0);
+    const kinds = ["thread", "steps", "gpu", "background", "compiler"];
+    const stepped = process.dropped_spans > 0 ? process.functions.slice(0, 1) : [];
+    const lanes = [...process.lanes, ...stepped.map((series) => laneOfSteps(series, this.names))]
+      .filter((lane) => lane.spans.begin_ns.length > 0);
+    this.groups = this.names.map(groupOf);
     const size = (lane) => lane.spans.begin_ns.length;
     const busiest = new Set([...lanes].sort((a, b) => size(b) - size(a)).slice(0, MOST_LANES));
     let top = RULER_HEIGHT;
@@ -152,7 +171,7 @@ class Timeline {
       (at) => row.begins[at] <= moment + slack && row.ends[at] >= moment - slack);
     if (i === undefined) return null;
     const [name, phase, kernel] = ["name", "phase", "kernel"].map((key) => row.columns[key][row.indices[i]]);
-    const { names } = this.process;
+    const { names } = this;
     return { begin: row.begins[i], end: row.ends[i], name: names[name], phase: names[phase], kernel };
   }
 
@@ -271,7 +290,7 @@ class Timeline {
       pen.fillRect(x, row.top, length > 3 ? length - 1 : length, ROW_HEIGHT - 1);
       pen.fillStyle = colour("on-span");
       if (length > 26) {
-        fitText(pen, this.process.names[name[index]], x + 4, row.top + ROW_HEIGHT / 2, length - 8);
+        fitText(pen, this.names[name[index]], x + 4, row.top + ROW_HEIGHT / 2, length - 8);
       }
       if (this.kernel < 0 || kernel[index] !== this.kernel) return;
       pen.fillStyle = colour("ink");

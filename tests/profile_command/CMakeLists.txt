@@ -1,0 +1,1 @@
+hotfuse_pytest_suite(profile_command)
