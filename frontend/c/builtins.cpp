@@ -3,10 +3,13 @@
 #include "frontend/text/builtins.hpp"
 
 #include "frontend/c/jitted.hpp"
+#include "frontend/record.hpp"
 #include "hotfuse/elementwise.hpp"
 #include "hotfuse/npy.hpp"
 #include "hotfuse/ode.hpp"
 #include "hotfuse/ops.hpp"
+#include "runtime/gpu/devices.hpp"
+#include "runtime/gpu/gpu.hpp"
 #include "support/process.hpp"
 
 namespace hotfuse::c {
@@ -59,7 +62,21 @@ void add_arrays(Builtins& table) {
   });
 }
 
+Array make_empty(const Call& call) {
+  if (!call.has("dtype")) call.refuse("dtype", "a dtype such as float32");
+  const DType dtype = *call.dtype();
+  const Shape shape = call.shape();
+  const Device device = string_of(call, "device");
+  ir::check_shape("empty", shape);
+  const std::size_t bytes = static_cast<std::size_t>(ir::element_count(shape)) * itemsize(dtype);
+  runtime::Storage storage = device.is_gpu() ? runtime::gpu::open(device).allocate(bytes)
+                                             : runtime::Storage::allocate(bytes);
+  std::byte* const data = storage.data();
+  return frontend::make_stored(dtype, shape, {}, {std::move(storage), data}, device);
+}
+
 void add_devices(Builtins& table) {
+  table.add("empty", "shape, dtype, device", make_empty);
   table.add("to_device", "x, device", [](Call& c) {
     const Device device = string_of(c, "device");
     std::vector<Array> leaves = leaves_of(c.value("x"));
@@ -95,6 +112,7 @@ struct HostBuiltins : Builtins {
   HostBuiltins() {
     add("jit",
         "function, donate_argnums=, static_argnums=, name=, file=, line=, argnames=", make_jitted);
+    add("trace", "function, ...", make_traced);
     add_arrays(*this);
     add_devices(*this);
     add_files(*this);

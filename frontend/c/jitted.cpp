@@ -15,10 +15,6 @@ struct Structure {
   Value result;
 };
 
-Value hollow(const Value& tree) {
-  return with_leaves(tree, std::vector<Array>(leaves_of(tree).size(), 0));
-}
-
 enum Tag : std::uint8_t { kLeaf, kNone, kString, kDType, kCompound };
 
 /// Appends all of `value` but its leaves, and returns how many those are.
@@ -90,6 +86,10 @@ std::vector<std::size_t> argnums(const text::Call& call, std::string_view key) {
 }
 
 }  // namespace
+
+Value hollow(const Value& tree) {
+  return with_leaves(tree, std::vector<Array>(leaves_of(tree).size(), 0));
+}
 
 void append_text(std::vector<std::int64_t>& key, std::string_view text) {
   key.push_back(std::ssize(text));

@@ -18,6 +18,10 @@ struct Jitted {
 };
 
 Value make_jitted(text::Call& call);
+Value make_traced(text::Call& call);
+
+/// The same tree, holding no arrays.
+Value hollow(const Value& tree);
 
 /// Appends words that no other text gives.
 void append_text(std::vector<std::int64_t>& key, std::string_view text);

@@ -164,6 +164,45 @@ TEST(CFunctions, JitTracesOnceForEachKindOfArgument) {
   EXPECT_EQ(traces, 2);
 }
 
+TEST(CFunctions, TraceCallsOnceAndRunsNothing) {
+  const Values fields{builtin("float32"), list({integer(2)})};
+  const Value type =
+      get(hotfuse_make_record, std::array{"dtype", "shape"}.data(), handles(fields).data(), 2);
+  const Value offsets = array({10, 20});
+  int calls = 0;
+  const Value f = function([&](const Values& in) {
+    ++calls;
+    return list({op("add", {op("square", in), offsets})});
+  });
+  const std::uint64_t before = counts().launches;
+  const Value traced = op("trace", {f, type});
+  EXPECT_EQ(counts().launches, before);
+
+  EXPECT_EQ(elements(item(call(traced, {array({1, 2})}), 0)), (Floats{11, 24}));
+  Floats x{3, 0, 4};
+  run(op("jit", {traced}), {{x.data(), {2}, {2}}}, {{x.data(), {2}, {2}}});
+  EXPECT_EQ(x, (Floats{19, 0, 36}));
+  EXPECT_EQ(calls, 1);
+
+  EXPECT_THAT(refusal(HOTFUSE_ERROR_TYPE, [&] { call(traced, {array({1, 2, 3})}); }),
+              HasSubstr("argument 0 must be an array of float32(2,)"));
+  EXPECT_THAT(refusal(HOTFUSE_ERROR_TYPE, [&] { call(traced, {}); }), HasSubstr("takes 1 arrays"));
+  EXPECT_THAT(refusal(HOTFUSE_ERROR_TYPE, [&] { op("trace", {f, offsets}); }),
+              HasSubstr("a type is a record"));
+}
+
+TEST(CFunctions, AnEmptyArrayTakesTheOutputOfARun) {
+  const Value place = op("empty", {list({integer(2)}), builtin("float32"), string("cpu")});
+  hotfuse_buffer view{.struct_size = sizeof view};
+  check(hotfuse_array_view(place.get(), &view));
+  Floats x{3, 4};
+  run(op("jit", {builtin("square")}), {{x.data(), {2}}}, {{static_cast<float*>(view.data), {2}}});
+  EXPECT_EQ(elements(place), (Floats{9, 16}));
+  EXPECT_THAT(refusal(HOTFUSE_ERROR_VALUE,
+                      [&] { op("empty", {integer(-1), builtin("float32"), string("cpu")}); }),
+              HasSubstr("empty"));
+}
+
 TEST(CFunctions, JitTellsKeywordsStringsAndFunctionsApart) {
   const Value x = array({1, 4});
   const Value subtract = op("jit", {builtin("subtract")});
