@@ -78,7 +78,8 @@ frontend::Signature JitCall::Frame::signature(const JitOptions& options,
   if (notes.empty()) notes.resize(arguments.leaves.size(), {.leaves = 1});
   frontend::Signature signature{.arguments = std::move(notes),
                                 .options = hotfuse::options(),
-                                .options_generation = hotfuse::options_generation()};
+                                .options_generation = hotfuse::options_generation(),
+                                .destinations = destinations.count};
   signature.leaves.reserve(arguments.leaves.size());
   for (const Array* leaf : arguments.leaves) {
     const Record& held = *Record::of(*leaf);

@@ -110,7 +110,9 @@ class Comparison {
   std::optional<Difference> run() && {
     if (std::ranges::equal(a_.arguments, b_.arguments, {}, &ArgumentNote::name,
                            &ArgumentNote::name)) {
-      compare_arguments();
+      // A destination changes because an input does, so the input is the one to name.
+      compare_arguments(false);
+      compare_arguments(true);
     } else {
       first_ = {.reason = Reason::Structure, .others = b_.leaves.size()};
       first_->change =
@@ -129,15 +131,16 @@ class Comparison {
     return !first_;
   }
 
-  void compare_arguments() {
+  void compare_arguments(bool of_destinations) {
     std::size_t next_a = 0;
     std::size_t next_b = 0;
     for (std::size_t i = 0; i < b_.arguments.size(); ++i) {
       const ArgumentNote& a = a_.arguments[i];
       const ArgumentNote& b = b_.arguments[i];
-      if (a.leaves == b.leaves && a.structure == b.structure) {
+      const bool is_due = (next_b < b_.destinations) == of_destinations;
+      if (is_due && a.leaves == b.leaves && a.structure == b.structure) {
         for (std::size_t k = 0; k < b.leaves; ++k) compare_leaves(i, next_a + k, next_b + k);
-      } else if (is_first()) {
+      } else if (is_due && is_first()) {
         auto [reason, text] = describe(a, b);
         first_ = {.reason = reason, .argument = i, .change = std::move(text)};
       }

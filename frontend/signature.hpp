@@ -21,6 +21,7 @@ struct Signature {
   std::vector<Leaf> leaves;
   Options options;
   std::uint64_t options_generation = 0;
+  std::size_t destinations = 0;  ///< How many of the first leaves are only written.
 };
 
 /// The first thing in which one signature differs from another, and how many more do.

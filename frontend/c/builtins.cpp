@@ -11,6 +11,7 @@
 #include "runtime/gpu/devices.hpp"
 #include "runtime/gpu/gpu.hpp"
 #include "support/process.hpp"
+#include "support/timeline/timeline.hpp"
 
 namespace hotfuse::c {
 namespace {
@@ -111,7 +112,10 @@ void add_files(Builtins& table) {
 struct HostBuiltins : Builtins {
   HostBuiltins() {
     add("jit",
-        "function, donate_argnums=, static_argnums=, name=, file=, line=, argnames=", make_jitted);
+        "function, donate_argnums=, static_argnums=, name=, file=, line=, argnames=, "
+        "variant_of=, constants=",
+        make_jitted);
+    add("is_profiled", "", [](Call&) { return Value(timeline::is_on()); });
     add("trace", "function, ...", make_traced);
     add_arrays(*this);
     add_devices(*this);

@@ -76,6 +76,21 @@ std::string string_of(const text::Call& call, std::string_view key, const Value&
   return string != nullptr ? std::string(*string) : "";
 }
 
+std::vector<detail::ArgumentNote> notes_of_constants(const text::Call& call) {
+  const Value& given = call.value("constants");
+  if (given.as_record() == nullptr) call.refuse("constants", "a record of texts");
+  std::vector<detail::ArgumentNote> notes;
+  for (const Value& item : given.compound()->items) {
+    const std::string text = string_of(call, "constants", item);
+    detail::ArgumentNote note{.name = std::string(given.compound()->keys[notes.size()])};
+    note.is_static = true;
+    append_text(note.structure, text);
+    note.add_value(text);
+    notes.push_back(std::move(note));
+  }
+  return notes;
+}
+
 std::vector<std::size_t> argnums(const text::Call& call, std::string_view key) {
   std::vector<std::size_t> numbers;
   for (const std::int64_t number : call.has(key) ? call.shape(key) : Shape()) {
@@ -134,6 +149,11 @@ Value Jitted::operator()(text::Call& call) const {
   return with_leaves(static_cast<const Structure*>(jit.result_structure())->result, results);
 }
 
+const Jitted* as_jitted(const Value& value) {
+  const text::Function* function = value.as_function();
+  return function != nullptr ? function->body.target<Jitted>() : nullptr;
+}
+
 Value make_jitted(text::Call& call) {
   const JitOptions options{argnums(call, "donate_argnums"), argnums(call, "static_argnums"),
                            string_of(call, "name", call.value("name"))};
@@ -149,6 +169,14 @@ Value make_jitted(text::Call& call) {
               detail::make_jit_cache({.name = options.name}, site)};
   for (const Value& name : call.has("argnames") ? call.list("argnames") : text::Values()) {
     body.argnames.push_back(string_of(call, "argnames", name));
+  }
+  if (call.has("constants")) body.constants = notes_of_constants(call);
+  if (call.has("variant_of")) {
+    const Jitted* other = as_jitted(call.value("variant_of"));
+    if (other == nullptr) call.refuse("variant_of", "a function that 'jit' made");
+    static constinit std::atomic<std::int64_t> variants{0};
+    body.runs = other->runs;
+    body.variant = ++variants;
   }
   return Value::function(text::make_function("jit", "...", body), {function});
 }

@@ -15,7 +15,12 @@ struct Jitted {
   std::vector<std::string> argnames;  ///< Of the first positional arguments, for reports.
   std::shared_ptr<detail::JitCache> calls;
   std::shared_ptr<detail::JitCache> runs;  ///< For `hotfuse_run`, to which nothing is donated.
+  std::int64_t variant = 0;                ///< Tells it from the other functions that share `runs`.
+  std::vector<detail::ArgumentNote> constants = {};  ///< What the host has fixed in `function`.
 };
+
+/// Null unless the built-in `jit` made `value`.
+const Jitted* as_jitted(const Value& value);
 
 Value make_jitted(text::Call& call);
 Value make_traced(text::Call& call);

@@ -93,7 +93,8 @@ detail::Arrays call_on(const Value& function, detail::Leaves tracers,
 }
 
 detail::CallNote note_of(std::span<const std::string_view> names, std::size_t outputs,
-                         std::span<const std::string> argnames) {
+                         const Jitted& jitted) {
+  const std::vector<std::string>& argnames = jitted.argnames;
   detail::CallNote note;
   for (std::size_t i = 0; i < names.size(); ++i) {
     std::string name(names[i]);
@@ -104,13 +105,13 @@ detail::CallNote note_of(std::span<const std::string_view> names, std::size_t ou
     }
     note.arguments.push_back({.name = std::move(name), .leaves = 1});
   }
+  note.arguments.insert(note.arguments.end(), jitted.constants.begin(), jitted.constants.end());
   return note;
 }
 
 const Jitted& jitted_of(const hotfuse_value* handle) {
   const Value& value = value_of(handle, "function");
-  const text::Function* function = value.as_function();
-  const Jitted* jitted = function != nullptr ? function->body.target<Jitted>() : nullptr;
+  const Jitted* jitted = as_jitted(value);
   if (jitted == nullptr) refuse_kind(value, "function", "one that the built-in 'jit' made");
   return *jitted;
 }
@@ -131,12 +132,13 @@ void with_plan(const hotfuse_value* function, const hotfuse_buffer* inputs, std:
   JitCall::Arguments& flat = jit.arguments();
   for (const Array& array : buffers->arrays) flat.leaves.push_back(&array);
   for (const std::string_view name : buffers->names) append_text(flat.structure, name);
+  flat.structure.push_back(jitted.variant);
   jit.set_destinations(output_count);
   if (!jit.find()) {
     const auto on_tracers = [&](detail::Leaves tracers) {
       return JitCall::Results{call_on(jitted.function, tracers, buffers->names, output_count), {}};
     };
-    jit.trace(on_tracers, note_of(buffers->names, output_count, jitted.argnames));
+    jit.trace(on_tracers, note_of(buffers->names, output_count, jitted));
   }
   use(jit, buffers->arrays[0].device());
 }

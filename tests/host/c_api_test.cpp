@@ -191,6 +191,19 @@ TEST(CFunctions, TraceCallsOnceAndRunsNothing) {
               HasSubstr("a type is a record"));
 }
 
+TEST(CFunctions, VariantsOfAFunctionKeepTheirOwnPlans) {
+  const Value square = op("jit", {builtin("square")});
+  const Value negative = op("jit", {builtin("negative"), square}, {nullptr, "variant_of"});
+  Floats x{3};
+  for (const Value& f : {square, negative, square, negative}) {
+    run(f, {{x.data(), {1}}}, {{x.data(), {1}}});
+  }
+  EXPECT_EQ(x, Floats{-81});
+  EXPECT_THAT(refusal(HOTFUSE_ERROR_TYPE,
+                      [&] { op("jit", {square, builtin("square")}, {nullptr, "variant_of"}); }),
+              HasSubstr("variant_of"));
+}
+
 TEST(CFunctions, AnEmptyArrayTakesTheOutputOfARun) {
   const Value place = op("empty", {list({integer(2)}), builtin("float32"), string("cpu")});
   hotfuse_buffer view{.struct_size = sizeof view};
