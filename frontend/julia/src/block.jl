@@ -1,0 +1,153 @@
+# A block of `@fuse` when it runs. The macro leaves its statements here as data, which is read only
+# to trace them, so the user's code holds just a call for each operand and one to launch.
+
+@enum Form OPERAND TEMPORARY LITERAL DOTTED CALL ELEMENT WRITE BIND WATCH
+
+"""
+| Form | `value` | `parts` |
+|:--|:--|:--|
+| OPERAND, TEMPORARY | its number | |
+| LITERAL | itself | |
+| DOTTED, CALL | the names of the last arguments | the function and its arguments |
+| ELEMENT | | the result of indexing, as a view |
+| WRITE | | the destination and the source |
+| BIND | the number of a temporary | its value |
+| WATCH | | an operand that Julia has read before the launch |
+"""
+struct Term
+    form::Form
+    value::Any
+    parts::Vector{Term}
+    source::Any
+    location::LineNumberNode
+end
+
+"Some statements of a block, which are one launch."
+mutable struct Stage
+    const statements::Vector{Term}
+    const temporaries::Int
+    const operands::Vector{Any}  # Their source. If there are more arguments, the last has the temporaries.
+    const results::Vector{Int}  # The temporaries that it gives.
+    const plans::Plans
+end
+
+struct Block
+    whole::Stage
+    steps::Vector{Stage}  # A statement each, for operands that overlap in part.
+end
+
+function Block(statements::Vector{Term}, temporaries::Int, operands::Vector{Any}, results::Vector{Int})
+    all = collect(1:temporaries)
+    steps = Stage[Stage([statement], temporaries, operands, all, Plans())
+                  for statement in statements if statement.form != WATCH]
+    return Block(Stage(statements, temporaries, operands, results, Plans()), steps)
+end
+
+Base.show(io::IO, ::Union{Block,Stage}) = print(io, "@fuse")
+
+"What a temporary holds after its block."
+struct Unstored
+    name::Symbol
+end
+
+Base.show(io::IO, x::Unstored) = print(io, "(", x.name, " was a temporary of @fuse, and was not stored)")
+Broadcast.broadcastable(x::Unstored) = throw(ArgumentError(
+    "$(x.name) was a temporary of @fuse, and was not stored; write it to an array with .="))
+
+function evaluate(term::Term, operands::Vector{Any}, temporaries::Vector{Any})
+    term.form == OPERAND && return operands[term.value::Int]
+    term.form == TEMPORARY && return temporaries[term.value::Int]
+    term.form == LITERAL && return term.value
+    parts = Any[evaluate(part, operands, temporaries) for part in term.parts]
+    set_location(term.location)
+    try
+        return perform(term, parts, temporaries)
+    catch error
+        error isa DimensionMismatch && throw(DimensionMismatch("$(error.msg), in `$(term.source)`"))
+        cause = cause_of(error)
+        cause === nothing ? rethrow() : throw(TraceError(string(term.source), term.location, cause))
+    end
+end
+
+function perform(term::Term, parts::Vector{Any}, temporaries::Vector{Any})
+    x = parts[1]
+    term.form == DOTTED && return broadcast_traced(x, parts[2:end])
+    term.form == WRITE && return write_traced(x, parts[2])
+    term.form == BIND && return temporaries[term.value::Int] = x
+    term.form == ELEMENT && return x isa TracedArray{<:Any,0} ? traced_number(node_of(x)) : x
+    if term.form == WATCH
+        x isa TracedArray && (x.cell.is_written || x.cell.is_stale) &&
+            refuse("Julia computes it before the launch, but the block writes to that memory earlier, ",
+                "by another name; use the same name, or end the block before this")
+        return
+    end
+    names = term.value::Vector{Symbol}
+    positional = length(parts) - length(names)
+    isempty(names) && return without_draws(() -> x(parts[2:end]...))
+    keywords = NamedTuple{(names...,)}((parts[positional+1:end]...,))
+    return without_draws(() -> x(parts[2:positional]...; keywords...))
+end
+
+function traced_call(stage::Stage, arguments::Vector{Any})
+    is_resumed = length(arguments) > length(stage.operands)
+    temporaries = is_resumed ? Any[arguments[end]...] : Vector{Any}(nothing, stage.temporaries)
+    for statement in stage.statements
+        evaluate(statement, arguments, temporaries)
+    end
+    results = temporaries[stage.results]
+    if is_resumed && any(x -> x isa TracedArray && x.cell.parent !== nothing, results)
+        statement = stage.statements[1]
+        throw(TraceError(string(statement.source), statement.location,
+            "a temporary cannot be a view in a block whose arrays overlap in part"))
+    end
+    return isempty(results) ? nothing : (results...,)
+end
+
+@noinline function open_frame(block::Block)::Frame
+    frame = take_frame(block.whole.plans)
+    frame.stage, frame.is_inline = block.whole, is_tracing()
+    return frame
+end
+
+"Adds what `x` reads, if that is an array which a statement could have written."
+@untyped function add_watched!(frame::Frame, x)::Nothing
+    x isa AbstractArray && is_leaf(x) || return add!(frame, nothing)
+    memory = x isa StridedArray ? x : root_of(x)
+    return add!(frame, !frame.is_inline && memory isa Union{StridedArray,DeviceArray} ? memory : nothing)
+end
+
+"Runs the block, and gives the tuple of the temporaries that are stored, if there are any."
+@noinline function launch(block::Block, frame::Frame)
+    whole = block.whole
+    if frame.is_inline
+        result = traced_call(whole, copy(frame.flat.leaves))
+    else
+        plan = plan_for(whole.plans, frame, whole, true)
+        result = plan.jitted === nothing ? launch_each(block, frame) : run_plan(plan, frame)
+    end
+    return_frame(whole.plans, frame)
+    return result
+end
+
+function launch_each(block::Block, frame::Frame)
+    temporaries = ntuple(Returns(nothing), block.whole.temporaries)
+    for stage in block.steps
+        add_tree!(frame, temporaries)
+        plan = plan_for(stage.plans, frame, stage, true)
+        statement = stage.statements[1]
+        plan.jitted === nothing && throw(TraceError(string(statement.source), statement.location,
+            "it writes to an array, and then uses another that shares its memory"))
+        temporaries = something(run_plan(plan, frame), ())
+    end
+    return isempty(block.whole.results) ? nothing : temporaries[block.whole.results]
+end
+
+@specialize
+
+@noinline add_watched!(frame::Frame, ::Element)::Nothing = add!(frame, nothing)
+
+"`x[indices...]`, with no copy where that is part of an array of numbers."
+part(x, indices...) = x[indices...]
+part(x::AbstractArray{<:Element}, indices...) = view(x, indices...)
+
+@nospecialize

@@ -1,0 +1,8 @@
+find_program(HOTFUSE_TEST_JULIA julia HINTS ${PROJECT_SOURCE_DIR}/.julia/bin
+  DOC "Julia 1.12 or later, for the tests of Hotfuse.jl")
+if(NOT HOTFUSE_TEST_JULIA)
+  message(WARNING "The Julia package's tests will fail: set HOTFUSE_TEST_JULIA")
+endif()
+hotfuse_standin_command_suite(julia)
+set_property(TEST julia APPEND PROPERTY ENVIRONMENT
+  HOTFUSE_TEST_JULIA=${HOTFUSE_TEST_JULIA} HOTFUSE_LIBRARY=$<TARGET_SONAME_FILE:hotfuse>)
