@@ -1,6 +1,7 @@
 // Each thread has a slot: one cache line with its copy of the job, its share of the tasks and its
 // state. The caller offers the job to each worker, works, steals what is left, and then withdraws
 // every offer that was not taken. So it waits only for workers that are in the middle of a task.
+// Borrowed threads have a pool of their own, whose offers last for one OpenMP parallel region.
 #include "runtime/thread_pool.hpp"
 
 #include <sched.h>
@@ -10,8 +11,10 @@
 #include <ctime>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
+#include "hotfuse/openmp.hpp"
 #include "runtime/cpu_count.hpp"
 #include "runtime/fp_mode.hpp"
 #include "runtime/thread.hpp"
@@ -32,6 +35,8 @@ constexpr int kWakeFanOut = 4;
 
 /// A share is taken in halves, but in no piece smaller than this fraction of it.
 constexpr std::int64_t kFinestSplit = 32;
+
+constinit thread_local const detail::OpenMp* lender = nullptr;
 
 std::int64_t now_nanoseconds() {
   timespec now{};
@@ -140,8 +145,21 @@ class Pool {
     }
     // One barrier for all the offers, before any `asleep` is read. It pairs with `await_offer`.
     slot(0).state.store(kWorking, std::memory_order_seq_cst);
-    work(job, 0);
-    for (int index = 1; index < threads; ++index) withdraw_or_await(slot(index), while_waiting);
+    auto take_part = [&](int index) {
+      if (index == 0) {
+        work(job, 0);
+        for (int other = 1; other < threads; ++other) withdraw_or_await(slot(other), while_waiting);
+      } else if (index < threads) {
+        accept_offer(slot(index));
+      }
+    };
+    if (lender == nullptr) {
+      take_part(0);
+      return;
+    }
+    auto enter = [&, library = lender] { take_part(library->thread_number()); };
+    // The whole team, since GNU's library ends the threads that a smaller one leaves out.
+    lender->parallel([](void* data) { (*static_cast<decltype(enter)*>(data))(); }, &enter, 0, 0);
   }
 
   /// Returns when no task is unclaimed.
@@ -190,15 +208,20 @@ class Pool {
     }
   }
 
+  void accept_offer(Slot& self) {
+    std::uint32_t state = kOffered;
+    if (!self.state.compare_exchange_strong(state, kWorking)) return;
+    const Job job = *self.job;
+    const FpMode mode(job.mode);
+    work(job, self.index);
+    if (self.state.exchange(kIdle) == kAwaited) futex_wake(self.state, 1);
+  }
+
   [[noreturn]] void serve(Slot& self) noexcept {
+    FpControl::standard(false).apply();  // The usual mode of a job, which then changes nothing.
     for (;;) {
       await_offer(self);
-      std::uint32_t state = kOffered;
-      if (!self.state.compare_exchange_strong(state, kWorking)) continue;
-      const Job job = *self.job;
-      if (job.mode != FpControl::current()) job.mode.apply();
-      work(job, self.index);
-      if (self.state.exchange(kIdle) == kAwaited) futex_wake(self.state, 1);
+      accept_offer(self);
     }
   }
 
@@ -217,8 +240,8 @@ class Pool {
     }
     Slot& added = *slots_.back();
     added.index = static_cast<int>(slots_.size()) - 1;
-    if (added.index == 0 || start_thread("hotfuse-worker", [this, &added] { serve(added); }))
-      return true;
+    if (added.index == 0 || lender != nullptr) return true;
+    if (start_thread("hotfuse-worker", [this, &added] { serve(added); })) return true;
     slots_.pop_back();
     return false;
   }
@@ -230,6 +253,8 @@ class Pool {
   alignas(128) std::atomic<bool> busy_{false};
 };
 
+class BorrowedPool : public Pool {};
+
 /// Kept for each process, since a child often narrows its affinity straight after the fork.
 struct KnownThreadCount {
   static constexpr int kCountBits = 16;
@@ -237,20 +262,31 @@ struct KnownThreadCount {
   std::atomic<std::uint64_t> word{0};
 };
 
-}  // namespace
+/// The host's count goes before the affinity mask, which OpenMP may have narrowed to one CPU.
+struct KnownLimitOnBorrowing : KnownThreadCount {};
 
-int thread_count() {
+/// `Options::threads`, or if that is 0, `otherwise()`.
+template <class Otherwise>
+int chosen_count(KnownThreadCount& known, const Otherwise& otherwise) {
   constexpr int kBits = KnownThreadCount::kCountBits;
-  std::atomic<std::uint64_t>& known = per_process<KnownThreadCount>().word;
   const std::uint64_t generation = options_generation();
-  if (const std::uint64_t word = known.load(std::memory_order_relaxed);
+  if (const std::uint64_t word = known.word.load(std::memory_order_relaxed);
       word >> kBits == generation) {
     return static_cast<int>(word % (1 << kBits));
   }
   const int chosen = options().threads;
-  const int count = chosen > 0 ? chosen : std::min(available_cpus(), kMaxThreads);
-  known.store(generation << kBits | static_cast<std::uint64_t>(count), std::memory_order_relaxed);
+  const int count = chosen > 0 ? chosen : std::min(otherwise(), kMaxThreads);
+  known.word.store(generation << kBits | static_cast<std::uint64_t>(count),
+                   std::memory_order_relaxed);
   return count;
+}
+
+}  // namespace
+
+int thread_count() {
+  if (lender == nullptr) return chosen_count(per_process<KnownThreadCount>(), available_cpus);
+  const int limit = chosen_count(per_process<KnownLimitOnBorrowing>(), [] { return kMaxThreads; });
+  return std::clamp(lender->max_threads(), 1, limit);
 }
 
 void parallel_for(std::int64_t tasks, int max_threads, TaskBody body,
@@ -259,9 +295,19 @@ void parallel_for(std::int64_t tasks, int max_threads, TaskBody body,
   if (tasks > 1 && max_threads > 1) {
     const auto threads =
         static_cast<int>(std::min<std::int64_t>(tasks, std::min(max_threads, thread_count())));
-    if (threads > 1 && per_process<Pool>().try_run(tasks, threads, body, while_waiting)) return;
+    Pool& pool = lender == nullptr ? per_process<Pool>() : per_process<BorrowedPool>();
+    if (threads > 1 && pool.try_run(tasks, threads, body, while_waiting)) return;
   }
   body(0, tasks, 0);
 }
 
 }  // namespace hotfuse::runtime
+
+namespace hotfuse::detail {
+
+BorrowedThreads::BorrowedThreads(const OpenMp* library)
+    : outer_(std::exchange(runtime::lender, library)) {}
+
+BorrowedThreads::~BorrowedThreads() { runtime::lender = outer_; }
+
+}  // namespace hotfuse::detail

@@ -8,7 +8,7 @@
 namespace hotfuse::runtime {
 
 /// `Options::threads`, or if that is 0, as many as the affinity mask and the cgroup's quota allow.
-/// Cheap enough to call for each launch.
+/// Under `BorrowedThreads` it is at most the host's count. Cheap enough to call for each launch.
 int thread_count();
 
 /// Refers to a callable `body(begin, end, thread_index)`, which must outlive it.

@@ -3,14 +3,38 @@
 //
 // No tensor is kept after the call. On a GPU the producer's current stream then waits for the
 // call's work, so whatever reuses the memory on that stream comes later, as after its own kernels.
+#include <dlfcn.h>
+
 #include "dlpack.hpp"
 #include "hotfuse/jit.hpp"
+#include "hotfuse/openmp.hpp"
 #include "sources.hpp"
 
 namespace hotfuse::python {
 namespace {
 
 constexpr const char* kOperation = "hotfuse.torch";
+
+/// The threads that calls borrow. Its functions are set once, and the pointer under the GIL.
+constinit detail::OpenMp found_openmp;
+constinit const detail::OpenMp* openmp = nullptr;
+
+/// Looks for OpenMP among what the loaded library `file` depends on. With None, it stops borrowing.
+void borrow_threads_of(nb::handle file) {
+  openmp = nullptr;
+  if (file.is_none()) return;
+  // It is never closed, so that the functions stay.
+  void* const library = dlopen(nb::bytes(file).c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  const auto find = [&]<class Function>(Function*& function, const char* name) {
+    if (function == nullptr) function = reinterpret_cast<Function*>(dlsym(library, name));
+    return function != nullptr;
+  };
+  if (library != nullptr && find(found_openmp.parallel, "GOMP_parallel") &&
+      find(found_openmp.max_threads, "omp_get_max_threads") &&
+      find(found_openmp.thread_number, "omp_get_thread_num")) {
+    openmp = &found_openmp;
+  }
+}
 
 /// The tensors of one call: its destinations, and then its arguments.
 class Operands {
@@ -68,6 +92,7 @@ class Operands {
 
 /// Runs the call in the order of `stream`, which also waits for a call that fails part of the way.
 void run_on(Stream stream, detail::JitCall& jit) {
+  const detail::BorrowedThreads threads(openmp);
   wait_for_stream(stream);
   try {
     jit.run();
@@ -149,6 +174,7 @@ void bind_tensor_function(nb::module_& module) {
         entering_python([&] { self(function, destinations, arguments); });
       });
   define(module, "add_to_each", add_to_each);
+  module.def("borrow_threads_of", borrow_threads_of, nb::arg().none());
 }
 
 }  // namespace hotfuse::python

@@ -62,11 +62,12 @@ def outcome(function, tensors, dtype):
     """The results, the arguments afterwards, and the gradients."""
     # Some operations update an argument, such as batch norm's statistics.
     tensors = [x if x.requires_grad else torch.clone(x) for x in tensors]
-    torch.manual_seed(0)
+    torch.manual_seed(42)  # The seed that OpInfo itself sets, in eager mode alone.
     results = list(function(*tensors))
     outputs = [y for y in results if y.requires_grad]
     if not outputs:
         return results, tensors, []
+    torch.manual_seed(0)
     weights = [torch.randn(y.shape).to(dtype).to(y.dtype) for y in outputs]
     inputs = [x for x in tensors if x.requires_grad]
     gradients = torch.autograd.grad(outputs, inputs, weights, materialize_grads=True)

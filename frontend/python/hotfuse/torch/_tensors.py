@@ -20,6 +20,9 @@ if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
     raise ImportError(f"hotfuse.torch needs PyTorch 2.10 or later, not {torch.__version__}")
 
 _core.hide_frames(os.path.join(os.path.dirname(torch.__file__), ""))
+_core.borrow_threads_of(os.fsencode(torch._C.__file__))
+# GNU's OpenMP hangs in a child whose parent has used it.
+os.register_at_fork(after_in_child=lambda: _core.borrow_threads_of(None))
 
 
 def jit_into(
