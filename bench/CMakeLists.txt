@@ -9,12 +9,16 @@ target_link_libraries(workloads PRIVATE hotfuse::hotfuse)
 target_compile_definitions(workloads PRIVATE HOTFUSE_VERSION="${PROJECT_VERSION}")
 add_dependencies(workloads hotfuse-compiler)
 
+add_executable(limits limits.cpp)
+target_compile_options(limits PRIVATE -O3 -march=native -ffp-contract=fast)
+target_link_libraries(limits PRIVATE Threads::Threads)
+
 # These link the layers themselves, since they time a part of a call.
 add_executable(gpu_compile gpu_compile.cpp $<TARGET_OBJECTS:workload_table>)
 target_link_libraries(gpu_compile PRIVATE hotfuse_frontend)
 add_dependencies(gpu_compile hotfuse-compiler)
 
 find_package(benchmark REQUIRED)
-add_executable(engine_costs engine_costs.cpp)
+add_executable(engine_costs engine_costs.cpp code_costs.cpp)
 target_link_libraries(engine_costs PRIVATE hotfuse_frontend benchmark::benchmark)
 add_dependencies(engine_costs hotfuse-compiler)

@@ -27,6 +27,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 HOTFUSE = "hotfuse"
+FROM_PYTHON = "python"  # Hotfuse again, by peer_python.py.
 PEERS = ("jax", "torch", "numba", "numpy")
 
 REPLY_SECONDS = 900  # A cold torch.compile takes minutes on a small machine.
@@ -53,6 +54,7 @@ class Places:
     scratch: Path  # Holds inputs/ and outputs/.
     caches: Path  # Of compiled code.
     settings: Mapping[str, str] = field(default_factory=dict)  # Further environment variables.
+    instruction_set: Mapping[str, str] = field(default_factory=dict)  # More, for every start.
 
     @property
     def program(self) -> Path:
@@ -72,6 +74,7 @@ def environment(places: Places, tuned_malloc: bool = False) -> dict[str, str]:
         **(TUNED_MALLOC if tuned_malloc else {}),
         # Two of OpenMP's threads that wake on one core spin against each other for milliseconds.
         "OMP_PROC_BIND": "true",
+        "PYTHONPATH": str(places.build / "python"),
         "HOTFUSE_COMPILE": "background",
         "HOTFUSE_CACHE_DIR": str(caches / "hotfuse"),
         "JAX_COMPILATION_CACHE_DIR": str(caches / "jax"),
@@ -84,6 +87,7 @@ def environment(places: Places, tuned_malloc: bool = False) -> dict[str, str]:
         # With no bytecode, what a peer imports during its first call would be parsed on its time.
         "PYTHONDONTWRITEBYTECODE": "",
         "PYTHONPYCACHEPREFIX": str(places.build / "bench" / "caches" / "python"),
+        **places.instruction_set,
         **places.settings,
     }
 
@@ -109,19 +113,20 @@ def run_tool(command: Sequence[object], places: Places, text: str = "") -> str:
 
 
 class Contender:
-    def __init__(self, system: str, places: Places, tuned_malloc: bool = False) -> None:
-        self.system = system
+    def __init__(self, module: str, places: Places, tuned_malloc: bool = False) -> None:
+        self.system = HOTFUSE if module == FROM_PYTHON else module
+        self._module = module
         self.tuned_malloc = tuned_malloc
         self._places = places
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = self._start()
 
     def _start(self) -> subprocess.Popen[str]:
-        if self.system == HOTFUSE:
+        if self._module == HOTFUSE:
             command = [str(self._places.program), "--serve"]
         else:
             command = [sys.executable, str(Path(__file__).resolve().with_name("peer.py"))]
-            command.append(self.system)
+            command.append(self._module)
         return subprocess.Popen(
             command,
             cwd=self._places.scratch,

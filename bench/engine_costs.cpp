@@ -1,19 +1,21 @@
 // The engine's own costs, on arrays so small that the arithmetic is next to nothing. Kernels are
 // compiled before the clock starts, into a cache that is removed afterwards.
-#include <benchmark/benchmark.h>
+#include "engine_costs.hpp"
 
-#include <cerrno>
-#include <cstdlib>
-#include <filesystem>
+#include <atomic>
+#include <chrono>
 #include <iostream>
-#include <system_error>
+#include <thread>
 
 #include "frontend/trace.hpp"
 #include "hotfuse/hotfuse.hpp"
 #include "ir/pipeline.hpp"
 #include "runtime/kernel_store.hpp"
+#include "runtime/thread_pool.hpp"
+#include "support/futex.hpp"
+#include "support/timeline/timeline.hpp"
 
-namespace {
+namespace bench {
 
 using hotfuse::Array;
 using Arrays = std::vector<Array>;
@@ -21,14 +23,6 @@ namespace frontend = hotfuse::frontend;
 namespace ir = hotfuse::ir;
 namespace runtime = hotfuse::runtime;
 
-/// Adds a column: the time of an iteration, divided by `count`.
-void show_time_per(benchmark::State& state, const std::string& unit, std::size_t count) {
-  state.counters["per_" + unit] = {
-      static_cast<double>(count),
-      benchmark::Counter::kIsIterationInvariantRate | benchmark::Counter::kInvert};
-}
-
-/// The graph of an Adam step on a network of `depth` layers.
 ir::Graph trace_training_step(std::int64_t depth) {
   std::vector<frontend::ArrayType> types = {{hotfuse::int64, {}}, {hotfuse::float32, {64, 10}}};
   types.resize(2 + 3 * static_cast<std::size_t>(depth), {hotfuse::float32, {10, 10}});
@@ -52,6 +46,8 @@ ir::Plan plan_of(const ir::Graph& graph) {
   const std::vector<ir::InputLayout> dense(graph.inputs().size());
   return ir::make_plan(graph, dense, runtime::cpu_target().machine);
 }
+
+namespace {
 
 void tracing(benchmark::State& state) {
   std::size_t nodes = 0;
@@ -115,52 +111,47 @@ void eager_op(benchmark::State& state) {
 }
 BENCHMARK(eager_op);
 
-/// From a planned kernel to code that can run: its key, the file, the checksum and the mapping.
-void disk_cache_hit(benchmark::State& state) {
-  const ir::Plan plan = plan_of(trace_training_step(2));
-  const hotfuse::codegen::Target& target = runtime::cpu_target();
-  const auto load = [&] {
-    runtime::load_kernels(plan.kernels, target, runtime::arithmetic_for(target));
-    runtime::release_unused_kernels();
-  };
-  load();
-  const std::uint64_t before = hotfuse::stats().cache_hits;
-  for ([[maybe_unused]] const auto iteration : state) load();
-  const std::uint64_t loads = static_cast<std::uint64_t>(state.iterations()) * plan.kernels.size();
-  if (hotfuse::stats().cache_hits - before != loads) state.SkipWithError("not all were disk hits");
-  show_time_per(state, "kernel", plan.kernels.size());
+/// The cost of a profiler to the smallest call, beside `jitted_call/arrays:1`.
+void profiled_call(benchmark::State& state) {
+  const auto twice = hotfuse::jit([](const Array& x) { return x + x; });
+  const hotfuse::Profiler profiler;
+  time_launches(state, [&, x = hotfuse::ones({16})] { return twice(x); });
 }
-BENCHMARK(disk_cache_hit)->UseRealTime();
+BENCHMARK(profiled_call);
 
-class TemporaryCache {
- public:
-  TemporaryCache() {
-    if (mkdtemp(folder_.data()) == nullptr) {
-      throw std::system_error(errno, std::generic_category(), folder_);
-    }
-    hotfuse::Options options = hotfuse::options();
-    options.cache_dir = folder_;
-    options.compile = hotfuse::CompileMode::Wait;
-    hotfuse::set_options(options);
+/// With no profiler. A call has one, and each launch another.
+void unheard_span(benchmark::State& state) {
+  for ([[maybe_unused]] const auto iteration : state) {
+    const hotfuse::timeline::Span span(hotfuse::timeline::Phase::Launch);
+    benchmark::ClobberMemory();
   }
-  TemporaryCache(const TemporaryCache&) = delete;
-  TemporaryCache& operator=(const TemporaryCache&) = delete;
-  ~TemporaryCache() {
-    std::error_code ignored;
-    std::filesystem::remove_all(folder_, ignored);
-  }
+}
+BENCHMARK(unheard_span);
 
- private:
-  std::string folder_ = std::filesystem::temp_directory_path() / "hotfuse-bench-XXXXXX";
-};
+/// Until a second thread has begun its task, after the pool was idle for so many microseconds.
+void waking_the_pool(benchmark::State& state) {
+  if (runtime::thread_count() < 2) return state.SkipWithError("there is only one CPU");
+  for ([[maybe_unused]] const auto iteration : state) {
+    if (state.range(0) > 0) std::this_thread::sleep_for(std::chrono::microseconds(state.range(0)));
+    std::atomic<int> begun{0};
+    const auto start = std::chrono::steady_clock::now();
+    runtime::parallel_for(2, 2, [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
+      for (begun += static_cast<int>(end - begin); begun < 2;) hotfuse::cpu_relax();
+    });
+    state.SetIterationTime(
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  }
+}
+BENCHMARK(waking_the_pool)->ArgName("idle_us")->Arg(0)->Arg(5000)->UseManualTime()->Iterations(200);
 
 }  // namespace
+}  // namespace bench
 
 int main(int argc, char** argv) {
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
   try {
-    const TemporaryCache cache;
+    const bench::TemporaryCache cache;
     benchmark::RunSpecifiedBenchmarks();
     benchmark::Shutdown();
     return 0;

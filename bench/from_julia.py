@@ -15,8 +15,8 @@ import time
 from pathlib import Path
 
 import report
+from machine import describe_machine
 from results import Bound
-from run import describe_machine
 
 ROOT = Path(__file__).resolve().parent.parent
 TIMES_SOONER = 5

@@ -14,14 +14,14 @@ from pathlib import Path
 
 import references
 import report
-from contender import Contender, Places, environment
+from contender import FROM_PYTHON, Contender, Places, environment
+from machine import describe_machine
 from measure import Trial, started
 from results import Bound, Result, time_ratio
-from run import describe_machine, workloads_named
+from run import workloads_named
 from workloads import Workload
 
 SMALL_CALL = Workload("chain/16", references.chain, 1e-5, 1e-5)
-PYTHON = "python"  # As a contender, peer_python.py.
 TIMES_THE_FASTEST_PEER = 3
 TIMES_CPP = 1.4
 
@@ -30,7 +30,7 @@ def measure(workload: Workload, peers: list[str], places: Places, rounds: int) -
     """The first series is from C++, and the second from Python."""
     with (
         started(peers, places) as (cpp, *others),
-        contextlib.closing(Contender(PYTHON, places)) as ours,
+        contextlib.closing(Contender(FROM_PYTHON, places)) as ours,
     ):
         result = Trial(workload, cpp, places).steady([cpp, ours, *others], rounds)
     # The other forms return no new array, or make no call for each step.
@@ -64,9 +64,8 @@ def main() -> None:
 
     print(describe_machine())
     with tempfile.TemporaryDirectory(prefix="hotfuse-bench-") as scratch:
-        settings = {"HOTFUSE_COMPILE": "wait", "PYTHONPATH": str(build / "python")}
-        settings["PYTHONDONTWRITEBYTECODE"] = ""  # An installed package has its bytecode.
-        places = Places(build, Path(scratch), Path(scratch), settings | {"HOTFUSE_DEVICE": "cpu"})
+        settings = {"HOTFUSE_COMPILE": "wait", "HOTFUSE_DEVICE": "cpu"}
+        places = Places(build, Path(scratch), Path(scratch), settings)
         peers = [peer for peer in ("jax", "torch") if importlib.util.find_spec(peer)]
         _, small, *others = measure(SMALL_CALL, peers, places, rounds).series
         cpp, step = measure(workloads_named("mlp_adam")[0], [], places, rounds).series

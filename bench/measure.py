@@ -59,15 +59,20 @@ class Trial:
         self.workload = workload
         self.places = places
         empty(places.scratch / "inputs")
-        hotfuse.ask("inputs", workload.name)
+        if workload.inputs:
+            for index, array in enumerate(workload.inputs()):
+                np.save(places.scratch / "inputs" / f"{index}.npy", array)
+        else:
+            hotfuse.ask("inputs", workload.name)
         self.form = hotfuse.ask("forms", workload.name)[0]  # The one of Hotfuse's that is judged.
         inputs = load_arrays(places.scratch / "inputs")
         self._dtype = inputs[0].dtype
         self._expected = workload.reference(*(array.astype(np.float64) for array in inputs))
+        self._cost = workload.cost and workload.cost(inputs, self._expected)
 
     def steady(self, contenders: Sequence[Contender], rounds: int) -> Result:
         """The first contender is Hotfuse."""
-        result = Result(self.workload, "steady", [], self.workload.target)
+        result = Result(self.workload, "steady", [], self.workload.target, self._cost)
         turns = [turn for contender in contenders for turn in self._load_forms(contender)]
         result.series = [series for _, series in turns]
         for done in range(rounds):

@@ -3,7 +3,7 @@
 Such a module has VERSION, `convert` from a list of NumPy arrays to a list of its own, and FORMS,
 which maps a workload's name, or the part before its last slash, to its forms by name. A form takes
 the inputs and returns a Case. `convert` puts the arrays on the device that HOTFUSE_DEVICE names, or
-fails.
+fails. Its TOOLS, if it has any, are the forms of portable.py's programs.
 """
 
 import gc
@@ -13,10 +13,12 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from portable import POINTS
 
 # Does the work once, waits for it, and returns the outputs. Nothing is traced until the first call.
 Case = Callable[[], Sequence[Any]]
@@ -43,6 +45,11 @@ def time_calls(case: Case, budget: float) -> float:
 
 
 def forms_of(peer: Any, workload: str) -> dict[str, Form]:
+    if point := POINTS.get(workload):
+        tools = getattr(peer, "TOOLS", {})
+        return {
+            name: partial(point.bind, each) for name, each in tools.items() if point.suits(each)
+        }
     return dict(peer.FORMS.get(workload) or peer.FORMS.get(workload.rpartition("/")[0], {}))
 
 

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from peer import DEVICE_INDEX, DEVICE_KIND, Case, Form
+from portable import Tools
 
 VERSION = jax.__version__
 
@@ -216,5 +217,18 @@ FORMS: dict[str, dict[str, Form]] = {
     "small_ode": {"jit": partial(step_by_step, trajectory_loss)},
     "wide_ode": {"jit": partial(step_by_step, trajectory_loss)},
     "mlp_depth": MLP,
-    "mlp_width": MLP,
+    **{f"sweep/mlp_{kind}": MLP for kind in ("width", "depth", "batch")},
+}
+
+TOOLS = {
+    "jit": Tools(
+        jnp,
+        jnp.astype,
+        jax.jit,
+        lambda result: result.block_until_ready(),
+        jax.grad,
+        jax.vmap,
+        lambda step, carry, xs: jax.lax.scan(lambda c, x: (step(c, x), None), carry, xs)[0],
+        softmax=jax.nn.softmax,
+    )
 }

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import references as ref
 from peer import Case, Form
+from portable import Tools
 
 VERSION = np.__version__
 
@@ -34,3 +35,5 @@ FORMS: dict[str, dict[str, Form]] = {
     "ode_classifier": training(ref.classifier_loss),
     "small_ode": training(ref.trajectory_loss),
 }
+
+TOOLS = {"eager": Tools(np, np.ndarray.astype, dtypes=("float16", "float32", "float64"))}

@@ -1,8 +1,9 @@
-"""Hotfuse itself, called from Python. from_python.py puts the built package on the path."""
+"""Hotfuse itself, called from Python."""
 
 from typing import Any
 
 from peer import Case, Form
+from portable import Tools
 
 import hotfuse as hf
 from hotfuse import nn, optim
@@ -47,3 +48,16 @@ def mlp_adam(samples: hf.Array, targets: hf.Array, *params: hf.Array) -> Case:
 
 
 FORMS: dict[str, dict[str, Form]] = {"chain": {"jit": chain}, "mlp_adam": {"jit": mlp_adam}}
+
+TOOLS = {
+    "jit": Tools(
+        hf,
+        lambda x, dtype: hf.astype(x, getattr(hf, dtype)),
+        hf.jit,
+        hf.Array.block_until_ready,
+        hf.grad,
+        hf.vmap,
+        lambda step, carry, xs: hf.scan(lambda c, x: (step(c, x), None), carry, xs)[0],
+        softmax=nn.softmax,
+    )
+}

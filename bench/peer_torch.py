@@ -1,11 +1,13 @@
 """The workloads in PyTorch: eager, under torch.compile, and with its fused optimizers."""
 
+import dataclasses
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import torch
 from peer import DEVICE_INDEX, DEVICE_KIND, Case, Form
+from portable import Tools
 from torch.nn import functional
 
 VERSION = torch.__version__
@@ -175,8 +177,22 @@ FORMS: dict[str, dict[str, Form]] = {
     "mlp_adam": both_ways(training, mlp_loss),
     "ode_classifier": both_ways(training, classifier_loss),
     # torch.compile would take minutes over the sweep, and calls the same library for its products.
-    "mlp_width": {"eager": partial(training, mlp_loss, use_compile=False)},
+    **{
+        f"sweep/mlp_{kind}": {"eager": partial(training, mlp_loss, use_compile=False)}
+        for kind in ("width", "depth", "batch")
+    },
 }
+
+EAGER = Tools(
+    torch,
+    lambda x, dtype: x.to(getattr(torch, dtype)),
+    grad=torch.func.grad,
+    vmap=torch.func.vmap,
+    softmax=softmax,
+)
+# torch.compile would unroll a fold, for minutes.
+TOOLS = {"eager": EAGER, "compile": dataclasses.replace(EAGER, jit=compiled, fold=None)}
+
 if DEVICE != "cpu":
     FORMS = {
         workload: {name: partial(awaited, form) for name, form in forms.items()}

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+from machine import Limits
 from results import Bound, Result, Series
 
 
@@ -37,8 +38,9 @@ def judged(figure: float | None, pattern: str, met: bool | None) -> str:
     return pattern.format(figure) + {True: " met", False: " MISSED", None: ""}[met]
 
 
-def summary_row(result: Result) -> list[str]:
+def summary_row(result: Result, limits: Limits | None) -> list[str]:
     ours, peer, verdict = result.series[0], result.fastest_peer(), result.verdict()
+    share = result.share_of(limits)
     return [
         result.title,
         "none" if ours.problem else milliseconds(ours.median),
@@ -49,6 +51,7 @@ def summary_row(result: Result) -> list[str]:
         judged(verdict.target, "{:g}x", verdict.target_met),
         judged(ours.launches, "{:g}", verdict.launches_met),
         judged(verdict.over_by_hand, "{:.2f}x", verdict.by_hand_met),
+        "{:.0%} of {}".format(*share) if share else "",
     ]
 
 
@@ -57,10 +60,13 @@ def describe_bound(bound: Bound) -> str:
     return f"{bound.title}: {bound.figure:.3g} {bound.unit}, target {limit}"
 
 
-def summary(results: Sequence[Result], bounds: Sequence[Bound]) -> str:
+def summary(results: Sequence[Result], bounds: Sequence[Bound], limits: Limits | None) -> str:
     """A row for each, and then every problem again, so that none scrolls past."""
     heading = ["Workload", "ms", "Fastest peer", "ms", "Speedup", "Level", "Target", "Launches"]
-    rows = [[*heading, "Over by-hand"], *map(summary_row, results)]
+    rows = [
+        [*heading, "Over by-hand", "Of the machine"],
+        *(summary_row(r, limits) for r in results),
+    ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     lines += map(describe_bound, bounds)
@@ -69,10 +75,11 @@ def summary(results: Sequence[Result], bounds: Sequence[Bound]) -> str:
     return "\n".join(lines)
 
 
-def as_json(result: Result) -> dict[str, Any]:
+def as_json(result: Result, limits: Limits | None) -> dict[str, Any]:
     return {
         "workload": result.workload.name,
         "start": result.start,
+        "share_of_limit": result.share_of(limits),
         **dataclasses.asdict(result.verdict()),
         "series": [
             {**dataclasses.asdict(series), "median": series.median if series.seconds else None}

@@ -4,7 +4,10 @@ import statistics
 from dataclasses import dataclass, field
 
 from contender import HOTFUSE
-from workloads import LEVEL, Workload
+from machine import Limits
+from workloads import LEVEL, Cost, Workload
+
+PAST_THE_CACHE = 60e6  # In bytes. With fewer, the memory's bandwidth is no limit.
 
 PEER_SECONDS = (
     5  # Once a peer's fresh processes have been timed for so long, it takes no more turns.
@@ -101,10 +104,21 @@ class Result:
     start: str  # "steady", or what else was timed, such as "cold", "interpreted" or "to PTX".
     series: list[Series]  # The first is the form of Hotfuse's that is judged.
     target: float | None  # How many times as fast as the fastest peer.
+    cost: Cost | None = None
 
     @property
     def title(self) -> str:
         return self.workload.name + ("" if self.start == "steady" else f", {self.start}")
+
+    def share_of(self, limits: Limits | None) -> tuple[float, str] | None:
+        """How near Hotfuse comes to the limit that binds it, and which that is."""
+        if not limits or not self.cost or self.series[0].problem:
+            return None
+        seconds = self.series[0].median
+        if self.cost.flops:
+            return self.cost.flops / limits.flops / seconds, "FLOP/s"
+        share = self.cost.bytes / limits.bytes_per_second / seconds
+        return (share, "bandwidth") if self.cost.bytes >= PAST_THE_CACHE else None
 
     def fastest_peer(self) -> Series | None:
         timed = [s for s in self.series if s.system != HOTFUSE and s.seconds and not s.problem]

@@ -9,7 +9,6 @@ import dataclasses
 import importlib.util
 import json
 import os
-import platform
 import re
 import sys
 import tempfile
@@ -17,12 +16,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import report
-from contender import HOTFUSE, PEERS, Contender, ContenderError, Places
+from contender import FROM_PYTHON, HOTFUSE, PEERS, Contender, ContenderError, Places
 from first_result import Starts, epoch_bounds, find
 from gpu_compile import beside_vendors, to_cubin
+from machine import AVX2, describe_machine, keep_cpus, kept_busy, measure_limits
 from measure import Trial, started
 from memory import memory_bounds
 from results import Bound, Result
+from sweeps import SWEEPS
 from workloads import FIRST_EPOCH, FIRST_STEP, WORKLOADS, Sooner, Workload
 
 FIRST_RESULT_ROUNDS = 5
@@ -30,9 +31,9 @@ CPU_PEERS = ("numba", "numpy")
 
 
 def workloads_named(name: str) -> list[Workload]:
-    found = [w for w in WORKLOADS if f"{w.name}/".startswith(f"{name}/")]
+    found = [w for w in WORKLOADS + SWEEPS if f"{w.name}/".startswith(f"{name}/")]
     if not found:
-        names = ", ".join(workload.name for workload in WORKLOADS)
+        names = ", ".join(dict.fromkeys([w.name for w in WORKLOADS] + [w.family for w in SWEEPS]))
         raise argparse.ArgumentTypeError(f"'{name}' is not one of {names}")
     return found
 
@@ -55,12 +56,18 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     build = Path(__file__).resolve().parent.parent / "build"
-    add("workloads", nargs="*", type=workloads_named, help="such as chain or chain/256 (all)")
+    add(
+        "workloads", nargs="*", type=workloads_named, help="such as chain/256, or sweep (the named)"
+    )
     add("--peers", type=peers_named, help="some of jax,torch,numba,numpy, or none (all there)")
     add("--device", type=device_named, default="cpu", help="cpu, cuda:N or hip:N, for all (cpu)")
     add("--only", choices=["steady", "first"], help="the steady state, or the first result")
     add("--rounds", type=int, default=15, metavar="N", help="turns for each contender (15)")
     add("--json", type=Path, metavar="FILE", help="also write every time and verdict here")
+    add("--plots", type=Path, metavar="DIR", help="also draw the results here")
+    add("--cpus", type=int, metavar="N", help="use only so many CPUs (all)")
+    add("--avx2", action="store_true", help="keep every contender from AVX-512")
+    add("--busy", action="store_true", help="keep each CPU busy with another process")
     add("--build", type=Path, default=build, metavar="DIR", help="the build folder (build)")
     arguments = parser.parse_args()
 
@@ -69,8 +76,11 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"there is no {program}; build with -DHOTFUSE_BUILD_BENCHMARKS=ON")
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
-    if arguments.json and not arguments.json.parent.is_dir():
-        parser.error(f"there is no folder {arguments.json.parent}")
+    if arguments.cpus is not None and arguments.cpus < 1:
+        parser.error("--cpus must be at least 1")
+    for path in arguments.json, arguments.plots:
+        if path and not path.parent.is_dir():
+            parser.error(f"there is no folder {path.parent}")
     arguments.workloads = [w for group in arguments.workloads for w in group] or WORKLOADS
     names = [workload.name for workload in arguments.workloads]
     if FIRST_EPOCH in names and FIRST_STEP not in names:  # The epoch's target is set by the step's.
@@ -83,6 +93,8 @@ def parse_arguments() -> argparse.Namespace:
         if not arguments.workloads:
             parser.error(f"--only {arguments.only} leaves none of these workloads")
     if arguments.device != "cpu":
+        if any(workload.inputs for workload in arguments.workloads):
+            parser.error("of the sweeps, only those of networks run on a GPU")
         if set(CPU_PEERS) & set(arguments.peers or []):
             parser.error("Numba's and NumPy's workloads are written for the CPU")
         # The targets for speed are the CPU's.
@@ -99,11 +111,6 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def describe_machine() -> str:
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    return f"{model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} CPUs"
-
-
 def version_of(contender: Contender) -> str:
     try:
         return " ".join(contender.ask("version"))
@@ -112,14 +119,18 @@ def version_of(contender: Contender) -> str:
 
 
 def measure_all(
-    arguments: argparse.Namespace, contenders: Sequence[Contender], places: Places
+    arguments: argparse.Namespace,
+    contenders: Sequence[Contender],
+    from_python: Contender,
+    places: Places,
 ) -> Iterator[Result]:
     peers = [contender.system for contender in contenders[1:]]
     rounds = min(arguments.rounds, FIRST_RESULT_ROUNDS)
     for workload in arguments.workloads:
-        trial = Trial(workload, contenders[0], places)
+        ours = from_python if workload.inputs else contenders[0]
+        trial = Trial(workload, ours, places)
         if arguments.only != "first" and workload.steady:
-            yield trial.steady(contenders, arguments.rounds)
+            yield trial.steady([ours, *contenders[1:]], arguments.rounds)
         if arguments.only == "steady" or not workload.first_result:
             continue
         starts = Starts(trial, peers, with_bundle=arguments.device == "cpu").measure(rounds)
@@ -143,6 +154,8 @@ def main() -> int:
     arguments = parse_arguments()
     os.environ["HOTFUSE_DEVICE"] = arguments.device  # The peers follow it too.
     on_cpu = arguments.device == "cpu"
+    if arguments.cpus:
+        keep_cpus(arguments.cpus)
     peers = arguments.peers
     absent = {}
     if peers is None:
@@ -156,28 +169,40 @@ def main() -> int:
         caches = arguments.build / "bench" / "caches"
         caches.mkdir(exist_ok=True)
         # The steady state is that of compiled code, and so are the answers that are checked for it.
-        places = Places(arguments.build, scratch, caches, {"HOTFUSE_COMPILE": "wait"})
+        settings = {"HOTFUSE_COMPILE": "wait"}
+        places = Places(arguments.build, scratch, caches, settings, AVX2 if arguments.avx2 else {})
         contenders = stack.enter_context(
             started(peers, places, on_cpu and arguments.only != "first")
         )
+        from_python = stack.enter_context(contextlib.closing(Contender(FROM_PYTHON, places)))
         versions = {contender.system: version_of(contender) for contender in contenders} | absent
-        print(f"{describe_machine()}; on {arguments.device}")
+        limits = measure_limits(places) if on_cpu else None
+        if arguments.busy:
+            stack.enter_context(kept_busy())
+        conditions = [f"--{flag}" for flag in ("avx2", "busy") if getattr(arguments, flag)]
+        print(f"{describe_machine()}; on {arguments.device}", *conditions, limits or "")
         print(", ".join(f"{system} {version}" for system, version in versions.items()), flush=True)
-        for result in measure_all(arguments, contenders, places):
+        for result in measure_all(arguments, contenders, from_python, places):
             results.append(result)
             print(f"\n{report.details(result)}", flush=True)
         bounds = measure_bounds(results, places)
 
-    print(f"\n{report.summary(results, bounds)}")
+    print(f"\n{report.summary(results, bounds, limits)}")
     if arguments.json:
         document = {
             "machine": describe_machine(),
             "device": arguments.device,
+            "conditions": conditions,
+            "limits": limits and dataclasses.asdict(limits),
             "versions": versions,
-            "results": [report.as_json(result) for result in results],
+            "results": [report.as_json(result, limits) for result in results],
             "bounds": [{**dataclasses.asdict(bound), "met": bound.met} for bound in bounds],
         }
         arguments.json.write_text(json.dumps(document, indent=1) + "\n")
+    if arguments.plots:
+        importlib.import_module("plots").write_plots(
+            results, arguments.plots
+        )  # It needs matplotlib.
     series = [series for result in results for series in result.series]
     return int(any(s.disagreement or (s.failure and s.system == HOTFUSE) for s in series))
 

@@ -1,6 +1,7 @@
 // Each workload, written as a user would write it, and then the table of them.
 #include "workloads.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <numeric>
@@ -278,16 +279,16 @@ Form as_scan(Loss loss_of) {
   return {"scan", bind};
 }
 
-Arrays mlp_inputs(std::int64_t width, std::size_t depth, std::int64_t batches) {
-  constexpr int kBatch = 500;
-  const Array samples = Random().normal({batches, kBatch, 2});
+Arrays mlp_inputs(std::int64_t width, std::size_t depth, std::int64_t batches,
+                  std::int64_t batch = 500) {
+  const Array samples = Random().normal({batches, batch, 2});
   const std::vector<float> x = samples.to_vector<float>();
   std::vector<float> y;
   for (std::size_t i = 0; i < x.size(); i += 2) y.push_back(std::sin(x[i] * x[i + 1]));
   std::vector<std::int64_t> widths(depth + 1, width);
   widths.front() = 2;
   widths.back() = 1;
-  return with_layers({samples, hotfuse::asarray(y, {batches, kBatch, 1})}, widths, nn::Init::LeCun);
+  return with_layers({samples, hotfuse::asarray(y, {batches, batch, 1})}, widths, nn::Init::LeCun);
 }
 
 /// The last layer has no activation.
@@ -332,9 +333,11 @@ Array trajectory_loss(const Layers& layers, const Array& start, const Array& wan
   return sum(square(hotfuse::ode::rk4(field, start, times).ys - wanted));
 }
 
-Workload mlp(std::string name, std::int64_t width, std::size_t depth, std::int64_t batches) {
-  return {
-      std::move(name), [=] { return mlp_inputs(width, depth, batches); }, {step_by_step(mlp_loss)}};
+Workload mlp(std::string name, std::int64_t width, std::size_t depth, std::int64_t batches,
+             std::int64_t batch = 500) {
+  return {std::move(name),
+          [=] { return mlp_inputs(width, depth, batches, batch); },
+          {step_by_step(mlp_loss)}};
 }
 
 Workload trajectory(std::string name, const std::vector<std::int64_t>& widths) {
@@ -342,10 +345,26 @@ Workload trajectory(std::string name, const std::vector<std::int64_t>& widths) {
       std::move(name), [=] { return trajectory_inputs(widths); }, {step_by_step(trajectory_loss)}};
 }
 
+/// sweeps.py has the same sizes and steps.
+std::vector<Workload> with_sweeps(std::vector<Workload> table) {
+  const auto name = [](const std::string& kind, std::int64_t size) {
+    return "sweep/mlp_" + kind + "/" + std::to_string(size);
+  };
+  for (int width = 4; width <= 1024; width *= 2) {
+    table.push_back(mlp(name("width", width), width, 8, std::clamp(1280 / width, 2, 40)));
+  }
+  for (int depth = 2; depth <= 64; depth *= 2)
+    table.push_back(mlp(name("depth", depth), 10, depth, 20));
+  for (int batch = 1; batch <= 65'536; batch *= 4) {
+    table.push_back(mlp(name("batch", batch), 10, 8, batch < 4096 ? 20 : 2, batch));
+  }
+  return table;
+}
+
 }  // namespace
 
 const std::vector<Workload>& workloads() {
-  static const std::vector<Workload> table = {
+  static const std::vector<Workload> table = with_sweeps({
       {"logit_grad/first/f32", logit_inputs<float>, logit_first()},
       {"logit_grad/first/f64", logit_inputs<double>, logit_first()},
       {"logit_grad/second/f32", logit_inputs<float>, logit_second()},
@@ -366,16 +385,7 @@ const std::vector<Workload>& workloads() {
       trajectory("wide_ode", {4, 256, 128, 64, 4}),
       mlp("mlp_depth/8", 10, 8, 1),
       mlp("mlp_depth/16", 10, 16, 1),
-      mlp("mlp_width/4", 4, 8, 40),
-      mlp("mlp_width/8", 8, 8, 40),
-      mlp("mlp_width/16", 16, 8, 40),
-      mlp("mlp_width/32", 32, 8, 40),
-      mlp("mlp_width/64", 64, 8, 20),
-      mlp("mlp_width/128", 128, 8, 10),
-      mlp("mlp_width/256", 256, 8, 5),
-      mlp("mlp_width/512", 512, 8, 2),
-      mlp("mlp_width/1024", 1024, 8, 2),
-  };
+  });
   return table;
 }
 

@@ -481,12 +481,14 @@ TEST(CArguments, EveryNullPointerGivesAStatus) {
   SWEEP(hotfuse_set_option, {}, "fusion", "1");
   SWEEP(hotfuse_get_option, {}, "fusion", &text);
   SWEEP(hotfuse_get_stats, {}, &stats);
+  std::uint64_t range = 0;
+  SWEEP(hotfuse_profile_range_begin, {}, "epoch", &range);
   SWEEP(hotfuse_set_log_callback, (Optional{0, 1, 2}), nullptr, nullptr, nullptr);
 #undef SWEEP
   EXPECT_EQ(hotfuse_retain(nullptr), nullptr);
   EXPECT_EQ(hotfuse_fail(HOTFUSE_ERROR_IO, nullptr), HOTFUSE_ERROR_IO);
   sweep.swept.insert({"hotfuse_retain", "hotfuse_release", "hotfuse_fail", "hotfuse_last_error",
-                      "hotfuse_version", "hotfuse_wait_for_compiles"});
+                      "hotfuse_profile_range_end", "hotfuse_version", "hotfuse_wait_for_compiles"});
   std::ifstream symbols(HOTFUSE_SOURCE_DIR "/frontend/c/symbols.txt");
   EXPECT_EQ(sweep.swept, std::set<std::string>(std::istream_iterator<std::string>(symbols), {}));
 
