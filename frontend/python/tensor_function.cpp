@@ -36,6 +36,15 @@ void borrow_threads_of(nb::handle file) {
   }
 }
 
+/// A subclass that takes over PyTorch's operations, as DTensor does, may have no memory at all.
+void refuse_if_wrapper(nb::handle tensor) {
+  const std::string_view type = Py_TYPE(tensor.ptr())->tp_name;
+  if (type == "Tensor" || type == "Parameter") return;
+  if (!as_bool(nb::getattr(tensor, "_python_dispatch", nb::none()))) return;
+  raise(PyExc_TypeError,
+        std::string(kOperation) + ": expected a plain tensor, not " + std::string(type));
+}
+
 /// The tensors of one call: its destinations, and then its arguments.
 class Operands {
  public:
@@ -71,6 +80,7 @@ class Operands {
       arrays_.push_back(as_array(item, kOperation));
       return;
     }
+    refuse_if_wrapper(item);
     if (is_negated(item)) {
       if (is_written) {
         raise(PyExc_ValueError, std::string(kOperation) +

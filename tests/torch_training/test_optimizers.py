@@ -235,6 +235,10 @@ def test_sparse_gradients():
         torch.nn.functional.embedding(torch.tensor([1, 4, 1]), table, sparse=True).sum().backward()
         optimizer.step()
     assert_close(*map(params_of, pair), **TIGHT)
+    pair[0].load_state_dict(copy.deepcopy(pair[1].state_dict()))
+    for optimizer in pair:
+        optimizer.step()
+    assert_close(*map(params_of, pair), **TIGHT)
     with pytest.raises(RuntimeError, match="Adam does not support sparse gradients"):
         hotfuse.torch.Adam([table]).step()
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 from helpers import BUILD, counting, run
+from torch.testing._internal.two_tensor import TwoTensor
 
 import hotfuse as hf
 from hotfuse.torch._tensors import jit_into
@@ -75,6 +76,7 @@ def test_what_torch_does_lazily():
         (torch.zeros(3, dtype=torch.complex64).conj().imag, ValueError, "negated view"),
         (torch.zeros(3, device="meta"), (BufferError, RuntimeError), "meta"),
         (torch.zeros(3).to_sparse(), (BufferError, RuntimeError), "storage"),
+        (TwoTensor(torch.zeros(4), torch.zeros(4))[1:], TypeError, "plain tensor, not TwoTensor"),
         ([0.0] * 3, TypeError, "cannot write to list"),
     ],
 )

@@ -6,8 +6,8 @@ changes `state` or `param_groups` between steps works as it does in torch.
 
 from __future__ import annotations
 
-import collections
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar
 
@@ -21,11 +21,18 @@ from ._updates import Group, Rule, Run
 Members = Iterable[tuple[Group, Sequence[Any]]]
 
 
-def _as_operand(tensor: Any) -> Any:
+def as_operand(tensor: Any) -> Any:
     """Real, and with an axis: 0-d arithmetic is repeated by each user, and so never in place."""
     if tensor.is_complex():
         return torch.view_as_real(tensor.detach())
     return tensor if tensor.ndim else tensor.detach().view(1)
+
+
+def _gaps(tensors: list[Any]) -> list[int]:
+    """The positions of None. A test for equality would call each tensor."""
+    if type(None) not in map(type, tensors):
+        return []
+    return [position for position, tensor in enumerate(tensors) if tensor is None]
 
 
 class Update:
@@ -60,29 +67,20 @@ class Update:
                 "use torch.optim for differentiable=True"
             )
         rule = optimizer._rule_of(group)
-        names, tensors = rule.moments, self.tensors
-        steps = []
-        counters = []
-        for param in params:
-            tensors.append(param)
-            state = optimizer.state[param] if names else {}
-            is_new = False
-            for name in names:
-                moment = state.get(name)
-                if moment is None:
-                    is_new = True
-                    moment = self._add(param, name, torch.zeros_like(param))
-                elif optimizer._TAKES_SPARSE and moment.is_sparse:
-                    moment = state[name] = moment.to_dense()
-                tensors.append(moment)
-            if not param.ndim or param.is_complex():
-                tensors[-1 - len(names) :] = map(_as_operand, tensors[-1 - len(names) :])
-            if optimizer._COUNTS_STEPS:
-                counter = state.get("step")
-                counters.append(self._new_counter(param) if counter is None else counter)
-            else:
-                steps.append(1.0 if is_new else 2.0)
-        if counters:
+        states = list(map(self._states.__getitem__, params)) if rule.moments else []
+        # SGD counts no steps, and needs to know only which is the first.
+        steps = [2.0] * len(params)
+        columns = [list(params)]
+        for name in rule.moments:
+            columns.append([state.get(name) for state in states])
+            for position in _gaps(columns[-1]):
+                param, steps[position] = params[position], 1.0
+                columns[-1][position] = self._add(param, name, torch.zeros_like(param))
+        self.tensors += itertools.chain.from_iterable(zip(*columns, strict=True))
+        if optimizer._COUNTS_STEPS:
+            counters = [state.get("step") for state in states]
+            for position in _gaps(counters):
+                counters[position] = self._new_counter(params[position])
             steps = add_to_each(counters, 1)
             self._counters += counters
         # Counts differ once a parameter has gone without a gradient.
@@ -122,10 +120,12 @@ class Fused(torch.optim.Optimizer):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        # torch loads the counts of a fused or capturable group to the GPU, where a read waits.
+        # torch loads the counts of a fused or capturable group to the GPU, where a read waits. Its
+        # SGD keeps a sparse momentum for a sparse gradient.
         for each in self.state.values():
-            if isinstance(each, dict) and torch.is_tensor(each.get("step")):
-                each["step"] = each["step"].cpu()
+            for name, value in each.items() if isinstance(each, dict) else ():
+                if torch.is_tensor(value):
+                    each[name] = value.cpu() if name == "step" else value.to_dense()
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Updates each parameter that has a gradient. Returns what `closure` does, if given."""
@@ -140,12 +140,13 @@ class Fused(torch.optim.Optimizer):
     def _update_all(self) -> None:
         # By device. torch updates a parameter that is listed twice twice, so that starts a round.
         launches: dict[tuple[int, int], dict[int, list[Any]]] = {}
-        listings: collections.Counter[int] = collections.Counter()
+        listings: dict[int, int] = {}
         for number, group in enumerate(self.param_groups):
-            params = [param for param in group["params"] if param.grad is not None]
-            if not self._TAKES_SPARSE and any(param.grad.is_sparse for param in params):
-                raise RuntimeError(f"{type(self).__name__} does not support sparse gradients")
-            for param in params:
+            for param in group["params"]:
+                if (grad := param.grad) is None:
+                    continue
+                if grad.is_sparse and not self._TAKES_SPARSE:
+                    raise RuntimeError(f"{type(self).__name__} does not support sparse gradients")
                 turn = listings[id(param)] = listings.get(id(param), 0) + 1
                 launch = launches.setdefault((turn, param.get_device()), {})
                 launch.setdefault(number, []).append(param)
@@ -153,17 +154,21 @@ class Fused(torch.optim.Optimizer):
             self._update([(self.param_groups[number], each) for number, each in launch.items()])
 
     def _update(self, members: Members) -> None:
-        grads = [param.grad for _, params in members for param in params]
+        params = [param for _, each in members for param in each]
+        grads = [param.grad for param in params]
         if self._TAKES_SPARSE:
             grads = [grad.to_dense() if grad.is_sparse else grad for grad in grads]
-        grads = [_as_operand(grad.resolve_conj() if grad.is_conj() else grad) for grad in grads]
         update = Update(self, members)
         try:
-            _step_of(type(self).__name__, update.runs)(update.tensors, grads + update.numbers)
+            tensors = update.tensors
+            if not all(map(torch.Tensor.dim, grads)) or any(map(torch.Tensor.is_complex, grads)):
+                tensors = list(map(as_operand, tensors))
+                grads = [as_operand(grad.resolve_conj()) for grad in grads]
+            _step_of(type(self).__name__, update.runs)(tensors, grads + update.numbers)
         except BaseException:
             update.undo()
             raise
-        torch.autograd.graph.increment_version(update.tensors)
+        torch.autograd.graph.increment_version(params)
 
 
 class SGD(Fused, torch.optim.SGD):

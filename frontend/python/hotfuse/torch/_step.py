@@ -6,6 +6,7 @@ then calls in place of the captured graph takes the whole step.
 
 from __future__ import annotations
 
+import collections
 import inspect
 import types
 import weakref
@@ -13,7 +14,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch._dynamo import exc
+from torch._dynamo import decorators, exc
 from torch.optim import optimizer as torch_optimizer
 
 from ._joint import mark_loss, trace_joint
@@ -22,8 +23,9 @@ from ._whole_step import WholeStep
 
 _ADVICE = 'Or use torch.compile(backend="hotfuse"), and call backward() and step() yourself.'
 
-# By default Dynamo misses that a parameter is frozen or tied, or that a module gets a hook.
-_FULL_GUARDS = {
+_DYNAMO_SETTINGS = {
+    "record_runtime_overhead": False,  # Marks for torch's profiler, at every call.
+    # By default it misses that a parameter is frozen or tied, or that a module gets a hook.
     "skip_tensor_guards_with_matching_dict_tags": False,
     "skip_no_tensor_aliasing_guards_on_parameters": False,
     "skip_nnmodule_hook_guards": False,
@@ -44,11 +46,14 @@ class _Graph:
     def take_step(self, inputs: Sequence[Any]) -> list[Any]:
         groups = self._optimizer.param_groups
         tensors = [[inputs[i] for i in self._learnable], *(group["params"] for group in groups)]
+        _check_learnable(tensors[0])
         key = [list(map(id, each)) for each in tensors]
         if key != self._binding[0]:
             # The tensors are kept, so that no others get their ids.
             self._binding = key, *self._bind(inputs), list(map(list, tensors))
         _, program, members, _ = self._binding
+        if program.joint.changed:
+            _check_changed(inputs, program.joint.changed)
         update = Update(self._optimizer, [(groups[number], each) for number, each in members])
         try:
             results: list[Any] = program.run(update, inputs)
@@ -66,37 +71,39 @@ class _Graph:
         wanted = tuple(positions[id(p)] for each in groups for p in each if id(p) in positions)
         if len(set(wanted)) < len(wanted):
             raise ValueError("compile_step: the optimizer has the same parameter twice")
-        for i in self._learnable:
-            _check_learnable(inputs[i])
         if wanted not in self._programs:
             self._programs[wanted] = WholeStep(
                 trace_joint(self._forward, inputs, wanted), self._max_norm
             )
         program = self._programs[wanted]
-        _check_changed(inputs, program.joint.changed)
         trained = {id(inputs[i]) for i in program.joint.trained}
         members = ([param for param in each if id(param) in trained] for each in groups)
         return program, [(number, each) for number, each in enumerate(members) if each]
 
 
-def _check_learnable(tensor: Any) -> None:
-    if not tensor.is_leaf:
-        raise ValueError(
-            f"compile_step: a tensor of the shape {tuple(tensor.shape)} was computed with "
-            "gradients outside the step; compute it in the loss function, or detach it"
-        )
-    if tensor._backward_hooks or tensor._post_accumulate_grad_hooks:
-        raise ValueError(
-            f"compile_step: a parameter of the shape {tuple(tensor.shape)} has a hook on its "
-            f"gradient, which would not run. Remove it. {_ADVICE}"
-        )
+def _check_learnable(tensors: Sequence[Any]) -> None:
+    for tensor in tensors:
+        if not tensor.is_leaf:
+            raise ValueError(
+                f"compile_step: a tensor of the shape {tuple(tensor.shape)} was computed with "
+                "gradients outside the step; compute it in the loss function, or detach it"
+            )
+        if tensor._backward_hooks or tensor._post_accumulate_grad_hooks:
+            raise ValueError(
+                f"compile_step: a parameter of the shape {tuple(tensor.shape)} has a hook on its "
+                f"gradient, which would not run. Remove it. {_ADVICE}"
+            )
 
 
 def _check_changed(inputs: Sequence[Any], changed: Sequence[int]) -> None:
     """The trace takes the inputs for separate tensors."""
-    spans = [_span(x) for x in inputs] if changed else []
+    storages = list(map(torch._C._storage_address, inputs))
+    counts = collections.Counter(storages)
     for i in changed:
-        start, end = spans[i]
+        if counts[storages[i]] == 1:
+            continue
+        start, end = _span(inputs[i])
+        spans = (_span(x) for x, own in zip(inputs, storages, strict=True) if own == storages[i])
         if sum(max(start, first) < min(end, last) for first, last in spans) > 1:
             raise NotImplementedError(
                 f"it writes to a tensor of the shape {tuple(inputs[i].shape)}, which shares its "
@@ -140,13 +147,14 @@ class _Step:
         )
 
     def _add_graph(self, forward: Any, examples: Sequence[Any]) -> Callable[..., Any]:
-        # For the guards, which Dynamo makes once this returns. `take` puts the settings back.
-        self._patches.append(torch._dynamo.config.patch(_FULL_GUARDS))
+        # Dynamo makes its guards and its code once this returns. `take` puts the settings back.
+        self._patches.append(torch._dynamo.config.patch(_DYNAMO_SETTINGS))
         self._patches[-1].__enter__()
         self._graphs.append(_Graph(self._optimizer, self._max_norm, forward, examples))
         weak = weakref.proxy(self._graphs[-1])
         return lambda *inputs: weak.take_step(inputs)
 
+    @decorators.skip  # An outer torch.compile must call this, and not trace it.
     def take(self, *args: Any, **kwargs: Any) -> Any:
         optimizer = self._optimizer
         if (
@@ -194,7 +202,5 @@ def compile_step(
         )
     if max_grad_norm is not None and not max_grad_norm > 0:
         raise ValueError(f"compile_step: max_grad_norm must be above 0, not {max_grad_norm}")
-    step: Callable[..., Any] = torch.compiler.disable(
-        _Step(loss_function, optimizer, max_grad_norm).take
-    )
+    step: Callable[..., Any] = _Step(loss_function, optimizer, max_grad_norm).take
     return step

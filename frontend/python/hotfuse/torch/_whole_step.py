@@ -21,7 +21,7 @@ from . import _noise, _updates
 from ._evaluate import evaluate, has_checks
 from ._joint import Joint
 from ._lowerings import Checks
-from ._optimizers import Update
+from ._optimizers import Update, as_operand
 from ._tensors import Call, empty_maker, jit_into
 from ._updates import Run
 
@@ -40,7 +40,9 @@ class WholeStep:
         self._types = [node.meta["val"] for node in graph.find_nodes(op="placeholder")]
         self._buffers = sorted({*joint.changed} - {*joint.trained})
         inputs = range(len(self._types) - len(joint.noise))
-        self._others = sorted({*inputs} - {*joint.changed, *joint.trained})
+        self._written = joint.trained + self._buffers
+        self._others = sorted({*inputs} - {*self._written})
+        self._has_scalars = not all(self._types[i].ndim for i in joint.trained)
         self._makers = [
             empty_maker(x.shape, torch.empty_like(x).stride(), x.dtype, x.device)
             for x in joint.results
@@ -53,14 +55,15 @@ class WholeStep:
 
     def run(self, update: Update, inputs: Sequence[Any]) -> list[Any]:
         results = [make() for make in self._makers]
-        written = update.tensors + [inputs[i] for i in self._buffers]
+        written = list(map(as_operand, update.tensors)) if self._has_scalars else update.tensors
+        written = written + [inputs[i] for i in self._buffers]
         given = [inputs[i] for i in self._others] + update.numbers + self._max_norm
         if self.joint.noise:
             given.append(_noise.new_seed())
         self._call_for(update.runs)(written + results, given)
         if self._checks:
             self._checks.report(results.pop())
-        torch.autograd.graph.increment_version(written)
+        torch.autograd.graph.increment_version([inputs[i] for i in self._written])
         return results
 
     def _make_call(self, runs: tuple[Run, ...]) -> Call:
