@@ -28,7 +28,7 @@ def describe(series: Series) -> str:
 
 def details(result: Result) -> str:
     """Every series, with its median and its quartiles."""
-    lines = (f"  {series.label:<30}{describe(series)}" for series in result.series)
+    lines = (f"  {series.label:<35}{describe(series)}" for series in result.series)
     return "\n".join([result.title, *lines])
 
 

@@ -3,11 +3,12 @@
 import copy
 import gc
 import itertools
+import re
 import weakref
 
 import pytest
 import torch
-from helpers import counting
+from helpers import IS_FULL, ROOT, counting
 from torch import nn
 from torch.nn.functional import cross_entropy, dropout, mse_loss
 from torch.testing import assert_close
@@ -89,6 +90,24 @@ def test_softmax_loss_is_two_launches():
     assert twins.step(torch.randn(50_000, 50), labels)["launches"] == 2
 
 
+def test_ode_classifier_is_at_most_four_launches():
+    rounds = 8 if IS_FULL else 2
+
+    def loss(model, pixels, labels):
+        encoder, field, head = model
+        y, h = encoder(pixels).tanh(), 1 / rounds
+        for _ in range(rounds):
+            k1 = field(y).tanh()
+            k2 = field(y + h / 2 * k1).tanh()
+            k3 = field(y + h / 2 * k2).tanh()
+            y = y + h / 6 * (k1 + 2 * (k2 + k3) + field(y + h * k3).tanh())
+        return cross_entropy(head(y), labels)
+
+    parts = [nn.Linear(784, 20), network([20, 10, 10, 20], nn.Tanh), nn.Linear(20, 10)]
+    twins = Twins(nn.ModuleList(parts), loss, eps=1e-4)
+    assert twins.step(torch.randn(128, 784), torch.randint(10, (128,)))["launches"] <= 4
+
+
 def test_batch_norm_class_labels_and_more_results():
     def loss(model, x, labels):
         logits = model(x)
@@ -159,6 +178,16 @@ def test_tied_unused_and_frozen_parameters_and_whatever_changes_between_steps():
     assert torch._dynamo.config.skip_nnmodule_hook_guards
 
 
+def test_autocast():
+    def loss(model, x, y):
+        with torch.autocast("cpu"):
+            guess = model(x)
+        return mse_loss(guess.float(), y), guess
+
+    twins = Twins(network([4, 8, 2]), loss, "SGD", lr=1.0)
+    twins.step(torch.randn(9, 4), torch.randn(9, 2), rtol=0, atol=2**-7)
+
+
 class StraightThrough(torch.autograd.Function):
     @staticmethod
     def forward(_, x):
@@ -204,6 +233,14 @@ def test_noise_is_new_at_each_step_repeats_with_the_seed_and_is_the_same_backwar
     assert masks[0].equal(masks[2]) and not masks[0].equal(masks[1])
 
 
+def test_a_step_inside_torch_compile_still_updates():
+    twins = Twins(nn.Linear(2, 2).double(), regression)
+    step = twins.compiled
+    twins.compiled = torch.compile(lambda x, y: step(x + 0, y) + 0, backend="aot_eager")
+    for _ in range(2):
+        twins.step(*batch((3, 2), (3, 2)))
+
+
 def branching(model, x):
     loss = model(x).sum()
     return loss if loss > 0 else -loss
@@ -236,6 +273,8 @@ def test_what_would_be_passed_over_in_silence_is_refused():
     optimizer = hotfuse.torch.SGD(model.parameters())
     step = compile_step(lambda x: model(x).sum(), optimizer)
 
+    step(x)
+
     class Own(hotfuse.torch.SGD):
         def step(self):
             return super().step()
@@ -251,9 +290,11 @@ def test_what_would_be_passed_over_in_silence_is_refused():
         step(model(x))
     with torch.compiler.set_stance("force_eager"), pytest.raises(RuntimeError, match="is switched"):
         step(x)
+    doubling = compile_step(lambda x, row: model(x.mul_(2) + row).sum(), optimizer)
+    doubling(x, torch.ones(2))
     with pytest.raises(NotImplementedError, match="shares its memory"):
-        compile_step(lambda x, row: model(x.mul_(2) + row).sum(), optimizer)(x, x[0])
-    step(x)
+        doubling(x, x[0])
+    assert x.eq(2).all()
     with torch._dynamo.config.patch(recompile_limit=1), pytest.raises(RuntimeError, match="often"):
         step(x[:1])
 
@@ -279,3 +320,10 @@ def test_a_dropped_step_frees_its_model():
     gc.collect()
     gc.collect()
     assert [reference() for reference in references] == [None, None]
+
+
+def test_the_samples_in_the_manual():
+    page = (ROOT / "docs" / "pytorch-training.md").read_text()
+    samples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    assert len(samples) == 2
+    exec("\n".join(samples), {})
