@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <cstdlib>
 #include <filesystem>
 
 #include "frontend/bundle/recorded_command.hpp"
@@ -129,13 +130,21 @@ void for_each_trial(const ProfileOptions& options, const Visit& visit) {
   set_options(usual);
 }
 
-/// A command leaves its graphs in `graphs`, if that is not empty.
-Report record(const ProfileOptions& options, const Words& command, const std::string& graphs) {
+/// Takes the setting that is for the child alone: what this process compiles is no part of its
+/// trace.
+frontend::Variables take_trace_setting() {
+  constexpr const char* kName = "HOTFUSE_TRACE";
+  frontend::Variables variables;
+  if (const char* file = secure_getenv(kName)) variables[kName] = file;
+  unsetenv(kName);
+  return variables;
+}
+
+Report record(const ProfileOptions& options, const Words& command, frontend::Variables variables) {
   SignalRelay signals;
   const frontend::TemporaryFolder records(kWho);
   const frontend::TemporaryFolder cache(kWho);
-  frontend::Variables variables{{profile::kFolderVariable, records.path()}};
-  if (!graphs.empty()) variables[bundle::kRecordVariable] = graphs;
+  variables[profile::kFolderVariable] = records.path();
   if (options.is_cold) {
     variables["HOTFUSE_CACHE_DIR"] = cache.path();
     variables["HOTFUSE_REMOTE_CACHE"] = "";
@@ -169,14 +178,17 @@ void add_trials(const ProfileOptions& options, const std::set<std::string>& call
 }  // namespace
 
 Report run_profiled(const ProfileOptions& options, Words& faults) {
+  frontend::Variables variables = take_trace_setting();
   const bool is_program = options.command.empty();
   const Words command = is_program ? run_words(options.run) : options.command;
   // A missing compiler should not be found only after a long run.
   for_each_trial(options, [](const codegen::Target& target) { runtime::toolchain_for(target); });
 
   std::optional<frontend::TemporaryFolder> graphs;
-  if (!is_program && !options.targets.empty()) graphs.emplace(kWho);
-  Report report = record(options, command, graphs ? graphs->path() : "");
+  if (!is_program && !options.targets.empty()) {
+    variables[bundle::kRecordVariable] = graphs.emplace(kWho).path();
+  }
+  Report report = record(options, command, std::move(variables));
   report.command = command;
   if (is_program) report.command.front() = "hotfuse";
   report.source = is_program ? profile::shell_text(job_words(options.run.job))

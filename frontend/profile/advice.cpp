@@ -156,7 +156,8 @@ void on_compiles(const Report& report, List& list) {
   std::string text =
       fmt::format("Compiling {} took {}.", amount(summary.counts.compiles, "kernel", "kernels"),
                   duration_text(summary.compile_seconds));
-  if (waited > 0) text += fmt::format(" The program waited {} for that.", duration_text(waited));
+  if (waited > 0)
+    text += fmt::format(" The program waited {} for the compiler.", duration_text(waited));
   if (const std::uint64_t launches = summary.counts.interpreted_launches; launches > 0) {
     text += fmt::format(" {} interpreted.", amount(launches, "launch was", "launches were"));
   } else if (has_cpu_kernel && waited > 0) {

@@ -33,7 +33,7 @@ struct Summary {
   Stats counts;
   double compile_seconds = 0;
   std::optional<double> first_result_seconds;
-  /// These are of the most called jitted function. With none, the first step is all of Hotfuse's
+  /// These are of the main jitted function. With none, the first step is all of Hotfuse's
   /// time before the first result.
   std::optional<double> first_step_seconds;
   std::optional<double> steady_step_seconds;

@@ -125,8 +125,10 @@ struct Process {
   std::vector<PhaseTime> background;
   std::vector<PhaseTime> other_threads;
 
-  std::vector<Series> functions;  ///< The most called first.
-  std::vector<Series> ranges;     ///< In the order of their first use.
+  /// The main one is first: of those called at least half as often as any other, the one whose
+  /// later calls took longest.
+  std::vector<Series> functions;
+  std::vector<Series> ranges;  ///< In the order of their first use.
   std::vector<Kernel> kernels;
   std::vector<Cause> causes;
 

@@ -14,9 +14,17 @@
 namespace hotfuse::profile {
 namespace {
 
-constexpr std::size_t kShownPhases = 11;
-constexpr std::size_t kShownRows = 3;  ///< Of most lists.
-constexpr std::size_t kShownAdvice = 4;
+constexpr std::ptrdiff_t kScreenLines = 50;
+
+/// How long the lists may be.
+struct Room {
+  std::size_t phases;
+  std::size_t rows;
+  std::size_t advice;
+};
+
+/// The first that fits is used.
+constexpr std::array<Room, 5> kRooms{{{12, 5, 5}, {11, 3, 4}, {8, 2, 4}, {5, 1, 4}, {5, 1, 1}}};
 
 std::string count_text(std::uint64_t count) { return number_text(static_cast<double>(count)); }
 
@@ -28,7 +36,7 @@ std::string title(std::string_view name, std::size_t shown, std::size_t total) {
 }
 
 template <class Item>
-std::span<const Item> first_few(const std::vector<Item>& items, std::size_t most = kShownRows) {
+std::span<const Item> first_few(const std::vector<Item>& items, std::size_t most) {
   return std::span(items).first(std::min(most, items.size()));
 }
 
@@ -96,10 +104,10 @@ std::vector<Column> columns_of(const Process& process) {
 
 /// In the order of the pipeline. Where there are too many, those that are the largest part of some
 /// column.
-std::vector<std::string> phases_to_show(const std::vector<Column>& columns) {
+std::vector<std::string> phases_to_show(const std::vector<Column>& columns, const Room& room) {
   std::vector<std::string> names;
   for (const Column& column : columns) add_phase_names(names, column.phases);
-  if (names.size() <= kShownPhases + 1) return names;
+  if (names.size() <= room.phases + 1) return names;
   const auto largest = heaviest_first(names, [&](const std::string& name) {
     double most = 0;
     for (const Column& column : columns) {
@@ -109,12 +117,12 @@ std::vector<std::string> phases_to_show(const std::vector<Column>& columns) {
     return most;
   });
   std::set<std::string> kept;
-  for (const std::string* name : first_few(largest, kShownPhases)) kept.insert(*name);
+  for (const std::string* name : first_few(largest, room.phases)) kept.insert(*name);
   std::erase_if(names, [&](const std::string& name) { return !kept.contains(name); });
   return names;
 }
 
-std::string phase_table(const Process& process) {
+std::string phase_table(const Process& process, const Room& room) {
   const std::vector<Column> columns = columns_of(process);
   Table table("<" + std::string(columns.size(), '>'));
   const auto add_row = [&](const std::string& label, const auto& cell) {
@@ -125,11 +133,10 @@ std::string phase_table(const Process& process) {
   const auto add_times = [&](const std::string& label, const auto& seconds) {
     add_row(label, [&](const Column& each) { return time_cell(seconds(each) / each.steps); });
   };
-  const bool has_step = !process.functions.empty();
-  add_row(has_step ? "step = " + shortened(process.functions.front().name, 20) : "",
-          std::mem_fn(&Column::upper));
+  const std::string step = process.functions.empty() ? "step" : process.functions.front().name;
+  add_row(step == "step" ? "" : "step = " + shortened(step, 20), std::mem_fn(&Column::upper));
   add_row("Phase", std::mem_fn(&Column::lower));
-  const std::vector<std::string> names = phases_to_show(columns);
+  const std::vector<std::string> names = phases_to_show(columns, room);
   for (const std::string& name : names) {
     add_times("  " + shortened(name, 16),
               [&](const Column& each) { return seconds_in(each.phases, name); });
@@ -163,16 +170,16 @@ std::string phase_table(const Process& process) {
 }
 
 /// The functions and ranges that the table of phases has no room for.
-std::string other_series(const Process& process) {
+std::string other_series(const Process& process, const Room& room) {
   std::vector<const Series*> rest;
   for (const std::vector<Series>* list : {&process.ranges, &process.functions}) {
     for (std::size_t i = 1; i < list->size(); ++i) rest.push_back(&(*list)[i]);
   }
   if (rest.empty()) return "";
   Table table("<>>><");
-  table.add({title("Other ranges and functions", kShownRows, rest.size()), "count", "first",
-             "later", "source"});
-  for (const Series* series : first_few(rest)) {
+  table.add({title("Other ranges and functions", room.rows, rest.size()), "count", "first", "later",
+             "source"});
+  for (const Series* series : first_few(rest, room.rows)) {
     const Steps& usual = usual_steps(*series);
     table.add({"  " + shortened(series->name, 32),
                count_text(series->first.count + series->later.count),
@@ -194,7 +201,7 @@ std::string operations_of(const Kernel& kernel) {
   return mark == std::string::npos ? kernel.name : kernel.name.substr(mark + 2);
 }
 
-std::string kernel_tables(const Process& process) {
+std::string kernel_tables(const Process& process, const Room& room) {
   const auto place_cell = [](const Kernel& kernel) {
     return kernel.sources.empty() ? "" : shortened(place_text(kernel.sources.front()), 20);
   };
@@ -202,9 +209,9 @@ std::string kernel_tables(const Process& process) {
   const auto compiled = heaviest_first(process.kernels, std::mem_fn(&Kernel::compile_seconds));
   if (!compiled.empty()) {
     Table table("<><<<");
-    table.add({title("Kernels by compile time", kShownRows, compiled.size()), "time", "compiler",
+    table.add({title("Kernels by compile time", room.rows, compiled.size()), "time", "compiler",
                "target", "source"});
-    for (const Kernel* kernel : first_few(compiled)) {
+    for (const Kernel* kernel : first_few(compiled, room.rows)) {
       table.add({"  " + kernel->name, duration_text(kernel->compile_seconds), kernel->compiler,
                  kernel->target, place_cell(*kernel)});
     }
@@ -214,9 +221,9 @@ std::string kernel_tables(const Process& process) {
       heaviest_first(process.kernels, [](const Kernel& each) { return all_runs(each).seconds; });
   if (run.empty()) return text;
   Table table("<><<>>><");
-  table.add({title("By run time", kShownRows + 1, run.size()), "time", "tier", "cache", "launches",
+  table.add({title("By run time", room.rows + 1, run.size()), "time", "tier", "cache", "launches",
              "moved", "GB/s", "source"});
-  for (const Kernel* kernel : first_few(run, kShownRows + 1)) {
+  for (const Kernel* kernel : first_few(run, room.rows + 1)) {
     const Runs runs = all_runs(*kernel);
     table.add({"  " + operations_of(*kernel), duration_text(runs.seconds), tier(*kernel),
                kernel->level, count_text(runs.launches), format_size(runs.bytes),
@@ -227,30 +234,30 @@ std::string kernel_tables(const Process& process) {
 }
 
 /// First uses are left out, since they need no explaining.
-std::string cause_table(const Process& process) {
+std::string cause_table(const Process& process, const Room& room) {
   const auto causes = heaviest_first(process.causes, [](const Cause& cause) {
     return cause.reason == name(timeline::Reason::First) ? 0 : cause.count;
   });
   if (causes.empty()) return "";
   std::string text =
-      fmt::format("\n{}\n", title("Retraces, misses and fallbacks", kShownRows + 1, causes.size()));
-  for (const Cause* cause : first_few(causes, kShownRows + 1)) {
+      fmt::format("\n{}\n", title("Retraces, misses and fallbacks", room.rows + 1, causes.size()));
+  for (const Cause* cause : first_few(causes, room.rows + 1)) {
     const std::string place = place_text(cause->source);
     const std::string line =
         fmt::format("{} x {} of {}{}{}: {}", count_text(cause->count), cause->event,
                     shortened(cause->subject, 32), place.empty() ? "" : " at ", place,
                     cause->detail.empty() ? cause->reason + " " + cause->what : cause->detail);
-    text += paragraph("  ", shortened(line, 180));
+    text += paragraph("  - ", shortened(line, 180));
   }
   return text;
 }
 
-std::string process_table(const Report& report) {
+std::string process_table(const Report& report, const Room& room) {
   if (report.processes.size() < 2) return "";
   Table table("<>>>>");
-  table.add({title("Processes", kShownRows, report.processes.size()), "first result", "in Hotfuse",
+  table.add({title("Processes", room.rows, report.processes.size()), "first result", "in Hotfuse",
              "compiles", "launches"});
-  for (const Process& each : first_few(report.processes)) {
+  for (const Process& each : first_few(report.processes, room.rows)) {
     table.add({fmt::format("  {} {}{}", shortened(each.name, 20), each.pid,
                            &each == &report.processes.front() ? ", shown below" : ""),
                each.first_result ? time_cell(each.first_result->seconds) : "-",
@@ -277,11 +284,15 @@ std::string trial_table(const Report& report) {
   return "\n" + table.text() + errors;
 }
 
-std::string advice_list(const Report& report) {
+std::string advice_list(const Report& report, const Room& room) {
   const std::vector<Advice> all = advise(report);
   if (all.empty()) return "\nAdvice: none. Nothing that Hotfuse did stands out.\n";
-  std::string text = fmt::format("\n{}\n", title("Advice", kShownAdvice, all.size()));
-  for (const Advice& advice : first_few(all, kShownAdvice)) {
+  std::vector<Advice> shown;
+  for (const Advice& advice : all) {
+    if (shown.size() < room.advice || advice.kind == "precompile") shown.push_back(advice);
+  }
+  std::string text = fmt::format("\n{}\n", title("Advice", shown.size(), all.size()));
+  for (const Advice& advice : shown) {
     const std::string place = place_text(advice.source);
     text += paragraph("  - ", place.empty() ? advice.text : place + ": " + advice.text);
     // On one line however long, so that it can be copied.
@@ -301,9 +312,14 @@ std::string screen(const Report& report) {
                   "the environment that it was given.\n");
   }
   const Process& main = report.processes.front();
-  return heading(report) + counts_line(summarize(report).counts) + process_table(report) +
-         phase_table(main) + other_series(main) + kernel_tables(main) + cause_table(main) +
-         trial_table(report) + advice_list(report);
+  std::string text;
+  for (const Room& room : kRooms) {
+    text = heading(report) + counts_line(summarize(report).counts) + process_table(report, room) +
+           phase_table(main, room) + other_series(main, room) + kernel_tables(main, room) +
+           cause_table(main, room) + trial_table(report) + advice_list(report, room);
+    if (std::ranges::count(text, '\n') <= kScreenLines) break;
+  }
+  return text;
 }
 
 }  // namespace hotfuse::profile

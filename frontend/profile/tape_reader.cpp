@@ -213,8 +213,15 @@ class Reader {
         calls.push_back(&series);
       }
     }
-    std::ranges::sort(calls, std::greater{}, [](const Series* series) {
-      return std::tuple(series->id != 0, series->later.count, -series->buckets[0].begin);
+    std::uint64_t most = 0;
+    for (const Series* series : calls) {
+      if (series->id != 0) most = std::max(most, series->later.count);
+    }
+    std::ranges::sort(calls, std::greater{}, [&](const Series* series) {
+      std::int64_t later = 0;
+      for (const auto& time : series->later.times) later += time.nanoseconds;
+      return std::tuple(series->id != 0, 2 * series->later.count >= most, later,
+                        -series->buckets[0].begin);
     });
     for (const Series* series : calls) {
       if (series->id != 0) process_.functions.push_back(series_of(*series));

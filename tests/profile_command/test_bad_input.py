@@ -1,15 +1,15 @@
 """Commands that end badly, wrong usage, and files that are not what they should be."""
 
-import copy
 import json
 import os
 import re
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 from helpers import ROOT
-from profiling import ODD, PYTHON, SMALL, only
+from profiling import BIN, ODD, PYTHON, SMALL, only
 
 # Saved by the first release that had the format. It must never be made again.
 VERSION_1 = Path(__file__).with_name("version_1.json")
@@ -48,6 +48,36 @@ def test_an_interrupted_command_has_its_profile(place, send, number):
     assert place.read("t.json")["traceEvents"]
 
 
+def test_ctrl_c_at_a_terminal_interrupts_the_command_once(place):
+    script = place.script(
+        THREE_STEPS
+        + """
+import signal
+heard = []
+signal.signal(signal.SIGINT, lambda *_: heard.append(1))
+print("ready", flush=True)
+while not heard:
+    time.sleep(0.01)
+time.sleep(0.5)
+sys.exit(10 + len(heard))
+"""
+    )
+    ours, theirs = os.openpty()
+    command = ["setsid", "--ctty", BIN / "hotfuse", "profile", *PYTHON, script]
+    streams = {"stdin": theirs, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    running = subprocess.Popen(command, cwd=place.folder, env=place.environment(), **streams)
+    running.stdout.readline()
+    os.write(ours, b"\x03")
+    assert "3 launches" in place.finish(running, 11).stdout
+    os.close(ours), os.close(theirs)
+
+
+def test_the_commands_own_trace_has_nothing_of_the_profiler(place):
+    _, saved = place.saved(place.write("p.fuse", SMALL), HOTFUSE_TRACE="t.json")
+    traced = {event["pid"] for event in place.read("t.json")["traceEvents"]}
+    assert traced == {saved["processes"][0]["pid"]}
+
+
 def test_a_command_that_never_used_hotfuse_is_told_so(place):
     screen, saved = place.saved("--html", "p.html", "--target", "sm_90", "--", "true")
     assert "never used Hotfuse" in screen
@@ -79,7 +109,7 @@ for _ in range(3):
     assert saved["summary"]["counts"]["launches"] == sum(launches(saved))
     traced = {event["pid"] for event in place.read("t.json")["traceEvents"]}
     assert traced == {process["pid"] for process in saved["processes"]}
-    assert "Processes (3 of 4)" in screen
+    assert f" {saved['processes'][0]['pid']}, shown below" in screen
 
 
 def test_odd_names_stay_text(place):
@@ -197,7 +227,7 @@ def test_every_field_is_documented(place):
     ],
 )
 def test_a_damaged_profile_is_refused_by_field(place, path, value, cause):
-    saved = holder = copy.deepcopy(json.loads(VERSION_1.read_text()))
+    saved = holder = json.loads(VERSION_1.read_text())
     *way, last = [int(key) if key.isdigit() else key for key in path.split(".")]
     for key in way:
         holder = holder[key]

@@ -19,7 +19,7 @@ def kinds(saved):
 
 def assert_is_one_screen(screen):
     lines = screen[screen.index("Profile of") :].splitlines()
-    assert len(lines) <= 60, screen
+    assert len(lines) <= 50, screen
     assert max(len(line) for line in lines if "hotfuse precompile" not in line) <= 100, screen
 
 
@@ -163,6 +163,24 @@ def test_phases_agree_with_an_outside_clock_and_counts_with_stats(place):
     assert phases + cells["Outside Hotfuse"] == pytest.approx(cells["Wall time"], rel=0.01)
     assert cells["Wall time"] == pytest.approx(to_first, rel=0.055)
     assert re.search(r"Phase +result +step +step +epoch +epoch +run", screen)
+
+
+def test_a_small_helper_that_is_called_more_often_is_not_taken_for_the_step(place):
+    script = place.script("""
+        @hf.jit
+        def helper(x):
+            return x + 1
+
+        @hf.jit
+        def step(x):
+            return hf.tanh(x @ x)
+
+        helper(np.ones(1))
+        for _ in range(20):
+            helper(np.ones(1)), step(np.ones((700, 700), np.float32))
+    """)
+    functions = place.saved(*PYTHON, script)[1]["processes"][0]["functions"]
+    assert [(f["name"], f["later"]["count"]) for f in functions] == [("step", 19), ("helper", 20)]
 
 
 def test_launches_outside_jit_and_fallbacks_get_advice(place):

@@ -7,7 +7,8 @@ const byId = (id) => document.getElementById(id);
 
 function element(tag, properties = {}, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
-  for (const child of children.flat()) if (child !== null) node.append(child);
+  for (const child of children.flat())
+    if (child !== null) node.append(child);
   return node;
 }
 
@@ -27,7 +28,8 @@ function firstWhere(low, high, holds) {
 const threeDigits = (value) => (value >= 99.95 ? value.toFixed(0) : value.toPrecision(3));
 
 const TIME_UNITS = [[1, "s"], [1e-3, "ms"], [1e-6, "\u00b5s"], [1e-9, "ns"]];
-const timeUnit = (seconds) => TIME_UNITS.find(([size]) => seconds >= size * 0.9995) ?? TIME_UNITS[3];
+const timeUnit = (seconds) =>
+  TIME_UNITS.find(([size]) => seconds >= size * 0.9995) ?? TIME_UNITS[3];
 
 function durationText(seconds) {
   if (!seconds) return "\u2013";
@@ -43,7 +45,7 @@ function momentText(seconds, step) {
   return `${(seconds / size).toFixed(decimals)} ${unit}`;
 }
 
-const numberFormat = new Intl.NumberFormat("en-US", { maximumFractionDigits: 1 });
+const numberFormat = new Intl.NumberFormat("en-US", {maximumFractionDigits: 1});
 const numberText = (number) => numberFormat.format(number);
 const amount = (number, one, many) => `${numberText(number)} ${number === 1 ? one : many}`;
 
@@ -66,19 +68,26 @@ function placeText(source) {
 }
 
 function sourceLine(source) {
-  return element("div", { className: "source" },
-    element("span", { className: "faint", title: source.file }, placeText(source)),
+  return element("div", {className: "source"},
+    element("span", {className: "faint", title: source.file}, placeText(source)),
     (lineTexts.get(`${source.line}:${source.file}`) ?? "").trim());
 }
 
 /** Each has a colour, which is the style sheet's variable of that name. */
 const GROUPS = [
   ["trace", "Tracing", ["trace", "derivatives"]],
-  ["plan", "Planning", ["simplify", "cut", "fuse", "schedule", "memory plan", "launch table", "bind"]],
-  ["load", "Caches and loading",
-    ["memory cache", "bundle", "disk cache", "remote cache", "module load", "start-up"]],
-  ["compile", "Compiling",
-    ["compile", "worker start", "lowering", "llvm", "nvrtc", "hiprtc", "assemble"]],
+  [
+    "plan", "Planning",
+    ["simplify", "cut", "fuse", "schedule", "memory plan", "launch table", "bind"]
+  ],
+  [
+    "load", "Caches and loading",
+    ["memory cache", "bundle", "disk cache", "remote cache", "module load", "start-up"]
+  ],
+  [
+    "compile", "Compiling",
+    ["compile", "worker start", "lowering", "llvm", "nvrtc", "hiprtc", "assemble"]
+  ],
   ["memory", "Memory", ["allocation", "copy"]],
   ["interpret", "Interpreted", ["interpret"]],
   ["run", "Compiled code", ["launch", "library", "gpu wait"]],
@@ -90,7 +99,7 @@ const PHASES = GROUPS.flatMap(([, , phases]) => phases);
 const groupOf = (phase) => GROUPS.find(([, , phases]) => phases.includes(phase))?.[0] ?? "call";
 
 function swatch(group) {
-  return element("span", { className: "swatch", style: `background: var(--${group})` });
+  return element("span", {className: "swatch", style: `background: var(--${group})`});
 }
 
 function showTip(event, lines) {
@@ -109,7 +118,7 @@ function hideTip() {
 /** A canvas that is drawn at most once a frame, in CSS pixels, and again when its look changes. */
 class Drawing {
   constructor(canvas, paint) {
-    Object.assign(this, { canvas, paint, isDue: false });
+    Object.assign(this, {canvas, paint, isDue: false});
     new ResizeObserver(() => this.redraw()).observe(canvas);
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.redraw());
     canvas.addEventListener("pointerleave", hideTip);
@@ -120,7 +129,7 @@ class Drawing {
     this.isDue = true;
     requestAnimationFrame(() => {
       this.isDue = false;
-      const { clientWidth: width, clientHeight: height } = this.canvas;
+      const {clientWidth: width, clientHeight: height} = this.canvas;
       if (width === 0) return;
       this.canvas.width = width * devicePixelRatio;
       this.canvas.height = height * devicePixelRatio;

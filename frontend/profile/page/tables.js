@@ -8,12 +8,13 @@ const MOST_TABLE_ROWS = 300;
  */
 class SortedTable {
   constructor(table, columns, sortedBy, onChoice = null) {
-    Object.assign(this, { table, columns, onChoice, chosen: null });
+    Object.assign(this, {table, columns, onChoice, chosen: null});
     this.sortedBy = columns.find((column) => column.title === sortedBy);
     this.isDescending = Boolean(this.sortedBy.text);
     this.body = element("tbody");
-    this.heads = columns.map((column) => element("th", { className: column.text ? "number" : "" },
-      element("button", { onclick: () => this.sortBy(column) }, column.title)));
+    this.heads =
+      columns.map((column) => element("th", {className: column.text ? "number" : ""},
+                    element("button", {onclick: () => this.sortBy(column)}, column.title)));
     table.append(element("thead", {}, element("tr", {}, this.heads)), this.body);
   }
 
@@ -25,29 +26,31 @@ class SortedTable {
 
   show(items) {
     this.items = items;
-    const { value, text } = this.sortedBy;
+    const {value, text} = this.sortedBy;
     const order = text ? (a, b) => value(a) - value(b) : (a, b) => value(a).localeCompare(value(b));
     const sorted = [...items].sort((a, b) => (this.isDescending ? order(b, a) : order(a, b)));
     this.heads.forEach((head, i) => {
       if (this.columns[i] !== this.sortedBy) head.removeAttribute("aria-sort");
       else head.setAttribute("aria-sort", this.isDescending ? "descending" : "ascending");
     });
-    const peaks = this.columns.map((column) =>
-      column.share && items.reduce((most, item) => Math.max(most, column.value(item)), 0));
-    this.rows = new Map(sorted.slice(0, MOST_TABLE_ROWS).map((item) => [item, this.row(item, peaks)]));
+    const peaks = this.columns.map((column) => column.share &&
+        items.reduce((most, item) => Math.max(most, column.value(item)), 0));
+    this.rows =
+      new Map(sorted.slice(0, MOST_TABLE_ROWS).map((item) => [item, this.row(item, peaks)]));
     this.body.replaceChildren(...this.rows.values());
     const left = items.length - this.rows.size;
     if (left > 0 || items.length === 0) {
-      this.body.append(element("tr", {}, element("td", { className: "faint", colSpan: this.columns.length },
-        left > 0 ? `${numberText(left)} more, which another order will show.` : "None.")));
+      this.body.append(element("tr", {},
+        element("td", {className: "faint", colSpan: this.columns.length},
+          left > 0 ? `${numberText(left)} more, which another order will show.` : "None.")));
     }
     this.mark(this.chosen);
   }
 
   row(item, peaks) {
-    const row = element("tr", {}, this.columns.map(({ value, text, share, kind = "" }, i) => {
+    const row = element("tr", {}, this.columns.map(({value, text, share, kind = ""}, i) => {
       const shown = text ? text(value(item)) : value(item);
-      const cell = element("td", { className: text ? "number" : kind }, shown);
+      const cell = element("td", {className: text ? "number" : kind}, shown);
       if (kind === "mono") cell.title = shown;
       if (peaks[i]) {
         cell.classList.add("share");
@@ -58,7 +61,8 @@ class SortedTable {
     }));
     if (!this.onChoice) return row;
     const choose = () => this.onChoice(item);
-    return Object.assign(row, { tabIndex: 0, onclick: choose, onkeydown: (event) => event.key === "Enter" && choose() });
+    return Object.assign(
+      row, {tabIndex: 0, onclick: choose, onkeydown: (event) => event.key === "Enter" && choose()});
   }
 
   mark(item) {
@@ -76,17 +80,29 @@ function tierOf(kernel) {
 }
 
 const KERNEL_COLUMNS = [
-  { title: "Kernel", kind: "mono", value: (kernel) => kernel.name },
-  { title: "Source", kind: "mono", value: (kernel) => placeText(kernel.sources[0]) },
-  { title: "Tier", value: tierOf },
-  { title: "Cache level", value: (kernel) => kernel.level },
-  { title: "Compile time", value: (kernel) => kernel.compile_seconds, text: durationText, share: "compile" },
-  { title: "Run time", value: secondsOf, text: durationText, share: "run" },
-  { title: "Launches", value: launchesOf, text: numberText },
-  { title: "Per launch", value: (kernel) => secondsOf(kernel) / launchesOf(kernel) || 0, text: durationText },
-  { title: "Moved", value: bytesOf, text: sizeText },
-  { title: "GB/s", value: (kernel) => (secondsOf(kernel) && bytesOf(kernel) / secondsOf(kernel) / 1e9),
-    text: (rate) => rate.toFixed(1) },
+  {title: "Kernel", kind: "mono", value: (kernel) => kernel.name},
+  {title: "Source", kind: "mono", value: (kernel) => placeText(kernel.sources[0])},
+  {title: "Tier", value: tierOf},
+  {title: "Cache level", value: (kernel) => kernel.level},
+  {
+    title: "Compile time",
+    value: (kernel) => kernel.compile_seconds,
+    text: durationText,
+    share: "compile"
+  },
+  {title: "Run time", value: secondsOf, text: durationText, share: "run"},
+  {title: "Launches", value: launchesOf, text: numberText},
+  {
+    title: "Per launch",
+    value: (kernel) => secondsOf(kernel) / launchesOf(kernel) || 0,
+    text: durationText
+  },
+  {title: "Moved", value: bytesOf, text: sizeText},
+  {
+    title: "GB/s",
+    value: (kernel) => (secondsOf(kernel) && bytesOf(kernel) / secondsOf(kernel) / 1e9),
+    text: (rate) => rate.toFixed(1)
+  },
 ];
 
 const codeById = new Map(Object.entries(profile.code));
@@ -97,22 +113,25 @@ const KERNEL_TABS = [
   ["Source lines", (kernel) => kernel.sources.map(sourceLine), "No source line is known."],
   ["Graph", (kernel) => textPane(kernel.graph), "Its graph was not recorded."],
   ["IR", (kernel) => textPane(kernel.ir), "It has no IR."],
-  ["Generated code", (kernel) => textPane(codeById.get(kernel.id)),
-    "This profile has no code for it. Only the costliest kernels' code is kept, and a copy or a library's product has none."],
+  [
+    "Generated code", (kernel) => textPane(codeById.get(kernel.id)),
+    "Code is kept only for the costliest kernels. A copy or a library's product has none."
+  ],
 ];
 
 class Kernels {
   constructor(timeline) {
     this.timeline = timeline;
-    this.table = new SortedTable(byId("kernels"), KERNEL_COLUMNS, "Run time", (kernel) => this.open(kernel));
+    this.table =
+      new SortedTable(byId("kernels"), KERNEL_COLUMNS, "Run time", (kernel) => this.open(kernel));
     byId("filter").oninput = () => this.filter();
-    this.tabs = KERNEL_TABS.map(([title], i) =>
-      element("button", { role: "tab", onclick: () => this.showTab(i) }, title));
+    this.tabs = KERNEL_TABS.map(
+      ([title], i) => element("button", {role: "tab", onclick: () => this.showTab(i)}, title));
     this.tab = 0;
     byId("tabs").append(...this.tabs);
-    byId("kernel-find").onclick = ({ target }) => {
+    byId("kernel-find").onclick = ({target}) => {
       if (timeline.find(this.process.kernels.indexOf(this.kernel))) reveal("timeline-section");
-      else Object.assign(target, { disabled: true, textContent: "None of its spans was kept" });
+      else Object.assign(target, {disabled: true, textContent: "None of its spans was kept"});
     };
   }
 
@@ -126,8 +145,9 @@ class Kernels {
 
   filter() {
     const wanted = byId("filter").value.toLowerCase();
-    this.table.show(this.process.kernels.filter((kernel) =>
-      [kernel.name, kernel.id, ...kernel.sources.map(placeText)].some((text) => text.toLowerCase().includes(wanted))));
+    this.table.show(this.process.kernels.filter(
+      (kernel) => [kernel.name, kernel.id, ...kernel.sources.map(placeText)].some(
+        (text) => text.toLowerCase().includes(wanted))));
   }
 
   open(kernel, isChosen = true) {
@@ -136,14 +156,18 @@ class Kernels {
     if (isChosen) this.timeline.mark(this.process.kernels.indexOf(kernel));
     byId("kernel").hidden = false;
     byId("kernel-name").textContent = kernel.name;
-    Object.assign(byId("kernel-find"), { disabled: false, textContent: "Find in the timeline" });
-    const tier = (label, { launches, seconds }) =>
-      launches > 0 && `${amount(launches, `${label} launch`, `${label} launches`)} of ${durationText(seconds / launches)}`;
+    Object.assign(byId("kernel-find"), {disabled: false, textContent: "Find in the timeline"});
+    const tier = (label, {launches, seconds}) => launches > 0 &&
+      `${amount(launches, `${label} launch`, `${label} launches`)} of ${
+        durationText(seconds / launches)}`;
     const causes = this.process.causes.filter((cause) => cause.kernel === kernel.id);
     byId("kernel-facts").textContent = [
-      kernel.id, kernel.target,
-      kernel.compiles > 0 && `compiled by ${kernel.compiler} in ${durationText(kernel.compile_seconds)}`,
-      tier("interpreted", kernel.interpreted), tier("native", kernel.compiled),
+      kernel.id,
+      kernel.target,
+      kernel.compiles > 0 &&
+        `compiled by ${kernel.compiler} in ${durationText(kernel.compile_seconds)}`,
+      tier("interpreted", kernel.interpreted),
+      tier("native", kernel.compiled),
       ...causes.map((cause) => `${cause.event}: ${cause.detail || cause.reason}`),
     ].filter(Boolean).join(" \u00b7 ");
     this.showTab(this.tab);
@@ -154,11 +178,12 @@ class Kernels {
     this.tabs.forEach((tab, i) => tab.setAttribute("aria-selected", i === number));
     const [, contents, excuse] = KERNEL_TABS[number];
     const nodes = contents(this.kernel);
-    byId("pane").replaceChildren(element("div", {}, nodes.length > 0 ? nodes : element("p", { className: "faint" }, excuse)));
+    byId("pane").replaceChildren(
+      element("div", {}, nodes.length > 0 ? nodes : element("p", {className: "faint"}, excuse)));
     byId("pane").scrollTop = 0;
   }
 }
 
 function reveal(id) {
-  byId(id).scrollIntoView({ block: "nearest" });
+  byId(id).scrollIntoView({block: "nearest"});
 }

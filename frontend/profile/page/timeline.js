@@ -5,13 +5,13 @@ const ROW_HEIGHT = 18;
 const RULER_HEIGHT = 22;
 const LANE_GAP = 8;
 const GUTTER = 124;
-const MOST_ROWS = 12; // Of ranges, and again of other spans. Deeper ones are not drawn.
+const MOST_ROWS = 12;  // Of ranges, and again of other spans. Deeper ones are not drawn.
 const MOST_LANES = 48;
 const SHORTEST_VIEW = 2e-7;
 
 class Row {
   constructor(columns) {
-    Object.assign(this, { columns, indices: [], begins: [], ends: [] });
+    Object.assign(this, {columns, indices: [], begins: [], ends: []});
   }
 
   /** The first span, from `low` on, that ends after `moment`. */
@@ -39,9 +39,9 @@ function dealIntoRows(columns, rangePhase) {
 
 /** A lane that stands for the steps whose spans were not kept, with a span for each bucket. */
 function laneOfSteps(series, names) {
-  const spans = { begin_ns: [], duration_ns: [], name: [], phase: [], kernel: [] };
+  const spans = {begin_ns: [], duration_ns: [], name: [], phase: [], kernel: []};
   const call = names.push("call") - 1;
-  series.buckets.forEach(({ first, count, begin, seconds }, i) => {
+  series.buckets.forEach(({first, count, begin, seconds}, i) => {
     const next = count > 1 ? series.buckets[i + 1] : null;
     const last = count > 1 ? ` to ${numberText(first + count)}` : "";
     spans.begin_ns.push(begin * 1e9);
@@ -50,7 +50,7 @@ function laneOfSteps(series, names) {
     spans.phase.push(call);
     spans.kernel.push(-1);
   });
-  return { name: "all steps, grouped", kind: "steps", spans };
+  return {name: "all steps, grouped", kind: "steps", spans};
 }
 
 class Timeline {
@@ -74,22 +74,22 @@ class Timeline {
     this.kernel = -1;
     const kinds = ["thread", "steps", "gpu", "background", "compiler"];
     const stepped = process.dropped_spans > 0 ? process.functions.slice(0, 1) : [];
-    const lanes = [...process.lanes, ...stepped.map((series) => laneOfSteps(series, this.names))]
-      .filter((lane) => lane.spans.begin_ns.length > 0);
+    const lanes =
+      [...process.lanes, ...stepped.map((series) => laneOfSteps(series, this.names))].filter(
+        (lane) => lane.spans.begin_ns.length > 0);
     this.groups = this.names.map(groupOf);
     const size = (lane) => lane.spans.begin_ns.length;
     const busiest = new Set([...lanes].sort((a, b) => size(b) - size(a)).slice(0, MOST_LANES));
     let top = RULER_HEIGHT;
-    this.lanes = lanes
-      .filter((lane) => busiest.has(lane))
-      .sort((a, b) => kinds.indexOf(a.kind) - kinds.indexOf(b.kind))
-      .map((lane) => {
-        const rows = dealIntoRows(lane.spans, process.names.indexOf("range"));
-        const placed = { ...lane, rows, top };
-        rows.forEach((row, i) => (row.top = top + LANE_GAP / 2 + i * ROW_HEIGHT));
-        top += rows.length * ROW_HEIGHT + LANE_GAP;
-        return placed;
-      });
+    this.lanes = lanes.filter((lane) => busiest.has(lane))
+                   .sort((a, b) => kinds.indexOf(a.kind) - kinds.indexOf(b.kind))
+                   .map((lane) => {
+                     const rows = dealIntoRows(lane.spans, process.names.indexOf("range"));
+                     const placed = {...lane, rows, top};
+                     rows.forEach((row, i) => (row.top = top + LANE_GAP / 2 + i * ROW_HEIGHT));
+                     top += rows.length * ROW_HEIGHT + LANE_GAP;
+                     return placed;
+                   });
     this.rows = this.lanes.flatMap((lane) => lane.rows);
     this.end = Math.max(profile.seconds, SHORTEST_VIEW, ...this.rows.map((row) => row.ends.at(-1)));
     this.canvas.style.height = `${top + 1}px`;
@@ -100,13 +100,13 @@ class Timeline {
         "memory stays bounded. Every figure on this page still counts them.");
     }
     if (lanes.length > MOST_LANES) notes.push(`These are the ${MOST_LANES} busiest threads.`);
-    Object.assign(byId("dropped"), { hidden: notes.length === 0, textContent: notes.join(" ") });
+    Object.assign(byId("dropped"), {hidden: notes.length === 0, textContent: notes.join(" ")});
     this.showStart();
   }
 
   /** From the first use of Hotfuse to the first result, or to the last compile if that is soon. */
   showStart() {
-    const { begin, first_result: first } = this.process;
+    const {begin, first_result: first} = this.process;
     const result = first?.seconds ?? this.end;
     const compiles = this.lanes.filter((lane) => lane.kind === "compiler");
     const compiled = Math.max(result, ...compiles.map((lane) => lane.rows[0].ends.at(-1)));
@@ -144,7 +144,7 @@ class Timeline {
   /** Shows the longest span of a kernel. False if none was kept. */
   find(kernel) {
     let best = null;
-    for (const { columns, indices, begins, ends } of this.rows) {
+    for (const {columns, indices, begins, ends} of this.rows) {
       indices.forEach((index, i) => {
         if (columns.kernel[index] !== kernel) return;
         if (!best || ends[i] - begins[i] > best[1] - best[0]) best = [begins[i], ends[i]];
@@ -163,16 +163,17 @@ class Timeline {
   }
 
   spanAt(event) {
-    const row = this.rows.find(({ top }) => event.offsetY >= top && event.offsetY < top + ROW_HEIGHT);
+    const row = this.rows.find(({top}) => event.offsetY >= top && event.offsetY < top + ROW_HEIGHT);
     if (!row || event.offsetX < GUTTER) return null;
     const [moment, slack] = [this.momentAt(event), 2 * this.secondsPerPixel];
     const next = row.after(moment);
     const i = [next, next - 1].find(
       (at) => row.begins[at] <= moment + slack && row.ends[at] >= moment - slack);
     if (i === undefined) return null;
-    const [name, phase, kernel] = ["name", "phase", "kernel"].map((key) => row.columns[key][row.indices[i]]);
-    const { names } = this;
-    return { begin: row.begins[i], end: row.ends[i], name: names[name], phase: names[phase], kernel };
+    const [name, phase, kernel] =
+      ["name", "phase", "kernel"].map((key) => row.columns[key][row.indices[i]]);
+    const {names} = this;
+    return {begin: row.begins[i], end: row.ends[i], name: names[name], phase: names[phase], kernel};
   }
 
   describe(span) {
@@ -188,16 +189,16 @@ class Timeline {
   }
 
   listenToPointer() {
-    const { canvas } = this;
+    const {canvas} = this;
     let drag = null;
     canvas.onpointerdown = (event) => {
-      drag = { x: event.clientX, hasMoved: false };
+      drag = {x: event.clientX, hasMoved: false};
       canvas.setPointerCapture(event.pointerId);
     };
     canvas.onpointermove = (event) => {
       if (drag && (drag.hasMoved || Math.abs(event.clientX - drag.x) > 3)) {
         this.pan((drag.x - event.clientX) * this.secondsPerPixel);
-        drag = { x: event.clientX, hasMoved: true };
+        drag = {x: event.clientX, hasMoved: true};
         return hideTip();
       }
       const span = this.spanAt(event);
@@ -219,12 +220,13 @@ class Timeline {
     // The wheel alone scrolls the page, until the timeline has been clicked.
     canvas.addEventListener("wheel", (event) => {
       const isSideways = Math.abs(event.deltaX) > Math.abs(event.deltaY);
-      if (!isSideways && !event.ctrlKey && !event.metaKey && document.activeElement !== canvas) return;
+      if (!isSideways && !event.ctrlKey && !event.metaKey && document.activeElement !== canvas)
+        return;
       event.preventDefault();
       const pixels = (isSideways ? event.deltaX : event.deltaY) * (event.deltaMode ? 30 : 1);
       if (isSideways) this.pan(pixels * this.secondsPerPixel);
       else this.zoom(2 ** clamp(pixels / 120, -1, 1), this.momentAt(event));
-    }, { passive: false });
+    }, {passive: false});
   }
 
   listenToOverview() {
@@ -233,7 +235,7 @@ class Timeline {
       this.end * clamp((event.offsetX - GUTTER) / (canvas.clientWidth - GUTTER), 0, 1);
     let start = null;
     canvas.onpointerdown = (event) => {
-      start = { x: event.offsetX, moment: momentAt(event) };
+      start = {x: event.offsetX, moment: momentAt(event)};
       canvas.setPointerCapture(event.pointerId);
       this.pan(start.moment - (this.from + this.to) / 2);
     };
@@ -251,8 +253,16 @@ class Timeline {
     byId("zoom-out").onclick = further;
     byId("view-all").onclick = () => this.show(0, this.end);
     byId("view-first").onclick = () => this.showStart();
-    const keys = { w: closer, "+": closer, s: further, "-": further, a: left, ArrowLeft: left,
-      d: right, ArrowRight: right };
+    const keys = {
+      w: closer,
+      "+": closer,
+      s: further,
+      "-": further,
+      a: left,
+      ArrowLeft: left,
+      d: right,
+      ArrowRight: right
+    };
     this.canvas.onkeydown = (event) => {
       if (!Object.hasOwn(keys, event.key) || event.ctrlKey || event.metaKey || event.altKey) return;
       event.preventDefault();
@@ -263,15 +273,16 @@ class Timeline {
   /** Calls `visit` with the left, the width and the index of each span that has a pixel. */
   eachVisible(row, from, to, width, visit) {
     const scale = (width - GUTTER) / (to - from);
-    for (let i = row.after(from); i < row.ends.length && row.begins[i] < to; ) {
-      const left = Math.max(0, (row.begins[i] - from) * scale);
-      const right = Math.max(left + 1, Math.min(width - GUTTER, (row.ends[i] - from) * scale));
+    for (let i = row.after(from); i < row.ends.length && row.begins[i] < to;) {
+      const pixel = (moment) => clamp(Math.floor((moment - from) * scale), 0, width - GUTTER);
+      const left = pixel(row.begins[i]);
+      const right = Math.max(left + 1, pixel(row.ends[i]));
       visit(GUTTER + left, right - left, row.indices[i]);
       i = row.after(from + right / scale, i + 1);
     }
   }
 
-  paintRuler(pen, width, height, colour) {
+  paintRuler(pen, width, height, colour, marker) {
     const step = roundStep(110 * this.secondsPerPixel);
     for (let n = Math.ceil(this.from / step); n * step <= this.to; ++n) {
       const x = Math.round(GUTTER + (n * step - this.from) / this.secondsPerPixel);
@@ -279,12 +290,14 @@ class Timeline {
       pen.fillRect(x, 6, 1, height);
       pen.fillStyle = colour("faint");
       const label = momentText(n * step, step);
-      if (x + 4 + pen.measureText(label).width < width) pen.fillText(label, x + 4, 13);
+      const right = x + 4 + pen.measureText(label).width;
+      const isCovered = marker && x < marker.right && right > marker.left;
+      if (right < width && !isCovered) pen.fillText(label, x + 4, 13);
     }
   }
 
   paintRow(row, pen, width, colour) {
-    const { phase, name, kernel } = row.columns;
+    const {phase, name, kernel} = row.columns;
     this.eachVisible(row, this.from, this.to, width, (x, length, index) => {
       pen.fillStyle = colour(this.groups[phase[index]]);
       pen.fillRect(x, row.top, length > 3 ? length - 1 : length, ROW_HEIGHT - 1);
@@ -299,7 +312,8 @@ class Timeline {
   }
 
   paint(pen, width, height, colour) {
-    this.paintRuler(pen, width, height, colour);
+    const marker = this.marker(pen, width);
+    this.paintRuler(pen, width, height, colour, marker);
     for (const lane of this.lanes) {
       pen.fillStyle = colour("rule");
       pen.fillRect(0, lane.top, width, 1);
@@ -307,16 +321,20 @@ class Timeline {
       fitText(pen, lane.name, 0, lane.top + (LANE_GAP + ROW_HEIGHT) / 2, GUTTER - 8);
       for (const row of lane.rows) this.paintRow(row, pen, width, colour);
     }
-    const result = this.process.first_result?.seconds;
-    if (!(result >= this.from && result <= this.to)) return;
-    const x = GUTTER + (result - this.from) / this.secondsPerPixel;
-    const room = pen.measureText("first result").width + 8;
-    const left = x + room > width ? x - room : x;
-    pen.fillStyle = colour("card");
-    pen.fillRect(left - 60, 4, room + 120, 17);
+    if (!marker) return;
     pen.fillStyle = colour("accent");
-    pen.fillRect(x - 0.75, 5, 1.5, height);
-    pen.fillText("first result", left + 4, 13);
+    pen.fillRect(marker.x - 0.75, 5, 1.5, height);
+    pen.fillText(marker.label, marker.left + 4, 13);
+  }
+
+  /** Where the first result's line and its label go, if that is in view. */
+  marker(pen, width) {
+    const result = this.process.first_result?.seconds;
+    if (!(result >= this.from && result <= this.to)) return null;
+    const [x, label] = [GUTTER + (result - this.from) / this.secondsPerPixel, "first result"];
+    const room = pen.measureText(label).width + 8;
+    const left = x + room > width ? x - room : x;
+    return {x, label, left, right: left + room};
   }
 
   paintOverview(pen, width, height, colour) {
@@ -335,7 +353,8 @@ class Timeline {
       }
     });
     const scale = (width - GUTTER - 2) / this.end;
-    const box = [GUTTER + 1 + this.from * scale, 1, Math.max(1, (this.to - this.from) * scale), height - 2];
+    const box =
+      [GUTTER + 1 + this.from * scale, 1, Math.max(1, (this.to - this.from) * scale), height - 2];
     pen.strokeStyle = colour("accent");
     pen.lineWidth = 1.5;
     pen.strokeRect(...box);
