@@ -200,6 +200,19 @@ def test_odd_text_stays_text_and_each_process_can_be_shown(browser, place):
         assert (number, page.locator("script").count()) == (1, 2)
 
 
+def test_a_program_with_no_jit_on_a_gpu_has_a_page(browser, place):
+    script = place.script("print(hf.tanh(hf.asarray(np.ones(64, np.float32))))")
+    standins = {"LD_LIBRARY_PATH": BIN.parent / "tests" / "standins", "HOTFUSE_DEVICE": "cuda:0"}
+    place.profile("--html", "p.html", *PYTHON, script, **standins)
+    with opened(browser, place.folder / "p.html") as page:
+        assert not page.is_visible("#steps")
+        page.click("#kernels td:text-is('tanh')")
+        page.get_by_role("tab", name="Generated code").click()
+        assert ".target sm_90" in page.text_content("#pane")
+        page.click("#kernels td:text-is('copy from the GPU')")
+        assert "A copy or a library's product has none" in page.text_content("#pane")
+
+
 def test_a_command_that_never_used_hotfuse_has_a_page_that_says_so(browser, place):
     place.profile("--html", "p.html", "--", BIN / "hotfuse", "--version")
     with opened(browser, place.folder / "p.html") as page:

@@ -111,6 +111,8 @@ def test_a_damaged_entry_is_named_and_a_warm_run_gets_no_advice(place):
     assert (cause["kernel"], cause["source"]["line"]) == (kernel["id"], 3)
     assert "p.fuse:3: 1 kernel missed the cache because of a damaged entry" in flowed(screen)
 
+    entry.unlink()
+    assert kinds(place.saved(program)[1]) == ["evicted", "precompile"]
     assert "no-cache" in kinds(place.saved(program, HOTFUSE_CACHE_SIZE=0)[1])
 
 
@@ -202,6 +204,24 @@ def test_launches_outside_jit_and_fallbacks_get_advice(place):
         assert (
             f"job.py:{place.line('# eager')}: The run is bound by launches" in shown
         ) == is_bound
+
+
+def test_growing_memory_and_a_run_that_stays_interpreted_get_advice(place):
+    script = place.script("""
+        step = hf.jit(lambda x: x + 1)
+        kept = [step(np.ones(100_000, np.float32)) for _ in range(120)]
+    """)
+    saved = place.saved(*PYTHON, script, HOTFUSE_COMPILE="off")[1]
+    [process] = saved["processes"]
+    for share, is_advised in [(0.5, True), (0.05, False)]:
+        process["whole"]["seconds"], process["kernels"][0]["interpreted"]["seconds"] = (
+            10,
+            10 * share,
+        )
+        shown = flowed(place.profile(place.write("edited.json", json.dumps(saved))).stdout)
+        assert ("Kernels that were never compiled ran for" in shown) == is_advised
+    advice = only(place.saved(*PYTHON, script)[1]["advice"], kind="allocations")
+    assert "119 steady steps of '<lambda>' made 119 allocations" in advice["text"]
 
 
 def test_a_step_of_many_short_launches_is_bound_by_them(place):
