@@ -5,11 +5,12 @@ import copy
 import inspect
 import json
 import random
+import re
 import sys
 
 import pytest
 import torch
-from helpers import IS_FULL, counting, run_python
+from helpers import IS_FULL, ROOT, counting, run_python
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional as F
@@ -55,6 +56,47 @@ def test_the_name_alone_finds_the_backend_which_needs_no_compiler_and_no_inducto
     """
     found = run_python(source, PATH="", CXX="/nonexistent", CC="/nonexistent")
     assert found.split("\n") == ["[0.0, 2.0, 4.0] 2", "False", ""]
+
+
+def test_the_samples_in_the_guide_run():
+    samples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/pytorch.md").read_text(), re.DOTALL)
+    assert len(samples) == 2
+    exec("\n".join(samples), {"__name__": "guide"})
+
+
+def test_launches_borrow_torchs_threads_but_a_forked_child_has_its_own():
+    source = """
+        import glob, os, torch
+
+        def threads(name):
+            tasks = glob.glob("/proc/self/task/*")
+            return [task for task in tasks if open(task + "/comm").read().strip() == name]
+
+        def nanoseconds(tasks):
+            return sum(int(open(task + "/schedstat").read().split()[0]) for task in tasks)
+
+        torch.set_num_threads(2)
+        x, before = torch.empty(1 << 21), set(glob.glob("/proc/self/task/*"))
+        x.fill_(1e-40)
+        (second,) = set(glob.glob("/proc/self/task/*")) - before
+        function = torch.compile(lambda x: x * 2, backend="hotfuse")
+        expected = (x * 2).numpy()
+
+        def is_right_and_shared(count):
+            torch.set_num_threads(count)
+            function(x)  # Dynamo compiles for each count.
+            start = nanoseconds([second])
+            is_right = all((function(x).numpy() == expected).all() for _ in range(5))
+            return is_right, nanoseconds([second]) > start
+
+        print(is_right_and_shared(1), is_right_and_shared(2), threads("hotfuse-worker"), flush=True)
+        if os.fork() == 0:
+            print((function(x).numpy() == expected).all(), len(threads("hotfuse-worker")), flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    found = run_python(source, HOTFUSE_THREADS=2, OMP_WAIT_POLICY="passive", timeout=200)
+    assert found.splitlines() == ["(True, False) (True, True) []", "True 1"]
 
 
 def test_a_steady_call_is_one_launch_with_no_copy_allocation_or_trace():
@@ -416,7 +458,11 @@ def random_program(draws, trains):
             statement, a = statement.replace("{written}", "z"), f"{a}.detach()"
         lines.append(statement.format(new=f"v{number}", a=a, b=b, written=draws.choice(names)))
         names += [f"v{number}"] * ("{new}" in statement)
-    lines.append(f"return {', '.join(draws.choices(names, k=3))}, x * {names[-1]}.detach().clone()")
+    # PyTorch drops a draw that nothing uses, which would shift the later ones.
+    drawn = [line.split()[0] for line in lines if "torch.rand" in line]
+    lines.append(
+        f"return {', '.join(draws.choices(names, k=3) + drawn)}, x * {names[-1]}.detach().clone()"
+    )
     return "\n    ".join(lines)
 
 

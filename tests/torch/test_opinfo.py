@@ -17,13 +17,14 @@ from opinfo import BREAKS_THE_GRAPH, DTYPES, OPS, check, samples_of
 from torch.testing._internal.opinfo.core import BinaryUfuncInfo, SampleInput, UnaryUfuncInfo
 
 import hotfuse as hf
+from hotfuse.torch._lowerings import LOWERINGS
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 
 NAMES = Path(__file__).with_name("lowered.txt").read_text().partition("\n")[2].split()
 SEED = os.environ.get("HOTFUSE_TEST_SEED", "0")
 OF_EACH_OTHER_DTYPE = 2
-BY_DESIGN = ("it draws from PyTorch's random generator", "a mask decides a shape")
+BY_DESIGN = ("it draws from PyTorch's random generator", "a mask decides a shape", "it multiplies")
 # What PyTorch runs for some samples of an operation, mostly in the backward pass.
 IN_PART = {
     "prod": {"aten.cumprod"},
@@ -32,7 +33,7 @@ IN_PART = {
     "index_fill": {"aten._unique"},
     "repeat_interleave": {"aten.repeat_interleave"},
 }
-counts = collections.Counter()
+counts, lowered = collections.Counter(), set()
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -41,7 +42,10 @@ def report():
     before = hf.options()["compile"]
     yield
     hf.set_options(compile=before)
-    print(f"\n{len(NAMES)} operations: {dict(counts)}")
+    print(f"\n{len(NAMES)} OpInfos: {dict(counts)}")
+    print(
+        f"{len(LOWERINGS)} lowerings, not reached:", *(op for op in LOWERINGS if op not in lowered)
+    )
 
 
 def chosen_samples(op, draws):
@@ -67,6 +71,7 @@ def check_lowered(op, sample, dtype, draws, each_alone=False):
     assert in_torch <= IN_PART.get(op.full_name, set()), watch.in_torch
     # Each region that was planned was also traced, and so called.
     assert watch.graphs > 0 and watch.counts["traces"] >= watch.regions
+    lowered.update(watch.lowered)
     counts["samples"] += 1
     counts["with gradients"] += gradients > 0
     counts["with a part in PyTorch"] += bool(watch.in_torch)

@@ -104,6 +104,15 @@ lowers("scatter.src scatter.value", checks=always)(lambda *given: _scatter(False
 lowers("scatter_add", checks=always)(lambda *given: _scatter(True, *given))
 
 
+@lowers(
+    "scatter.reduce scatter.value_reduce",
+    unless=lambda node: None if node.kwargs["reduce"] == "add" else "it multiplies",
+    checks=always,
+)
+def scatter_reduce(*given: Any, reduce: str) -> Array:
+    return _scatter(True, *given)
+
+
 def _masks_in(node: Any) -> list[Any]:
     return [each for each in node.args[1] if each and each.meta["val"].dtype in _MASKS]
 

@@ -104,6 +104,8 @@ def vector_norm(
         return (hf.max if order > 0 else hf.min)(sizes, axes, keepdims=keepdim)
     if order == 0:
         return hf.count_nonzero(sizes, axes, keepdims=keepdim)
+    if all(x.shape[axis] == 1 for axis in axes):  # Exact, as in PyTorch.
+        return hf.sum(sizes, axes, keepdims=keepdim)
     total = hf.sum(hf.pow(sizes, float(order)), axes, keepdims=keepdim)
     return hf.pow(total, 1 / order)
 
