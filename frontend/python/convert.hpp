@@ -191,6 +191,7 @@ void bind_exchange(nb::module_& module);
 void bind_functions(nb::module_& module);
 void bind_jit(nb::module_& module);
 void bind_libraries(nb::module_& module);
+void bind_snapshot(nb::module_& module);
 void bind_tensor_function(nb::module_& module);
 void bind_transforms(nb::module_& module);
 void bind_tree(nb::module_& module);

@@ -120,6 +120,7 @@ NB_MODULE(_core, module) {
   bind_tree(module);
   bind_jit(module);
   bind_sources(module);
+  bind_snapshot(module);
   bind_tensor_function(module);
   bind_transforms(module);
   bind_libraries(module);

@@ -178,6 +178,27 @@ def test_tied_unused_and_frozen_parameters_and_whatever_changes_between_steps():
     assert torch._dynamo.config.skip_nnmodule_hook_guards
 
 
+def test_options_and_state_that_change_between_steps():
+    twins = Twins(nn.Linear(3, 2).double(), regression, "SGD", lr=0.1, dampening=0.5)
+    for change in (
+        lambda optimizer: None,
+        lambda optimizer: optimizer.param_groups[0].update(momentum=0.9),
+        lambda optimizer: None,
+        lambda optimizer: optimizer.state.clear(),
+        lambda optimizer: optimizer.param_groups[0].update(lr=0.3),
+        lambda optimizer: [
+            state.update(momentum_buffer=2 * state["momentum_buffer"])
+            for state in optimizer.state.values()
+        ],
+        lambda optimizer: optimizer.add_param_group(
+            {"params": optimizer.param_groups[0]["params"].pop(), "lr": 0.01}
+        ),
+    ):
+        for optimizer in twins.optimizers:
+            change(optimizer)
+        twins.step(*batch((5, 3), (5, 2)))
+
+
 def test_autocast():
     def loss(model, x, y):
         with torch.autocast("cpu"):

@@ -36,59 +36,82 @@ def _gaps(tensors: list[Any]) -> list[int]:
 
 
 class Update:
-    """The operands of one step of parameters on one device. If the step fails, call `undo`."""
+    """The operands of steps of some parameters on one device, while their state stays in place.
+
+    Call `advance` for each step, and `undo` if that step fails.
+    """
 
     def __init__(self, optimizer: Fused, members: Members) -> None:
         self.tensors: list[Any] = []  # Each parameter, and then its moments.
-        self.numbers: list[float] = []
+        self._optimizer, self._states = optimizer, optimizer.state
+        self._groups: list[tuple[Group, Rule, slice]] = []
         self._counters: list[Any] = []
-        self._states = optimizer.state
+        self._steps: list[float] = []  # SGD has no counters, and must know only of a first step.
         self._added: list[tuple[Any, str]] = []
-        self._runs: list[Run] = []
+        self._is_used = False
         try:
             for group, params in members:
-                self._add_group(optimizer, group, params)
+                self._add_group(group, params)
         except BaseException:
-            self.undo()
+            self._remove_added()
             raise
-        self.runs = tuple(self._runs)
+
+    def has_its_rules(self) -> bool:
+        """Whether no option has changed which moments there are."""
+        rule_of = self._optimizer._rule_of
+        return all(rule_of(group) == rule for group, rule, _ in self._groups)
+
+    def advance(self) -> tuple[tuple[Run, ...], list[float]]:
+        """Counts a step, and returns its runs and their numbers."""
+        if self._is_used and self._added:
+            self._added, self._steps = [], [2.0] * len(self._steps)
+        self._is_used = True
+        steps = add_to_each(self._counters, 1) if self._counters else self._steps
+        runs: list[Run] = []
+        numbers: list[float] = []
+        for group, rule, part in self._groups:
+            own = steps[part]
+            # Counts differ once a parameter has gone without a gradient.
+            is_level = own.count(own[0]) == len(own)
+            for step in own[:1] if is_level else own:
+                more = rule.numbers(group, step)
+                numbers += more
+                runs.append(Run(rule, len(own) if is_level else 1, len(more)))
+        return tuple(runs), numbers
 
     def undo(self) -> None:
         add_to_each(self._counters, -1)
+        self._remove_added()
+
+    def _remove_added(self) -> None:
         for param, name in self._added:
             del self._states[param][name]
             if not self._states[param]:
                 del self._states[param]
 
-    def _add_group(self, optimizer: Fused, group: Group, params: Sequence[Any]) -> None:
+    def _add_group(self, group: Group, params: Sequence[Any]) -> None:
+        optimizer, start = self._optimizer, len(self._steps)
         if group["differentiable"]:
             raise ValueError(
                 f"{type(optimizer).__name__}: autograd cannot see this step; "
                 "use torch.optim for differentiable=True"
             )
         rule = optimizer._rule_of(group)
+        self._groups.append((group, rule, slice(start, start + len(params))))
+        self._steps += [2.0] * len(params)
         states = list(map(self._states.__getitem__, params)) if rule.moments else []
-        # SGD counts no steps, and needs to know only which is the first.
-        steps = [2.0] * len(params)
         columns = [list(params)]
         for name in rule.moments:
             columns.append([state.get(name) for state in states])
             for position in _gaps(columns[-1]):
-                param, steps[position] = params[position], 1.0
+                param, self._steps[start + position] = params[position], 1.0
                 columns[-1][position] = self._add(param, name, torch.zeros_like(param))
         self.tensors += itertools.chain.from_iterable(zip(*columns, strict=True))
         if optimizer._COUNTS_STEPS:
             counters = [state.get("step") for state in states]
             for position in _gaps(counters):
                 counters[position] = self._new_counter(params[position])
-            steps = add_to_each(counters, 1)
             self._counters += counters
-        # Counts differ once a parameter has gone without a gradient.
-        is_level = steps.count(steps[0]) == len(steps)
-        for step in steps[:1] if is_level else steps:
-            numbers = rule.numbers(group, step)
-            self.numbers += numbers
-            self._runs.append(Run(rule, len(params) if is_level else 1, len(numbers)))
 
     def _new_counter(self, param: Any) -> Any:
         dtype = torch.promote_types(torch.get_default_dtype(), torch.float32)
@@ -160,11 +183,12 @@ class Fused(torch.optim.Optimizer):
             grads = [grad.to_dense() if grad.is_sparse else grad for grad in grads]
         update = Update(self, members)
         try:
+            runs, numbers = update.advance()
             tensors = update.tensors
             if not all(map(torch.Tensor.dim, grads)) or any(map(torch.Tensor.is_complex, grads)):
                 tensors = list(map(as_operand, tensors))
                 grads = [as_operand(grad.resolve_conj()) for grad in grads]
-            _step_of(type(self).__name__, update.runs)(tensors, grads + update.numbers)
+            _step_of(type(self).__name__, runs)(tensors, grads + numbers)
         except BaseException:
             update.undo()
             raise

@@ -6,22 +6,27 @@ then calls in place of the captured graph takes the whole step.
 
 from __future__ import annotations
 
-import collections
 import inspect
+import operator
 import types
 import weakref
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any
 
 import torch
 from torch._dynamo import decorators, exc
 from torch.optim import optimizer as torch_optimizer
 
+from .. import _core
 from ._joint import mark_loss, trace_joint
-from ._optimizers import Fused, Update
+from ._optimizers import Fused, Members, Update
 from ._whole_step import WholeStep
 
 _ADVICE = 'Or use torch.compile(backend="hotfuse"), and call backward() and step() yourself.'
+
+_HOOKS = operator.attrgetter("_backward_hooks")
+_LATE_HOOKS = operator.attrgetter("_post_accumulate_grad_hooks")
 
 _DYNAMO_SETTINGS = {
     "record_runtime_overhead": False,  # Marks for torch's profiler, at every call.
@@ -41,34 +46,44 @@ class _Graph:
         self._optimizer, self._max_norm, self._forward = optimizer, max_norm, forward
         self._learnable = [i for i, x in enumerate(examples) if getattr(x, "requires_grad", False)]
         self._programs: dict[tuple[int, ...], WholeStep] = {}
-        self._binding: tuple[Any, ...] = ([],)
+        # What the last step ran, and all the objects that it was chosen for.
+        self._last: tuple[WholeStep, Update, list[Any]] | None = None
 
     def take_step(self, inputs: Sequence[Any]) -> list[Any]:
-        groups = self._optimizer.param_groups
-        tensors = [[inputs[i] for i in self._learnable], *(group["params"] for group in groups)]
-        _check_learnable(tensors[0])
-        key = [list(map(id, each)) for each in tensors]
-        if key != self._binding[0]:
-            # The tensors are kept, so that no others get their ids.
-            self._binding = key, *self._bind(inputs), list(map(list, tensors))
-        _, program, members, _ = self._binding
-        if program.joint.changed:
-            _check_changed(inputs, program.joint.changed)
-        update = Update(self._optimizer, [(groups[number], each) for number, each in members])
+        learnable = list(map(inputs.__getitem__, self._learnable))
+        if any(map(_HOOKS, learnable)) or any(map(_LATE_HOOKS, learnable)):
+            raise ValueError(
+                "compile_step: a parameter has a hook on its gradient, which would not run. "
+                f"Remove it. {_ADVICE}"
+            )
+        roots = (*learnable, self._optimizer.state, self._optimizer.param_groups)
+        last, self._last = self._last, None
+        if not (last and _core.matches_snapshot(roots, last[2]) and last[1].has_its_rules()):
+            program, members = self._choose(inputs)
+            last = program, Update(self._optimizer, members), _core.take_snapshot(roots)
+        program, update, _ = last
         try:
-            results: list[Any] = program.run(update, inputs)
+            results = program.run(update, inputs)
         except BaseException:
             update.undo()
             raise
+        self._last = last
         return results
 
-    def _bind(self, inputs: Sequence[Any]) -> tuple[WholeStep, list[tuple[int, list[Any]]]]:
-        """The program, and by group the parameters that it trains."""
+    def _choose(self, inputs: Sequence[Any]) -> tuple[WholeStep, Members]:
+        """The program, and the parameters that it trains."""
         if not all(map(torch.is_tensor, inputs)):
             raise ValueError("compile_step: a size is marked as dynamic, but each must be static")
-        groups = [group["params"] for group in self._optimizer.param_groups]
+        for tensor in map(inputs.__getitem__, self._learnable):
+            if not tensor.is_leaf:
+                raise ValueError(
+                    f"compile_step: a tensor of the shape {tuple(tensor.shape)} was computed with "
+                    "gradients outside the step; compute it in the loss function, or detach it"
+                )
+        groups = self._optimizer.param_groups
+        params = chain(*(group["params"] for group in groups))
         positions = {id(inputs[i]): i for i in self._learnable}
-        wanted = tuple(positions[id(p)] for each in groups for p in each if id(p) in positions)
+        wanted = tuple(positions[id(p)] for p in params if id(p) in positions)
         if len(set(wanted)) < len(wanted):
             raise ValueError("compile_step: the optimizer has the same parameter twice")
         if wanted not in self._programs:
@@ -77,44 +92,8 @@ class _Graph:
             )
         program = self._programs[wanted]
         trained = {id(inputs[i]) for i in program.joint.trained}
-        members = ([param for param in each if id(param) in trained] for each in groups)
-        return program, [(number, each) for number, each in enumerate(members) if each]
-
-
-def _check_learnable(tensors: Sequence[Any]) -> None:
-    for tensor in tensors:
-        if not tensor.is_leaf:
-            raise ValueError(
-                f"compile_step: a tensor of the shape {tuple(tensor.shape)} was computed with "
-                "gradients outside the step; compute it in the loss function, or detach it"
-            )
-        if tensor._backward_hooks or tensor._post_accumulate_grad_hooks:
-            raise ValueError(
-                f"compile_step: a parameter of the shape {tuple(tensor.shape)} has a hook on its "
-                f"gradient, which would not run. Remove it. {_ADVICE}"
-            )
-
-
-def _check_changed(inputs: Sequence[Any], changed: Sequence[int]) -> None:
-    """The trace takes the inputs for separate tensors."""
-    storages = list(map(torch._C._storage_address, inputs))
-    counts = collections.Counter(storages)
-    for i in changed:
-        if counts[storages[i]] == 1:
-            continue
-        start, end = _span(inputs[i])
-        spans = (_span(x) for x, own in zip(inputs, storages, strict=True) if own == storages[i])
-        if sum(max(start, first) < min(end, last) for first, last in spans) > 1:
-            raise NotImplementedError(
-                f"it writes to a tensor of the shape {tuple(inputs[i].shape)}, which shares its "
-                "memory with another that it uses"
-            )
-
-
-def _span(tensor: Any) -> tuple[int, int]:
-    reach = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
-    start = tensor.data_ptr()
-    return start, start + (reach + 1 if tensor.numel() else 0) * tensor.element_size()
+        members = ((group, [p for p in group["params"] if id(p) in trained]) for group in groups)
+        return program, [(group, each) for group, each in members if each]
 
 
 def _with_marked_loss(function: Callable[..., Any]) -> Callable[..., Any]:

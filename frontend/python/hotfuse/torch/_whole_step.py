@@ -7,6 +7,7 @@ that the gradients' norm may be, and the seed if there is noise.
 
 from __future__ import annotations
 
+import collections
 import functools
 import itertools
 from collections.abc import Sequence
@@ -32,6 +33,28 @@ def _clipped(grads: list[Array], max_norm: Array) -> list[Array]:
     return [hf.astype(grad * scale, grad.dtype) for grad in grads]
 
 
+def _check_changed(inputs: Sequence[Any], changed: Sequence[int]) -> None:
+    """The trace takes the inputs for separate tensors."""
+    storages = list(map(torch._C._storage_address, inputs))
+    counts = collections.Counter(storages)
+    for i in changed:
+        if counts[storages[i]] == 1:
+            continue
+        start, end = _span(inputs[i])
+        spans = (_span(x) for x, own in zip(inputs, storages, strict=True) if own == storages[i])
+        if sum(max(start, first) < min(end, last) for first, last in spans) > 1:
+            raise NotImplementedError(
+                f"it writes to a tensor of the shape {tuple(inputs[i].shape)}, which shares its "
+                "memory with another that it uses"
+            )
+
+
+def _span(tensor: Any) -> tuple[int, int]:
+    reach = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+    start = tensor.data_ptr()
+    return start, start + (reach + 1 if tensor.numel() else 0) * tensor.element_size()
+
+
 class WholeStep:
     def __init__(self, joint: Joint, max_norm: float | None) -> None:
         self.joint = joint
@@ -54,13 +77,16 @@ class WholeStep:
         self._call_for = functools.lru_cache(maxsize=256)(self._make_call)
 
     def run(self, update: Update, inputs: Sequence[Any]) -> list[Any]:
+        runs, numbers = update.advance()
+        if self.joint.changed:
+            _check_changed(inputs, self.joint.changed)
         results = [make() for make in self._makers]
         written = list(map(as_operand, update.tensors)) if self._has_scalars else update.tensors
         written = written + [inputs[i] for i in self._buffers]
-        given = [inputs[i] for i in self._others] + update.numbers + self._max_norm
+        given = [inputs[i] for i in self._others] + numbers + self._max_norm
         if self.joint.noise:
             given.append(_noise.new_seed())
-        self._call_for(update.runs)(written + results, given)
+        self._call_for(runs)(written + results, given)
         if self._checks:
             self._checks.report(results.pop())
         torch.autograd.graph.increment_version([inputs[i] for i in self._written])
