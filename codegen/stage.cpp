@@ -106,21 +106,36 @@ class StageLowering {
     return b_.apply(Op::Less, {b_->lane_index(), b_.convert(Op::Cast, most, DType::Int32)});
   }
 
-  /// Vectors past the end of the lane axis go where its last one does, and are written first.
   void transpose(const Scope& square) const {
     std::vector<Value> vectors;
     for (const Copy copy : square.copies()) vectors.push_back(square.result(0, copy));
     transpose_square(b_, vectors);
-    const StageCode::Track& track = code_.tracks[code_.sink_track(0)];
+    const Value stride = code_.tracks[code_.sink_track(0)].strides[stage_.lane_axis];
     const Value first = square.destination(0, {}).first;
-    const Value last = b_.subtract(lanes_left_, b_.number(1));
-    const Lanes lanes{Lanes::Kind::Contiguous, {}, jam_lanes_};
-    for (std::int64_t i = std::ssize(vectors); i-- > 0;) {
-      const Value distance =
-          b_.multiply(b_.min(b_.number(i), last), track.strides[stage_.lane_axis]);
+    const auto store = [&](std::int64_t i, Value place, std::optional<Value> mask) {
       const Value vector = vectors[static_cast<std::size_t>(i)];
-      b_->store(b_->advance(first, distance, b_->dtype(vector)), vector, lanes);
+      b_->store(b_->advance(first, b_.multiply(place, stride), b_->dtype(vector)), vector,
+                {Lanes::Kind::Contiguous, {}, mask});
+    };
+    // Masked stores are slow. Where short rows touch, what spills from one is overwritten by the
+    // next, as long as the tile has another square.
+    const bool may_spill = jam_lanes_ && stage_.jam_axis != 0;
+    if (may_spill) {
+      const Value width = extents_[stage_.jam_axis];
+      const Value touch =
+          b_.apply(Op::And, {b_.apply(Op::Equal, {stride, width}),
+                             b_.apply(Op::LessEqual, {width, b_.number(stage_.jam)})});
+      const Value has_more =
+          b_.apply(Op::LessEqual, {b_.number(2 * std::int64_t{stage_.lanes}), lanes_left_});
+      b_->begin_if(b_.apply(Op::And, {touch, has_more}), false);
+      for (std::int64_t i = 0; i < std::ssize(vectors); ++i) store(i, b_.number(i), {});
+      b_->begin_else();
     }
+    // Vectors past the end of the lane axis go where its last one does, and are written first.
+    const Value last = b_.subtract(lanes_left_, b_.number(1));
+    for (std::int64_t i = std::ssize(vectors); i-- > 0;)
+      store(i, b_.min(b_.number(i), last), jam_lanes_);
+    if (may_spill) b_->end_if();
   }
 
   void if_active(const std::function<void()>& body) const {
@@ -161,7 +176,8 @@ class StageLowering {
     if (stage_.jam_fits) indices[0] = b_.min(first, b_.subtract(extents_[axis], jam));
     // With nothing after them in their vector, results may be written as a whole one.
     const bool needs_mask = !stage_.sinks[0].access.is_padded;
-    if ((writes_together() || stage_.kind == ir::Stage::Kind::Transpose) && needs_mask) {
+    const bool is_cut_square = stage_.kind == ir::Stage::Kind::Transpose && !stage_.jam_fits;
+    if ((writes_together() || is_cut_square) && needs_mask) {
       jam_lanes_ =
           stage_.jam_fits
               ? b_.apply(Op::Xor, {lanes_below(jam), lanes_below(b_.subtract(first, indices[0]))})

@@ -42,8 +42,9 @@ class StageEncoder {
     for (const Write& write : draft_.writes) {
       const Buffer& buffer = pieces_[write.buffer];
       Sink sink{write.kind, write.combiner, buffer.dtype, access(write.buffer, write.at, true), {}};
-      sink.access.is_padded =
-          (is_in_cpu_scratch(sink.access) && has_padding(write)) || writes_whole_vectors();
+      sink.access.is_padded = (is_in_cpu_scratch(sink.access) && has_padding(write)) ||
+                              writes_whole_vectors() ||
+                              (stage_.kind == Stage::Kind::Transpose && whole_.pitch == 0);
       if (write.is_partial) sink.group_stride = argument(buffer.size / task_.groups);
       stage_.sinks.push_back(std::move(sink));
     }
@@ -141,7 +142,8 @@ class StageEncoder {
     }
     // Nor does it follow a copy by squares, which takes a little from each of many rows.
     if (stage_.kind == Stage::Kind::Transpose && result.space == Space::Tensor) {
-      result.ahead = argument(at.strides[0] * stage_.lanes * kSquaresAhead);
+      result.ahead = argument(at.strides[at.strides[0] == 1 ? stage_.jam_axis : 0] * stage_.lanes *
+                              kSquaresAhead);
     }
     if (at.chooses()) result.choice = {argument(at.row_stride), argument(at.row_count)};
     return result;

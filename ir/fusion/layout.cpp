@@ -13,6 +13,9 @@
 namespace hotfuse::ir {
 namespace {
 
+/// Longer rows keep most of their lanes busy.
+constexpr std::int64_t kLongestShortRow = 32;
+
 bool is_scattered(std::int64_t stride) { return stride != 0 && stride != 1; }
 
 /// The elements that an access takes for one index of the parallel axes.
@@ -28,7 +31,8 @@ std::int64_t row_elements(const DraftStage& stage, const Linear& at, std::size_t
 class Estimate {
  public:
   Estimate(const Pieces& pieces, const std::vector<bool>& escapes, const Draft& draft,
-           const Machine& machine) {
+           const Machine& machine)
+      : is_stepped_(draft.is_stepped) {
     std::set<BufferId> seen;
     for (DraftStage stage : draft.stages) {
       if (stage.steers() || stage.is_replicated) continue;
@@ -59,6 +63,9 @@ class Estimate {
   static constexpr double kLaneSum = 12;
   static constexpr double kSharedLaneSum = 3;
   static constexpr double kRowsInTile = 128;
+  /// Of starting a row's loop, and of a masked store, which the next load must often wait for.
+  static constexpr double kRowStart = 4;
+  static constexpr double kMaskedStore = 8;
 
   void add_stage(const DraftStage& stage, std::int64_t row, double lanes) {
     const double points = static_cast<double>(row) * static_cast<double>(stage.rounds);
@@ -73,7 +80,13 @@ class Estimate {
     for (const Read& read : stage.reads) {
       if (read.is_load() && is_scattered(read.at.strides[axis])) along_features += points;
     }
+    if (axis == 0 || is_stepped_ || stage.contracts()) return;
+    const auto stores = std::ranges::count(stage.writes, Sink::Kind::Store, &Write::kind);
+    const double tails = vectors * lanes > extent ? static_cast<double>(stores) : 0;
+    along_features += points * (kRowStart + (kMaskedStore * tails)) / extent;
   }
+
+  bool is_stepped_;  ///< Its vectors are then fitted to the features.
 };
 
 /// The most rows in a tile. A round of a loop with products is long enough with few, and its tape
@@ -88,12 +101,13 @@ std::int64_t tile_capacity(const Draft& draft) {
 class Stager {
  public:
   Stager(Pieces& pieces, std::vector<bool>& escapes, Draft& draft)
-      : pieces_(pieces), escapes_(escapes), draft_(draft) {}
-
-  void run() {
+      : pieces_(pieces), escapes_(escapes), draft_(draft) {
     for (const DraftStage& stage : draft_.stages) {
       for (const Write& write : stage.writes) ++writes_[write.buffer];
     }
+  }
+
+  void run() {
     for (DraftStage& stage : std::exchange(draft_.stages, {})) {
       if (stage.depth == 0) outside_ = draft_.stages.size();
       const bool has_rows = !stage.steers() && !stage.is_replicated;
@@ -110,6 +124,19 @@ class Stager {
       }
       draft_.stages.push_back(std::move(stage));
       std::ranges::move(after, std::back_inserter(draft_.stages));
+    }
+  }
+
+  /// For lanes along the features: copies by squares each tensor that is dense across the rows.
+  /// Read in place, it would give a stage one element of every cache line.
+  void turn_transposed() {
+    for (DraftStage& stage : std::exchange(draft_.stages, {})) {
+      bool has_dense_rows = false;
+      stage.each_linear([&](const Linear& at) { has_dense_rows |= at.strides.back() == 1; });
+      for (Read& read : stage.reads) {
+        if (has_dense_rows && is_transposed(stage, read)) bring_in_turned(stage, read);
+      }
+      draft_.stages.push_back(std::move(stage));
     }
   }
 
@@ -188,6 +215,23 @@ class Stager {
     read.buffer = copy.held;
   }
 
+  [[nodiscard]] bool is_transposed(const DraftStage& stage, const Read& read) const {
+    return stage.extents.size() == 2 && is_large(element_count(stage.extents)) &&
+           !stage.is_replicated && !stage.is_finish && read.is_load() && read.guards.empty() &&
+           !read.at.chooses() && !writes_.contains(read.buffer) && itemsize(read.dtype) >= 4 &&
+           read.at.strides[0] == 1 && is_scattered(read.at.strides[1]);
+  }
+
+  /// Its rows are padded, so that they fall into different cache sets and take whole vectors.
+  void bring_in_turned(const DraftStage& stage, Read& read) {
+    Copy copy = describe(stage, read.buffer, read.at);
+    DraftStage& copying = draft_.stages.emplace_back(copying_stage(copy, 0, 1, true));
+    read.buffer = copy.held;
+    read.at.strides[0] = round_up(stage.extents[1], 2 * kPitchPadding) + kPitchPadding;
+    copying.writes[0].at = read.at;
+    pieces_[copy.held].size = stage.extents[0] * read.at.strides[0];
+  }
+
   DraftStage send_out(const DraftStage& stage, Write& write) {
     Copy copy = describe(stage, write.buffer, write.at);
     DraftStage result = copying_stage(copy, stage.depth, stage.rounds, false);
@@ -210,9 +254,11 @@ class Stager {
 void choose_layout(Pieces& pieces, std::vector<bool>& escapes, Draft& draft,
                    const Machine& machine) {
   const bool has_product = std::ranges::any_of(draft.stages, &DraftStage::contracts);
-  if (draft.parallel.size() > 1 || is_small(draft.parallel[0]) ||
-      !(draft.is_stepped || has_product)) {
-    return;
+  if (draft.parallel.size() > 1 || is_small(draft.parallel[0])) return;
+  if (!draft.is_stepped && !has_product) {
+    const std::int64_t widest = widest_row(draft);
+    if (widest > kLongestShortRow) Stager(pieces, escapes, draft).turn_transposed();
+    if (widest == 1 || widest > kLongestShortRow) return;
   }
   const Estimate estimate(pieces, escapes, draft, machine);
   if (estimate.along_features <= estimate.across_rows) return;

@@ -244,6 +244,7 @@ std::int64_t tile_points(const Draft& draft, const Machine& machine) {
 
 /// The indices of the tiled axis that one step of a stage takes.
 std::int64_t step_along_tiles(const Stage& stage, std::size_t tiled) {
+  if (stage.kind == Stage::Kind::Transpose) return kRowStep;  // Whole cache lines.
   if (stage.lane_axis == tiled) return std::int64_t{stage.lanes} * std::max(stage.unroll, 1U);
   const std::int64_t teams = stage.team_axis == tiled ? kBlockThreads / stage.lanes : 1;
   return teams * (stage.jam_axis == tiled ? stage.jam : 1);
@@ -363,7 +364,9 @@ void choose_lanes(const Pieces& pieces, const Draft& whole, const DraftStage& dr
                   const Machine& machine, Stage& stage) {
   const std::size_t tiled = whole.parallel.size() - 1;
   const std::size_t axis =
-      whole.pitch > 0 && !draft.is_replicated ? tiled : natural_lane_axis(draft, tiled);
+      (whole.pitch > 0 && !draft.is_replicated) || draft.kind == Stage::Kind::Transpose
+          ? tiled
+          : natural_lane_axis(draft, tiled);
   stage.lane_axis = static_cast<std::uint32_t>(axis);
   // The tiled axis is never looked at, so that tensors of all sizes share a kernel.
   const bool is_short = axis != tiled && is_small(draft.extents[axis]);
@@ -381,6 +384,8 @@ void choose_lanes(const Pieces& pieces, const Draft& whole, const DraftStage& dr
       stage.kind = draft.kind;
       (draft.reads[0].at.strides[0] == 1 ? stage.jam_axis : stage.lane_axis) = *dense;
       stage.jam = stage.lanes;
+      stage.jam_fits =
+          whole.pitch > 0 && stage.jam_axis == *dense && draft.extents[*dense] >= stage.jam;
       stage.unroll = 0;
     }
     return;
