@@ -41,7 +41,8 @@ int weight(Op op) {
 struct Summary {
   void add(const Graph& graph, NodeId id) {
     const Node node = graph[id];
-    ops.set(static_cast<std::size_t>(node.op));
+    const bool is_aside = info(node.op).op_class == OpClass::Elementwise && node.shape.empty();
+    if (weight(node.op) > 0) (is_aside ? scalar_ops : ops).set(static_cast<std::size_t>(node.op));
     const Location location = graph.location(id);
     // A view is inlined into its readers, which may be far from its line.
     if (location && weight(node.op) > 0 && (sources.empty() || sources.back() != location)) {
@@ -54,8 +55,10 @@ struct Summary {
 
   [[nodiscard]] std::string name() const {
     std::vector<Op> named;
-    for (std::size_t op = 0; op < ops.size(); ++op) {
-      if (ops[op] && weight(static_cast<Op>(op)) > 0) named.push_back(static_cast<Op>(op));
+    const bool has_others = (ops & ~decltype(ops)().set(static_cast<std::size_t>(Op::Loop))).any();
+    const std::bitset<kOpCount> shown = has_others ? ops : ops | scalar_ops;
+    for (std::size_t op = 0; op < shown.size(); ++op) {
+      if (shown[op]) named.push_back(static_cast<Op>(op));
     }
     std::ranges::sort(named, {}, [](Op op) { return std::pair(-weight(op), op); });
     std::string text;
@@ -66,6 +69,8 @@ struct Summary {
   }
 
   std::bitset<kOpCount> ops;
+  /// Named only for want of others, or Adam's bias correction would name a network's kernel.
+  std::bitset<kOpCount> scalar_ops;
   std::vector<Location> sources;
 };
 

@@ -240,7 +240,6 @@ constinit thread_local bool has_claims = false;
 
 /// Fills in those of `kernels` that are null, as far as it can.
 void seek(std::span<const Wanted> wanted, const Search& search, std::span<KernelPointer> kernels) {
-  const timeline::Span span(timeline::Phase::MemoryCache);
   std::vector<std::shared_ptr<Load>> loads(wanted.size());
   std::vector<Claim> claims;
   claims.reserve(wanted.size());
@@ -256,7 +255,9 @@ void seek(std::span<const Wanted> wanted, const Search& search, std::span<Kernel
     const std::unique_ptr<std::vector<Claim>, decltype(close)> closer(&claims, close);
     for (std::size_t i = 0; i < wanted.size(); ++i) {
       if (kernels[i]) continue;
-      Memory::Found found = memory().find_or_claim(wanted[i].key, search.compiles, !is_nested);
+      Memory::Found found = timeline::during(timeline::Phase::MemoryCache, [&] {
+        return memory().find_or_claim(wanted[i].key, search.compiles, !is_nested);
+      });
       if (found.is_mine) claims.push_back({found.load, wanted[i].request});
       if (found.is_mine && search.background == nullptr && fetch_bundled(claims.back())) {
         claims.pop_back();
