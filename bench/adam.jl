@@ -4,7 +4,7 @@
 #                                and then to a vector, and the sum of the parameters' squares.
 #     adam.jl steady ROUNDS      Prints for each size: the elements, the median seconds of a call
 #                                with Base and with @fuse, and the bytes that the latter allocates.
-using Hotfuse
+ARGS == ["first", "base"] || using Hotfuse
 
 const STATEMENTS = """begin
     m .= β1 .* m .+ (1 - β1) .* g
@@ -57,13 +57,16 @@ function steady(base!, fused!, rounds)
         seconds_per_call(fused!, ours, 3)
         theirs == ours || error("the two updates differ for the size $dims")
         Hotfuse.wait_for_compiles()
-        pairs = [(seconds_per_call(base!, theirs, calls), seconds_per_call(fused!, ours, calls)) for _ in 1:rounds]
-        println(prod(dims), " ", median(first.(pairs)), " ", median(last.(pairs)), " ", bytes_per_call(fused!, ours))
+        pairs = [(seconds_per_call(base!, theirs, calls),
+            seconds_per_call(fused!, ours, calls)) for _ in 1:rounds]
+        println(prod(dims), " ", median(first.(pairs)), " ", median(last.(pairs)), " ",
+            bytes_per_call(fused!, ours))
     end
 end
 
 if ARGS[1] == "first"
     first_update(ARGS[2])
 else
-    invokelatest(steady, eval(definition(:base!, "")), eval(definition(:fused!, "@fuse")), parse(Int, ARGS[2]))
+    invokelatest(steady, eval(definition(:base!, "")), eval(definition(:fused!, "@fuse")),
+        parse(Int, ARGS[2]))
 end

@@ -19,6 +19,7 @@ for T in (Float32, Float64)
         before = Hotfuse.stats().launches
         found = jit((w, t) -> derivative.(w, t))(w, t)
         launches = Hotfuse.stats().launches - before
-        println("$T $what: $launches launch, at most $(maximum(abs, found - expected)) from the form by hand")
+        error = maximum(abs, found - expected)
+        println("$T $what: $launches launch, at most $error from the form by hand")
     end
 end

@@ -18,20 +18,22 @@ step! = jit() do state, x, y
     return loss
 end
 
-dense(from, to) = (W=randn(Float32, to, from) * sqrt(2f0 / from), b=zeros(Float32, to))
+dense(from, to) = (W=(2rand(Float32, to, from) .- 1) * sqrt(6f0 / from), b=zeros(Float32, to))
 
 Random.seed!(1)
 x = randn(Float32, 2, 100_000)
 y = sin.(x[1:1, :] .* x[2:2, :])
+batches = Iterators.partition(1:100_000, 500)
 widths = [2; fill(10, 7); 1]
 state = Hotfuse.init(adam, map(dense, widths, widths[2:end]))
 
 for epoch in 1:10
     before, start = Hotfuse.stats().launches, time_ns()
     total = Hotfuse.profile_range("epoch") do
-        sum(batch -> @views(step!(state, x[:, batch], y[:, batch])), Iterators.partition(1:100_000, 500))
+        sum(batch -> @views(step!(state, x[:, batch], y[:, batch])), batches)
     end
     milliseconds = round((time_ns() - start) / 200e6; digits=4)
     launches = (Hotfuse.stats().launches - before) / 200
-    println("epoch $epoch: loss $(round(total / 200; digits=4)), $milliseconds ms and $launches launches")
+    loss = round(total / 200; digits=4)
+    println("epoch $epoch: loss $loss, $milliseconds ms and $launches launches")
 end

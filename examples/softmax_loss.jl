@@ -22,5 +22,6 @@ layer = (W=zeros(Float32, 10, 50), b=zeros(Float32, 10))
 for step in 0:50
     before = Hotfuse.stats().launches
     value = descend!(layer, x, labels)
-    step % 10 == 0 && println("step $step: loss $value, $(Hotfuse.stats().launches - before) launches")
+    step % 10 == 0 &&
+        println("step $step: loss $value, $(Hotfuse.stats().launches - before) launches")
 end

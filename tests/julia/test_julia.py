@@ -16,8 +16,9 @@ STANDINS = {"LD_LIBRARY_PATH": os.environ["HOTFUSE_STANDINS"]}
 APP = """using Hotfuse
 halve(x) = x / 2
 decay!(x, rate) = @fuse x .= halve.(x) .- rate
-total(x, ::Val{n}) where {n} =
-    n * sum(abs2, x)
+function total(x, ::Val{n}) where {n}
+    return n * sum(abs2, x)
+end
 const jitted = jit(total)
 x = DeviceArray(Float32[8, 16, 24])
 for epoch in 1:2
@@ -110,6 +111,16 @@ class Julia(CommandTest):
         end"""
         warnings = self.julia("-e", code, env={"HOTFUSE_COMPILE": "off"}).stderr
         self.assertEqual(warnings.count("because of the global rate"), 1, warnings)
+
+    def test_a_users_package_may_run_blocks_while_it_is_precompiled(self):
+        (self.folder / "Mine.jl").write_text("""module Mine
+            using Hotfuse
+            twice!(x) = @fuse x .*= 2
+            const total = jit(sum)
+            total(twice!([1.0]))
+            end""")
+        code = 'push!(LOAD_PATH, "."); using Mine; print(Mine.total(Mine.twice!([4.0])))'
+        self.assertEqual(self.julia("-e", code).stdout, "8.0")
 
     def test_a_missing_library_is_explained(self):
         done = self.julia("-e", "using Hotfuse", env={"HOTFUSE_LIBRARY": "/absent.so"}, status=1)

@@ -37,7 +37,8 @@ traced(node::Node) = isempty(node.dims) ? traced_number(node) : traced_array(nod
 
 function note_use(cell::Cell)::Nothing
     cell.is_stale || return
-    isempty(cell.frozen) || refuse("it reads a view that is not strided after its memory is written")
+    isempty(cell.frozen) ||
+        refuse("it reads a view that is not strided after its memory is written")
     current().overlap = true
     return
 end
@@ -127,6 +128,7 @@ Base.show(io::IO, ::MIME"text/plain", x::TracedArray) = show(io, x)
 Base.similar(::TracedArray, T::Type, dims::Dims) = traced_array(
     op("zeros", reverse(collect(Int, dims)), element_type(T <: Traced ? T.parameters[1] : T)))
 Base.copy(x::TracedArray) = like_row(traced_array(node_of(x)), x)
+Base.deepcopy_internal(x::TracedArray, seen::IdDict) = get!(() -> copy(x), seen, x)
 Base.collect(x::TracedArray) = traced_array(node_of(x))
 Base.zero(x::TracedArray) = similar(x)
 Base.fill!(x::TracedArray, value) = (assign!(x.cell, single_node(value)); x)
@@ -215,8 +217,10 @@ end
 for types in ((TracedArray,), (Union{Array,Number}, TracedArray))
     names = [Symbol(:x, i) for i in eachindex(types)]
     first = [:($name::$T) for (name, T) in zip(names, types)]
-    @eval Base.vcat($(first...), rest::Union{TracedArray,Array,Number}...) = joined(1, $(names...), rest...)
-    @eval Base.hcat($(first...), rest::Union{TracedArray,Array,Number}...) = joined(2, $(names...), rest...)
+    @eval Base.vcat($(first...), rest::Union{TracedArray,Array,Number}...) =
+        joined(1, $(names...), rest...)
+    @eval Base.hcat($(first...), rest::Union{TracedArray,Array,Number}...) =
+        joined(2, $(names...), rest...)
     @eval Base.cat($(first...), rest::Union{TracedArray,Array,Number}...; dims::Integer) =
         joined(Int(dims), $(names...), rest...)
 end

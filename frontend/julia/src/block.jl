@@ -26,7 +26,7 @@ end
 mutable struct Stage
     const statements::Vector{Term}
     const temporaries::Int
-    const operands::Vector{Any}  # Their source. If there are more arguments, the last has the temporaries.
+    const operands::Vector{Any}  # Their source. Any last argument past them has the temporaries.
     const results::Vector{Int}  # The temporaries that it gives.
     const plans::Plans
 end
@@ -36,7 +36,8 @@ struct Block
     steps::Vector{Stage}  # A statement each, for operands that overlap in part.
 end
 
-function Block(statements::Vector{Term}, temporaries::Int, operands::Vector{Any}, results::Vector{Int})
+function Block(statements::Vector{Term}, temporaries::Int, operands::Vector{Any},
+    results::Vector{Int})
     all = collect(1:temporaries)
     steps = Stage[Stage([statement], temporaries, operands, all, Plans())
                   for statement in statements if statement.form != WATCH]
@@ -50,7 +51,8 @@ struct Unstored
     name::Symbol
 end
 
-Base.show(io::IO, x::Unstored) = print(io, "(", x.name, " was a temporary of @fuse, and was not stored)")
+Base.show(io::IO, x::Unstored) =
+    print(io, "(", x.name, " was a temporary of @fuse, and was not stored)")
 Broadcast.broadcastable(x::Unstored) = throw(ArgumentError(
     "$(x.name) was a temporary of @fuse, and was not stored; write it to an array with .="))
 
@@ -69,6 +71,8 @@ function evaluate(term::Term, operands::Vector{Any}, temporaries::Vector{Any})
     end
 end
 
+has_changed(x)::Bool = x isa TracedArray && (x.cell.is_written || x.cell.is_stale)
+
 function perform(term::Term, parts::Vector{Any}, temporaries::Vector{Any})
     x = parts[1]
     term.form == DOTTED && return broadcast_traced(x, parts[2:end])
@@ -76,9 +80,9 @@ function perform(term::Term, parts::Vector{Any}, temporaries::Vector{Any})
     term.form == BIND && return temporaries[term.value::Int] = x
     term.form == ELEMENT && return x isa TracedArray{<:Any,0} ? traced_number(node_of(x)) : x
     if term.form == WATCH
-        x isa TracedArray && (x.cell.is_written || x.cell.is_stale) &&
-            refuse("Julia computes it before the launch, but the block writes to that memory earlier, ",
-                "by another name; use the same name, or end the block before this")
+        holds_for_any(has_changed, flattened(x).leaves) &&
+            refuse("Julia computes it before the launch, from an array that the block writes ",
+                "earlier by another name; use the same name, or compute it outside the block")
         return
     end
     names = term.value::Vector{Symbol}
@@ -109,11 +113,32 @@ end
     return frame
 end
 
-"Adds what `x` reads, if that is an array which a statement could have written."
+"Adds the arrays in `x` that a statement could have written."
 @untyped function add_watched!(frame::Frame, x)::Nothing
-    x isa AbstractArray && is_leaf(x) || return add!(frame, nothing)
-    memory = x isa StridedArray ? x : root_of(x)
-    return add!(frame, !frame.is_inline && memory isa Union{StridedArray,DeviceArray} ? memory : nothing)
+    (frame.is_inline || isbits(x)) && return add!(frame, nothing)
+    x isa Array && haskey(DTYPE_CODES, eltype(x)) && return add!(frame, x)
+    found = []
+    find_arrays!(found, x, IdSet{Any}())
+    return add!(frame, found)
+end
+
+@untyped function find_arrays!(found::Vector{Any}, x, seen::IdSet{Any})::Nothing
+    (isbits(x) || x in seen) && return
+    push!(seen, x)
+    if x isa Union{Array,Memory} && isbitstype(eltype(x))
+        haskey(DTYPE_CODES, eltype(x)) && push!(found, x)
+    elseif x isa Union{StridedArray,DeviceArray} && haskey(DTYPE_CODES, eltype(x))
+        push!(found, x)
+    elseif x isa Union{Array,Memory}
+        for i in 1:length(x)::Int
+            isassigned(x, i) && find_arrays!(found, x[i], seen)
+        end
+    elseif x isa AbstractArray || kind_of(x) != STATIC
+        for i in 1:nfields(x)
+            isdefined(x, i) && find_arrays!(found, getfield(x, i), seen)
+        end
+    end
+    return
 end
 
 "Runs the block, and gives the tuple of the temporaries that are stored, if there are any."

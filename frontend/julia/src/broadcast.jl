@@ -31,8 +31,8 @@ end
 function combined(dims::Vector{Int}, other::Vector{Int})::Vector{Int}
     return map(1:max(length(dims), length(other))) do i
         a, b = get(dims, i, 1), get(other, i, 1)
-        a == b || a == 1 || b == 1 ||
-            throw(DimensionMismatch("cannot broadcast the sizes $(Tuple(dims)) and $(Tuple(other))"))
+        a == b || a == 1 || b == 1 || throw(
+            DimensionMismatch("cannot broadcast the sizes $(Tuple(dims)) and $(Tuple(other))"))
         return a == 1 ? b : a
     end
 end
@@ -78,7 +78,8 @@ end
         return by_rule(f, arguments...)
     end
     if f === Base.literal_pow && arguments[1] === (^) && arguments[3] isa Val
-        return traced_number(literal_power(number_node(arguments[2]), typeof(arguments[3]).parameters[1]))
+        exponent = typeof(arguments[3]).parameters[1]
+        return traced_number(literal_power(number_node(arguments[2]), exponent))
     end
     f isa Type && f <: Element && count == 1 &&
         return traced_number(converted(number_node(arguments[1]), f))

@@ -2,8 +2,9 @@
 # variables. A plan serves only while those stay the same. They are found by reading the code of the
 # traced functions, and of those that it names in turn, in Main and in their own packages.
 
-is_library(m::Module)::Bool = nameof(Base.moduleroot(m)) in
-                              (:Base, :Core, :LinearAlgebra, :Statistics, :Hotfuse, :HotfuseStatistics)
+const LIBRARIES = (:Base, :Core, :LinearAlgebra, :Statistics, :Hotfuse, :HotfuseStatistics)
+
+is_library(m::Module)::Bool = nameof(Base.moduleroot(m)) in LIBRARIES
 
 mutable struct Definitions
     const roots::Vector{Any}
@@ -86,4 +87,5 @@ end
 end
 
 "Whether the code reads a global whose contents can change unseen, such as an array or a Ref."
-reads_mutable(known::Definitions)::Bool = any(can_change, known.fixed) || any(can_change, known.values)
+reads_mutable(known::Definitions)::Bool =
+    any(can_change, known.fixed) || any(can_change, known.values)

@@ -33,7 +33,8 @@ float_nodes(floats::Floats)::Vector{Node} =
 end
 
 "The tree around other floats. Its integers stay, or become zeros in a derivative."
-function with_floats(floats::Floats, values::Vector{Node}; is_derivative::Bool=false, frozen::String="")
+function with_floats(floats::Floats, values::Vector{Node}; is_derivative::Bool=false,
+    frozen::String="")
     leaves = is_derivative ? Any[is_differentiable(x) ? x : zero(x) for x in floats.flat.leaves] :
              copy(floats.flat.leaves)
     for (i, node) in zip(floats.positions, values)
@@ -44,7 +45,8 @@ function with_floats(floats::Floats, values::Vector{Node}; is_derivative::Bool=f
 end
 
 arguments_from(floats::Floats, list::Handle) =
-    with_floats(floats, nodes(list); frozen="a function that is differentiated may not write to its arguments")
+    with_floats(floats, nodes(list);
+        frozen="a function that is differentiated may not write to its arguments")
 
 """
     value_and_gradient(f, arguments...) -> (value, gradients)
@@ -63,7 +65,8 @@ function value_and_gradient(f, arguments...)
     end
     transformed = call("value_and_grad", objective, Keyword(:has_aux, true))
     values, gradients = items(call(transformed, float_nodes(floats)))
-    return traced_number(nodes(values)[2]), with_floats(floats, nodes(gradients); is_derivative=true)
+    return traced_number(nodes(values)[2]),
+        with_floats(floats, nodes(gradients); is_derivative=true)
 end
 
 struct Differentiated <: Function
@@ -85,9 +88,12 @@ gradient(f, arguments...) = value_and_gradient(f, arguments...)[2]
 function stop_gradient(tree)
     is_tracing() || return tree
     flat = flattened(tree)
-    leaves = Any[x isa Traced ? traced_number(op("stop_gradient", x.node)) :
-                 x isa TracedArray ? traced_array(op("stop_gradient", node_of(x))) : x for x in flat.leaves]
-    return rebuild(template(flat), leaves)
+    return rebuild(template(flat), Any[stopped(x) for x in flat.leaves])
+end
+
+@untyped function stopped(x)
+    x isa Traced && return traced_number(op("stop_gradient", x.node))
+    return x isa TracedArray ? traced_array(op("stop_gradient", node_of(x))) : x
 end
 
 struct Ruled <: Function
@@ -133,7 +139,8 @@ function (ruled::Ruled)(arguments...)
             return Any[nothing, nothing]
         end
         transformed = call("custom_vjp", primal, forward, callback() do given::Vector{Handle}
-            pulled = ruled.backward(residuals[], with_floats(outputs[], nodes(given[2]); is_derivative=true))
+            pulled = ruled.backward(residuals[],
+                with_floats(outputs[], nodes(given[2]); is_derivative=true))
             return float_nodes(inputs, pulled, "the arguments and the tuple of their cotangents")
         end)
     end

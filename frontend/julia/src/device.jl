@@ -22,7 +22,8 @@ text_of(value::Handle)::String = unsafe_string(info(value).string)
 default_device()::String = with_scope(scope -> text_of(apply!(scope, "default_device")))
 
 "The names of the CPU and of every GPU that a driver reports."
-devices()::Vector{String} = with_scope(scope -> map(text_of, items!(scope, apply!(scope, "devices"))))
+devices()::Vector{String} =
+    with_scope(scope -> map(text_of, items!(scope, apply!(scope, "devices"))))
 
 "The name of the device that holds `x`."
 device(x::DeviceArray)::String = device_name(x.device)
@@ -37,7 +38,8 @@ end
 dense_strides(dims::Vector{Int})::Vector{Int} = Int[prod(dims[1:i-1]) for i in eachindex(dims)]
 
 device_array(T::DataType, owner::Value, data::Ptr{Cvoid}, dims::Vector{Int}, strides::Vector{Int},
-    device::Device) = construct(DeviceArray{T,length(dims)}, Any[owner, data, dims, strides, device])
+    device::Device) =
+        construct(DeviceArray{T,length(dims)}, Any[owner, data, dims, strides, device])
 
 "Julia's collector does not see device memory, so it is asked to run after this many bytes."
 const COLLECTION_INTERVAL = 256 << 20
@@ -81,7 +83,8 @@ function borrowed(data::Ptr{Cvoid}, T::DataType, dims::Vector{Int}, strides::Vec
     GC.@preserve shape steps begin
         buffer = Buffer(sizeof(Buffer), data, DTYPE_CODES[T], length(dims), pointer(shape),
             pointer(steps), device, C_NULL)
-        array = @receive hotfuse_array_borrow(buffer::Ref{Buffer}, 0::Cint, done::Ptr{Cvoid}, owner::Handle)
+        array = @receive hotfuse_array_borrow(buffer::Ref{Buffer}, 0::Cint, done::Ptr{Cvoid},
+            owner::Handle)
     end
     retain(owner)
     return array
@@ -118,7 +121,8 @@ end
 Base.collect(x::DeviceArray) = Array(x)
 
 function Base.view(x::DeviceArray, indices...)
-    all(is_slice, indices) || throw(ArgumentError("only integers and ranges can index a DeviceArray"))
+    all(is_slice, indices) ||
+        throw(ArgumentError("only integers and ranges can index a DeviceArray"))
     checkbounds(x, indices...)
     length(indices) == 1 && ndims(x) != 1 && return view(vec(x), indices...)
     offset, dims, strides = 0, Int[], Int[]
@@ -127,7 +131,8 @@ function Base.view(x::DeviceArray, indices...)
         isempty(index) || (offset += (first(index) - 1) * stride)
         index isa Integer || (push!(dims, length(index)); push!(strides, stride * step(index)))
     end
-    return device_array(eltype(x), x.owner, x.data + offset * sizeof(eltype(x)), dims, strides, x.device)
+    return device_array(eltype(x), x.owner, x.data + offset * sizeof(eltype(x)), dims, strides,
+        x.device)
 end
 
 function Base.reshape(x::DeviceArray, dims::Dims)
@@ -159,7 +164,8 @@ end
 
 struct DeviceStyle <: Broadcast.AbstractArrayStyle{Any} end
 
-Broadcast.BroadcastStyle(::Type{<:Union{DeviceArray,AdjOrTrans{<:Any,<:DeviceArray}}}) = DeviceStyle()
+Broadcast.BroadcastStyle(::Type{<:Union{DeviceArray,AdjOrTrans{<:Any,<:DeviceArray}}}) =
+    DeviceStyle()
 Broadcast.BroadcastStyle(::TracedStyle, ::DeviceStyle) = TracedStyle()
 Broadcast.materialize(source::Broadcasted{DeviceStyle}) = run_jitted(evaluated, source)
 Broadcast.materialize!(x::DeviceArray, source::Broadcasted) = run_jitted(write_device, x, source)
@@ -170,6 +176,7 @@ function write_device(x, source)
 end
 
 Base.copy(x::DeviceArray) = is_tracing() ? traced_array(node_of(x)) : run_jitted(copy, x)
+Base.deepcopy_internal(x::DeviceArray, seen::IdDict) = get!(() -> copy(x), seen, x)
 Base.fill!(x::DeviceArray, value) = x .= convert(eltype(x), value)
 Base.map(f, x::DeviceArray) = f.(x)
 

@@ -9,7 +9,8 @@ end
 
 function Base.showerror(io::IO, error::TraceError)
     print(io, "Hotfuse cannot trace `", error.expression, "`")
-    error.location.file === nothing || print(io, " at ", error.location.file, ":", error.location.line)
+    error.location.file === nothing ||
+        print(io, " at ", error.location.file, ":", error.location.line)
     print(io, ": ", error.cause)
 end
 
@@ -44,7 +45,8 @@ end
 
 "Base names its files by relative paths."
 is_library_file(file::String)::Bool =
-    dirname(file) in (@__DIR__, joinpath(dirname(@__DIR__), "ext")) || occursin("/share/julia/", file) ||
+    dirname(file) in (@__DIR__, joinpath(dirname(@__DIR__), "ext")) ||
+        occursin("/share/julia/", file) ||
     (endswith(file, ".jl") && !isabspath(file))
 
 "The innermost line of the user's own code."

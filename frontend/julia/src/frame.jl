@@ -62,8 +62,9 @@ const ELEMENT_BYTES = map(sizeof, DTYPES)
         reach < 0 ? (below += reach) : (above += reach)
         is_empty |= extent == 0
     end
-    holder == NUMBER || is_empty || push!(frame.spans, Span(UInt(data + below * ELEMENT_BYTES[dtype]),
-        UInt(data + above * ELEMENT_BYTES[dtype]), length(frame.places)))
+    (holder == NUMBER || is_empty) && return
+    start, stop = data + below * ELEMENT_BYTES[dtype], data + above * ELEMENT_BYTES[dtype]
+    push!(frame.spans, Span(UInt(start), UInt(stop), length(frame.places)))
     return
 end
 
@@ -121,13 +122,12 @@ end
     known = length(leaves)
     flatten!(frame.flat, tree)
     for i in known+1:length(leaves)
-        x = leaves[i]
-        is_tracer(x) && refuse("a traced value was used after its function returned, or in another task")
-        x isa Union{Number,StridedArray,DeviceArray} ? describe!(frame, x) :
-        leaves[i] = describe_copy!(frame, x)
+        describe!(frame, leaves[i])
     end
     return
 end
+
+describe!(::Frame, ::Union{Traced,TracedArray}) = refuse_leaked()
 
 @untyped function describe!(frame::Frame, x::DeviceArray)::Nothing
     append!(frame.axes, Iterators.reverse(x.dims), Iterators.reverse(x.strides))
@@ -135,22 +135,26 @@ end
 end
 
 "For an array with no strides. Its span is that of the array that it views, whose writes it misses."
-@untyped function describe_copy!(frame::Frame, x::AbstractArray)
+@untyped function describe!(frame::Frame, x::AbstractArray)::Nothing
     copy, root = Array(x), root_of(x)
     describe!(frame, copy, COPIED)
+    leaf = length(frame.places)
+    frame.flat.leaves[leaf] = copy
     if root isa Array && !isempty(copy)
         start = UInt(pointer(root))
-        frame.spans[end] = Span(start, start + sizeof(root), length(frame.places))
+        frame.spans[end] = Span(start, start + sizeof(root), leaf)
     end
-    return copy
+    return
 end
 
 @untyped root_of(x::AbstractArray) = parent(x) === x ? x : root_of(parent(x))
 
-place_dims(frame::Frame, place::Place)::Vector{Int} = frame.axes[place.axes+place.rank:-1:place.axes+1]
+type_record(frame::Frame, place::Place)::Record = Record(["dtype", "shape"],
+    Any[DTYPES[place.dtype], frame.axes[place.axes+1:place.axes+place.rank]])
 
 function is_same_view(frame::Frame, a::Place, b::Place)::Bool
-    a.holder == b.holder && a.data == b.data && a.dtype == b.dtype && a.rank == b.rank || return false
+    a.holder == b.holder && a.data == b.data && a.dtype == b.dtype && a.rank == b.rank ||
+        return false
     for i in 1:2a.rank
         frame.axes[a.axes+i] == frame.axes[b.axes+i] || return false
     end
@@ -168,7 +172,8 @@ function find_overlaps!(frame::Frame)::Int
         for j in i+1:length(spans)
             spans[j].start < spans[i].stop || break
             a, b = minmax(spans[i].leaf, spans[j].leaf)
-            push!(frame.signature, a, is_same_view(frame, frame.places[a], frame.places[b]) ? -b : b)
+            is_same = is_same_view(frame, frame.places[a], frame.places[b])
+            push!(frame.signature, a, is_same ? -b : b)
         end
     end
     return from
@@ -193,7 +198,8 @@ function run_frame(frame::Frame, jitted::Value, inputs::Vector{Int}, outputs::Ve
     GC.@preserve frame jitted begin
         for leaves in (outputs, inputs), leaf in leaves
             place = places[leaf]
-            data = place.holder == NUMBER ? pointer(places, leaf) + fieldoffset(Place, 2) : place.data
+            data = place.holder == NUMBER ? pointer(places, leaf) + fieldoffset(Place, 2) :
+                place.data
             shape = pointer(axes) + place.axes * sizeof(Int)
             push!(buffers, Buffer(sizeof(Buffer), data, place.dtype, place.rank, shape,
                 shape + place.rank * sizeof(Int), place.device, C_NULL))

@@ -16,78 +16,6 @@ end
 
 const FRAME = :frame
 
-"These look at an array, but not at its elements."
-const LAYOUT_FUNCTIONS = (:size, :length, :axes, :ndims, :eltype, :typeof, :firstindex, :lastindex,
-    :view, :reshape, :vec, :transpose, :adjoint, :selectdim, :dropdims)
-
-@untyped is_form(x, head::Symbol)::Bool = x isa Expr && x.head === head
-@untyped is_field(x)::Bool = is_form(x, :.) && (x::Expr).args[2] isa QuoteNode
-@untyped is_path(x)::Bool = x isa Symbol || (is_field(x) && is_path((x::Expr).args[1]))
-
-@untyped function holds_for_any(test, items::Vector{Any})::Bool
-    for item in items
-        test(item)::Bool && return true
-    end
-    return false
-end
-
-"The operator `+` for `.+`, and `nothing` for anything that has no dot."
-@untyped function undotted(x)::Union{Symbol,Nothing}
-    is_form(x, :.) && length((x::Expr).args) == 1 && return (x::Expr).args[1]
-    x isa Symbol || return nothing
-    text = String(x)
-    return length(text) > 1 && text[1] == '.' && text[2] != '.' ? Symbol(text[2:end]) : nothing
-end
-
-@untyped function is_dotted(x)::Bool
-    x isa Expr || return false
-    x.head === :call && return undotted(x.args[1]) !== nothing
-    x.head === :comparison && return undotted(x.args[2]) !== nothing
-    return x.head === :. ? is_form(x.args[end], :tuple) : undotted(x.head) !== nothing
-end
-
-@untyped function has_dots(x)::Bool
-    x isa Expr && x.head !== :-> || return false
-    return is_dotted(x) || holds_for_any(has_dots, x.args)
-end
-
-@untyped function callee_name(x)::Union{Symbol,Nothing}
-    is_form(x, Symbol("'")) && return :adjoint
-    is_form(x, :call) || return nothing
-    f = (x::Expr).args[1]
-    f isa GlobalRef && return f.name
-    return f isa Symbol ? f : is_field(f) ? ((f::Expr).args[2]::QuoteNode).value :
-           f isa Function ? nameof(f) : nothing
-end
-
-"The paths in `x`. With `only_read`, those that only a layout function sees are left out."
-@untyped function paths!(found::Vector{Any}, x, only_read::Bool, is_seen::Bool=true)::Vector{Any}
-    if is_path(x)
-        (is_seen || !only_read) && push!(found, x)
-    elseif is_form(x, :->)
-        parameters = paths!([], (x::Expr).args[1], false)
-        for path in paths!([], (x::Expr).args[2], only_read)
-            holds_for_any(name -> is_within(path, name), parameters) || push!(found, path)
-        end
-    elseif x isa Expr
-        is_layout = callee_name(x) in LAYOUT_FUNCTIONS
-        subject = x.head === :call ? 2 : 1
-        for i in (x.head === :kw ? 2 : 1):length(x.args)
-            paths!(found, x.args[i], only_read, !is_layout || i != subject ||
-                (is_seen && !(callee_name(x) in LAYOUT_FUNCTIONS[1:8])))
-        end
-    end
-    return found
-end
-
-@untyped is_within(path, outer)::Bool =
-    is_same_path(path, outer) || (is_field(path) && is_within((path::Expr).args[1], outer))
-
-@untyped function is_same_path(a, b)::Bool
-    is_field(a) && is_field(b) || return a === b
-    return (a::Expr).args[2] === (b::Expr).args[2] && is_same_path((a::Expr).args[1], (b::Expr).args[1])
-end
-
 @untyped function temporary_of(parser::Parser, name)::Union{Int,Nothing}
     return name isa Symbol ? findlast(==(name), parser.temporaries) : nothing
 end
@@ -109,7 +37,8 @@ end
 end
 
 @untyped reject(parser::Parser, x, cause::String) =
-    throw(TraceError(string(x isa Expr ? Base.remove_linenums!(copy(x)) : x), parser.location, cause))
+    throw(TraceError(string(x isa Expr ? Base.remove_linenums!(copy(x)) : x), parser.location,
+        cause))
 
 @untyped term(parser::Parser, form::Form, value, parts::Vector{Term}, source)::Term =
     Term(form, value, parts, source, parser.location)
@@ -137,11 +66,6 @@ end
     return
 end
 
-"Whether every name in `x` is sure to be evaluated, and in this scope."
-@untyped is_only_calls(x)::Bool =
-    !(x isa Expr) || (x.head in (:call, :., :ref, :tuple, :kw, :parameters) && 
-                      !holds_for_any(y -> y === :end || y === :begin || !is_only_calls(y), x.args))
-
 @untyped function check_pure(parser::Parser, x)::Nothing
     x isa Expr || return
     name = callee_name(x)
@@ -151,8 +75,7 @@ end
     return
 end
 
-@untyped in_julia(parser::Parser, x) =
-    esc(parser.has_views && x isa Expr ? Expr(:macrocall, GlobalRef(Base, Symbol("@views")), nothing, x) : x)
+@untyped in_julia(parser::Parser, x) = esc(parser.has_views && x isa Expr ? with_views(x) : x)
 
 @untyped function operand!(parser::Parser, x, is_static::Bool)::Term
     x isa Number && return literal(parser, x)
@@ -168,28 +91,17 @@ end
 
 "`x[indices...]`. Julia takes the part, unless it is one of a traced value."
 function parse_part!(parser::Parser, x::Expr, is_view::Bool)::Term
-    base = x.args[1]
-    indices = Any[with_ends(x.args[i], base, length(x.args) == 2 ? 0 : i - 1) for i in 2:length(x.args)]
+    base, indices = x.args[1], indices_of(x)
     if has_dots(x) || uses_temporary(parser, x) || must_trace(parser, Expr(:tuple, indices...))
-        parts = Term[literal(parser, is_view || parser.has_views ? part : getindex), parse!(parser, base)]
+        parts = Term[literal(parser, is_view || parser.has_views ? part : getindex),
+            parse!(parser, base)]
         append!(parts, Term[parse!(parser, index, true) for index in indices])
         return term(parser, CALL, Symbol[], parts, x)
     end
     watch!(parser, Expr(:tuple, indices...))
     is_form(base, :ref) || watch!(parser, base)
-    base_code = is_form(base, :ref) ? Expr(:macrocall, GlobalRef(Base, Symbol("@views")), nothing, base) : base
+    base_code = is_form(base, :ref) ? with_views(base) : base
     return add_operand!(parser, add!, esc(Expr(:call, part, base_code, indices...)), x)
-end
-
-"An index into dimension `dim` of `base`, or into all for 0, with `begin` and `end` spelled out."
-@untyped function with_ends(index, base, dim::Int)
-    if index === :end || index === :begin
-        f = GlobalRef(Base, index === :end ? :lastindex : :firstindex)
-        return dim == 0 ? Expr(:call, f, base) : Expr(:call, f, base, dim)
-    end
-    index isa Expr || return index
-    inner = index.head === :ref ? 1 : length(index.args)
-    return Expr(index.head, Any[i <= inner ? with_ends(x, base, dim) : x for (i, x) in enumerate(index.args)]...)
 end
 
 @untyped function dotted!(parser::Parser, f, arguments::Vector{Any}, source)::Term
@@ -220,9 +132,11 @@ function parse_call!(parser::Parser, x::Expr)::Term
     for argument in x.args[2:end]
         if is_form(argument, :kw) || is_form(argument, :parameters)
             for keyword in (is_form(argument, :kw) ? Any[argument] : (argument::Expr).args)
-                keyword isa Symbol || is_form(keyword, :kw) || reject(parser, x, "name each keyword")
+                keyword isa Symbol || is_form(keyword, :kw) ||
+                    reject(parser, x, "name each keyword")
                 push!(names, keyword isa Symbol ? keyword : (keyword::Expr).args[1])
-                push!(values, parse!(parser, keyword isa Symbol ? keyword : (keyword::Expr).args[2], true))
+                push!(values,
+                    parse!(parser, keyword isa Symbol ? keyword : (keyword::Expr).args[2], true))
             end
         else
             push!(parts, parse!(parser, argument, is_layout))
@@ -239,18 +153,23 @@ end
     end
     x isa Expr || return operand!(parser, x, is_static)
     is_dotted(x) && return parse_dotted!(parser, x)
-    x.head === :ref && !is_static && return term(parser, ELEMENT, nothing, [parse_part!(parser, x, false)], x)
+    x.head === :ref && !is_static &&
+        return term(parser, ELEMENT, nothing, [parse_part!(parser, x, false)], x)
     must_trace(parser, x) || return operand!(parser, x, is_static)
     x.head === :call && return parse_call!(parser, x)
-    x.head === Symbol("'") && return parse_call!(parser, Expr(:call, GlobalRef(Base, :adjoint), x.args[1]))
+    x.head === Symbol("'") &&
+        return parse_call!(parser, Expr(:call, GlobalRef(Base, :adjoint), x.args[1]))
     x.head === :tuple && !holds_for_any(item -> is_form(item, :(=)), x.args) &&
         return parse_call!(parser, Expr(:call, GlobalRef(Core, :tuple), x.args...))
-    return reject(parser, x, "only calls, dotted calls and indexing can use what the block computes")
+    return reject(parser, x,
+        "only calls, dotted calls and indexing can use what the block computes")
 end
 
 @untyped function bind!(parser::Parser, name::Symbol, x, source)::Nothing
-    value = is_form(x, :ref) && !parser.has_views ?
-            term(parser, CALL, Symbol[], [literal(parser, copy), parse!(parser, x)], x) : parse!(parser, x)
+    value = parse!(parser, x)
+    if is_form(x, :ref) && !parser.has_views
+        value = term(parser, CALL, Symbol[], [literal(parser, copy), value], x)
+    end
     push!(parser.temporaries, name)
     push!(parser.is_read, false)
     parser.value = length(parser.temporaries)
@@ -267,7 +186,8 @@ function parse_write!(parser::Parser, x::Expr)::Nothing
         value = destination.value
     elseif destination.form == OPERAND && destination.value::Int > added
         value, call = gensym(), pop!(parser.code)::Expr
-        push!(parser.code, Expr(:local, Expr(:(=), value, call.args[3])), Expr(:call, add!, FRAME, value))
+        push!(parser.code, Expr(:local, Expr(:(=), value, call.args[3])),
+            Expr(:call, add!, FRAME, value))
     elseif destination.form == OPERAND
         value = esc(target)
     end
@@ -283,12 +203,6 @@ function parse_write!(parser::Parser, x::Expr)::Nothing
     push!(parser.written, target)
     parser.value = value
     return
-end
-
-@untyped function is_assignment(x)::Bool
-    x isa Expr || return false
-    text = String(x.head)
-    return endswith(text, '=') && length(x.args) == 2
 end
 
 @untyped function parse_statement!(parser::Parser, x, is_last::Bool)::Nothing
@@ -317,8 +231,6 @@ end
     return
 end
 
-@untyped is_control(x)::Bool = x isa Expr && x.head in (:for, :while, :if, :let, :try, :return, :&&, :||)
-
 function parse_assignment!(parser::Parser, x::Expr)::Nothing
     target, source = x.args
     x.head === :(=) || (source = Expr(:call, Symbol(String(x.head)[1:end-1]), target, source))
@@ -331,35 +243,17 @@ function parse_assignment!(parser::Parser, x::Expr)::Nothing
         reject(parser, x, "it would write before the statements above it have run; use .=")
     watch!(parser, source)
     # Under its new name, a destination is still known to be one.
-    is_path(source) && holds_for_any(path -> is_within(source, path), parser.written) && push!(parser.written, target)
+    is_path(source) && holds_for_any(path -> is_within(source, path), parser.written) &&
+        push!(parser.written, target)
     parser.value = gensym()
     push!(parser.code, Expr(:local, Expr(:(=), parser.value, in_julia(parser, x))))
     empty!(parser.shared)
     return
 end
 
-"Expands the macros in `x`, but keeps those that only ask for views in a form that can be read."
-@untyped function expanded(caller::Module, x)
-    x isa Expr && x.head !== :quote || return x
-    if x.head === :macrocall
-        name = x.args[1]
-        name === Symbol("@inbounds") && return expanded(caller, x.args[end])
-        name === Symbol("@views") && is_statement(x.args[end]) && return Expr(:views, expanded(caller, x.args[end]))
-        if name === Symbol("@view") && is_form(x.args[end], :ref)
-            base, indices = Iterators.peel((expanded(caller, x.args[end])::Expr).args)
-            all = collect(Any, indices)
-            return Expr(:call, GlobalRef(Base, :view), base,
-                Any[with_ends(index, base, length(all) == 1 ? 0 : i) for (i, index) in enumerate(all)]...)
-        end
-        return expanded(caller, macroexpand(caller, x; recursive=false))
-    end
-    return Expr(x.head, Any[expanded(caller, inner) for inner in x.args]...)
-end
-
-@untyped is_statement(x)::Bool = is_assignment(x) || is_form(x, :block) || is_form(x, :macrocall)
-
 @untyped function expand_block(caller::Module, location::LineNumberNode, body)::Expr
-    parser = Parser([], Term[], Pair{Any,Term}[], Symbol[], Bool[], [], [], location, false, nothing)
+    parser = Parser([], Term[], Pair{Any,Term}[], Symbol[], Bool[], [], [], location, false,
+        nothing)
     parse_statement!(parser, expanded(caller, body), true)
     isempty(parser.statements) && reject(parser, body, "it has no dotted statement")
     stored, after, value = Int[], Any[], parser.value
@@ -372,7 +266,8 @@ end
         Base.isgensym(name) || push!(after, Expr(:(=), esc(name), result))
     end
     block = Block(parser.statements, length(parser.temporaries), parser.operands, stored)
-    return Expr(:block, Expr(:local, Expr(:(=), FRAME, Expr(:call, open_frame, block))), parser.code...,
+    return Expr(:block, Expr(:local, Expr(:(=), FRAME, Expr(:call, open_frame, block))),
+        parser.code...,
         Expr(:local, Expr(:(=), :results, Expr(:call, launch, block, FRAME))), after..., value)
 end
 
@@ -388,8 +283,8 @@ Runs dotted statements as one kernel, in place and with no copy:
         p .-= η .* (m ./ (1 - β1^t)) ./ (sqrt.(v ./ (1 - β2^t)) .+ ϵ)
     end
 
-Julia evaluates the parts with no dots first. A name that the block assigns with `=` and then reads is
-a temporary, which is never stored. What cannot be traced throws a [`TraceError`](@ref).
+Julia evaluates the parts with no dots first. A name that the block assigns with `=` and then reads
+is a temporary, which is never stored. What cannot be traced throws a [`TraceError`](@ref).
 """
 macro fuse(body)
     return expand_block(__module__, __source__, body)

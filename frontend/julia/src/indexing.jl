@@ -66,7 +66,8 @@ function read_part(x::Node, part::Part)::Node
         end
         positions = cast(node_of(index), Int)
         # The library counts a negative position from the end, and reads zero past the end.
-        positions = select(op("less", positions, 1), known(x.dims[dim]), op("subtract", positions, 1))
+        positions = select(op("less", positions, 1), known(x.dims[dim]),
+            op("subtract", positions, 1))
         x = op("take", x, positions, axis(x, dim))
         dim += length(positions.dims)
     end

@@ -16,6 +16,7 @@ they are in a `Val`. What `f` writes to an array among them is written in place.
 jit(f)::Jitted = Jitted(f, Plans(), true)
 
 Base.show(io::IO, jitted::Jitted) = print(io, "jit(", jitted.f, ")")
+Base.deepcopy_internal(jitted::Jitted, seen::IdDict) = jit(Base.deepcopy_internal(jitted.f, seen))
 Base.print(io::IO, jitted::Jitted) = show(io, jitted)
 Base.show(io::IO, ::MIME"text/plain", jitted::Jitted) = show(io, jitted)
 

@@ -4,7 +4,8 @@
 const LIBRARY = "libhotfuse.so.0"
 const Handle = Ptr{Cvoid}
 
-const Element = Union{Bool,Int8,Int16,Int32,Int64,UInt8,UInt16,UInt32,UInt64,Float16,Float32,Float64}
+const Element =
+    Union{Bool,Int8,Int16,Int32,Int64,UInt8,UInt16,UInt32,UInt64,Float16,Float32,Float64}
 
 # By the value of hotfuse_dtype. Julia has no bfloat16.
 const DTYPES = (Bool, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64, Float16, Nothing,
@@ -117,6 +118,7 @@ mutable struct Value
 end
 
 release(value::Value)::Nothing = release(value.handle)
+Base.deepcopy_internal(value::Value, ::IdDict) = value
 
 "Values that are released together."
 const Scope = Vector{Handle}
@@ -160,7 +162,8 @@ end
     return own!(scope, made)
 end
 
-handles!(scope::Scope, items::Vector{Any})::Vector{Handle} = Handle[handle!(scope, x) for x in items]
+handles!(scope::Scope, items::Vector{Any})::Vector{Handle} =
+    Handle[handle!(scope, x) for x in items]
 
 struct Record
     keys::Vector{String}
@@ -183,12 +186,15 @@ end
     end
     f = callee isa String ? own!(scope, @receive hotfuse_builtin(callee::Cstring)) : callee::Handle
     return own!(scope,
-        @receive hotfuse_call(f::Handle, values::Ptr{Handle}, names::Ptr{Ptr{UInt8}}, count::Csize_t))
+        @receive hotfuse_call(f::Handle, values::Ptr{Handle}, names::Ptr{Ptr{UInt8}},
+            count::Csize_t))
 end
 
-items!(scope::Scope, list::Handle)::Vector{Handle} = Handle[
-    own!(scope, @receive hotfuse_get_item(list::Handle, (i - 1)::Csize_t)) for i in 1:Int(info(list).count)
-]
+item!(scope::Scope, list::Handle, index::Int)::Handle =
+    own!(scope, @receive hotfuse_get_item(list::Handle, (index - 1)::Csize_t))
+
+items!(scope::Scope, list::Handle)::Vector{Handle} =
+    Handle[item!(scope, list, i) for i in 1:Int(info(list).count)]
 
 field!(scope::Scope, record::Handle, key::String)::Handle =
     own!(scope, @receive hotfuse_get_field(record::Handle, key::Cstring))

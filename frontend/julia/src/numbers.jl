@@ -58,6 +58,8 @@ Base.isequal(a::Traced, b::Traced) = !isless(a, b) & !isless(b, a)
 Base.isequal(a::Traced, b::Element) = !isless(a, b) & !isless(b, a)
 Base.isequal(a::Element, b::Traced) = isequal(b, a)
 Base.hash(::Traced, ::UInt) = refuse("a traced number cannot be a key")
+Base.to_index(::Traced) = refuse("a traced number can index only a traced array")
+Base.deepcopy_internal(x::Traced, ::IdDict) = x
 Base.isinteger(x::Traced) = x - trunc(x) == 0
 Base.minmax(a::Traced, b::Traced) = (min(a, b), max(a, b))
 Base.sincos(x::Traced) = (sin(x), cos(x))
@@ -75,9 +77,9 @@ end
 Base.rem(x::Traced, T::Type{<:Integer}) =
     (integers(x.node); T === Bool ? isodd(x) : traced_number(cast(x.node, T)))
 
-for T in (Float16, Float32, Float64)
-    @eval Core.$(nameof(T))(x::Traced) = traced_number(cast(x.node, $T))
-    @eval Base.convert(::Type{$T}, x::Traced) = $T(x)
+for T in Base.uniontypes(Element)
+    @eval Core.$(nameof(T))(x::Traced) = traced_number(converted(x.node, $T))
+    T <: AbstractFloat && @eval Base.convert(::Type{$T}, x::Traced) = $T(x)
 end
 
 Traced{T}(x::Traced) where {T} = traced_number(converted(x.node, T))

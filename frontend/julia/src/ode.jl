@@ -10,11 +10,16 @@
             "the state has the size $(Tuple(start.dims)), but its slope $(Tuple(node.dims))"))
         return cast(node, start.type)
     end
-    keywords = Any[Keyword(key, key in (:steps, :max_steps) ? step_count(x) : cast(node_of(x), start.type))
-                   for (key, x) in pairs(options) if x !== nothing]
+    keywords = []
+    for (key, x) in pairs(options)
+        x === nothing && continue
+        is_count = key in (:steps, :max_steps)
+        push!(keywords, Keyword(key, is_count ? step_count(x) : cast(node_of(x), start.type)))
+    end
     solution = call(name, slope, start, cast(node_of(saveat), start.type), keywords...)
     part(key::String) = Node(field!(current().scope, solution, key))
-    return (ys=traced_array(part("ys")), status=traced_number(part("status")), steps=traced_number(part("steps")))
+    return (ys=traced_array(part("ys")), status=traced_number(part("status")),
+        steps=traced_number(part("steps")))
 end
 
 @untyped step_count(x)::Int =
@@ -30,9 +35,9 @@ end
 """
     rk4(field, y0, saveat; steps = 1) -> (; ys, status, steps)
 
-Solves `y′ = field(t, y)` in `steps` equal steps from each time to the next. The last dimension of `ys`
-is the time. A failure throws, except inside [`jit`](@ref) or [`gradient`](@ref), where it makes
-`status` other than 0.
+Solves `y′ = field(t, y)` in `steps` equal steps from each time to the next. The last dimension of
+`ys` is the time. A failure throws, except inside [`jit`](@ref) or [`gradient`](@ref), where it
+makes `status` other than 0.
 """
 rk4(field, y0, saveat; steps=1) = solve("ode.rk4", field, y0, saveat, (; steps))
 
@@ -44,6 +49,7 @@ for (name, purpose) in (:tsit5 => "most problems", :rodas4 => "small stiff probl
     """
     @eval @doc $documentation function $name(field, y0, saveat; rtol=nothing, atol=nothing,
         max_steps=nothing, first_step=nothing, largest_step=nothing)
-        return solve($("ode.$name"), field, y0, saveat, (; rtol, atol, max_steps, first_step, largest_step))
+        return solve($("ode.$name"), field, y0, saveat,
+            (; rtol, atol, max_steps, first_step, largest_step))
     end
 end

@@ -11,14 +11,15 @@ for (name, settings) in (:sgd => (:momentum, :nesterov), :rmsprop => (:decay, :e
     :adagrad => (:eps,), :adam => (:b1, :b2, :eps), :adamw => (:b1, :b2, :eps, :weight_decay),
     :lion => (:b1, :b2, :weight_decay))
     keywords = [Expr(:kw, setting, nothing) for setting in settings]
-    values = [setting === :nesterov ? :(nesterov = Val(nesterov)) : :($setting = $setting) for setting in settings]
+    values = [Expr(:(=), key, key === :nesterov ? :(Val($key)) : key) for key in settings]
     documentation = """
         $name(rate; $(join(settings, ", ")))
 
     An optimizer for [`init`](@ref) and [`update`](@ref). `rate` is a number, or a function of the
     number of steps so far.
     """
-    @eval @doc $documentation $name(rate; $(keywords...)) = Optimizer($(QuoteNode(name)), rate, ($(values...),))
+    @eval @doc $documentation $name(rate; $(keywords...)) =
+        Optimizer($(QuoteNode(name)), rate, ($(values...),))
 end
 
 @untyped function method_of(optimizer::Optimizer, name::String)::Handle
@@ -61,7 +62,8 @@ function update(optimizer::Optimizer, state::NamedTuple, gradients)
     is_tracing() || return run_jitted(update, optimizer, state, gradients)
     params = Floats(state.params)
     moments = Any[float_nodes(Floats(moment)) for moment in state.moments]
-    record = Record(["params", "moments", "step"], Any[float_nodes(params), moments, node_of(state.step)])
+    record = Record(["params", "moments", "step"],
+        Any[float_nodes(params), moments, node_of(state.step)])
     slopes = float_nodes(params, gradients, "the parameters and their gradients")
     return state_from(call(method_of(optimizer, "update"), record, slopes), params)
 end

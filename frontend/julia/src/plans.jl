@@ -16,7 +16,7 @@ struct Plan
     statics::Vector{Any}
     signature::Vector{Int}
     definitions::Definitions
-    jitted::Union{Value,Nothing}  # Nothing if the arguments overlap so that one launch cannot serve.
+    jitted::Union{Value,Nothing}  # Nothing if the arguments overlap too much for one launch.
     inputs::Vector{Int}
     outputs::Vector{Int}  # The leaves that are written, and then those that are created.
     created::Vector{Created}
@@ -41,7 +41,8 @@ function take_frame(plans::Plans)::Frame
     return frame === nothing ? Frame() : frame
 end
 
-return_frame(plans::Plans, frame::Frame)::Nothing = (@atomic :release plans.spare = clear!(frame); nothing)
+return_frame(plans::Plans, frame::Frame)::Nothing =
+    (@atomic :release plans.spare = clear!(frame); nothing)
 
 function hash_of(frame::Frame)::UInt
     mixed = UInt(0)
@@ -95,7 +96,8 @@ function first_views(frame::Frame, overlaps::Int)::Vector{Int}
     return firsts
 end
 
-function make_tracers(frame::Frame, overlaps::Int, firsts::Vector{Int}, given::Vector{Handle})::Vector{Any}
+function make_tracers(frame::Frame, overlaps::Int, firsts::Vector{Int},
+    given::Vector{Handle})::Vector{Any}
     tracers, next = Any[], 0
     for (leaf, place) in enumerate(frame.places)
         if firsts[leaf] != leaf
@@ -104,12 +106,14 @@ function make_tracers(frame::Frame, overlaps::Int, firsts::Vector{Int}, given::V
         end
         node = Node(given[next+=1])
         cell = Cell(node)
-        place.holder == COPIED && (cell.frozen = "only an Array, a strided view or a DeviceArray can be written")
+        place.holder == COPIED &&
+            (cell.frozen = "only an Array, a strided view or a DeviceArray can be written")
         push!(tracers, place.holder == NUMBER ? traced_number(node) : traced_array(cell))
     end
     for i in overlaps:2:length(frame.signature)
         frame.signature[i+1] < 0 && continue
-        a, b = (tracers[frame.signature[i]]::TracedArray).cell, (tracers[frame.signature[i+1]]::TracedArray).cell
+        a, b = (tracers[frame.signature[i]]::TracedArray).cell,
+            (tracers[frame.signature[i+1]]::TracedArray).cell
         push!(a.overlapping, b)
         push!(b.overlapping, a)
     end
@@ -124,7 +128,7 @@ end
     after = flattened(arguments)
     before.words == after.words && identical(before.leaves, after.leaves) &&
         identical(before.statics, after.statics) ||
-        refuse("it changes a field or an item of an argument; only the elements of arrays can change")
+        refuse("it changes a field or an item of an argument; it may only write to arrays")
     return result
 end
 
@@ -147,7 +151,8 @@ end
             if !haskey(numbers, x)
                 node = node_of(x)
                 host_type = Array{node.type,length(node.dims)}
-                push!(created, Created(node.type, node.dims, host_type, (node.dims...,), x isa Number))
+                push!(created,
+                    Created(node.type, node.dims, host_type, (node.dims...,), x isa Number))
                 push!(values, node)
                 push!(outputs, length(tracers) + length(created))
                 numbers[x] = outputs[end]
@@ -156,8 +161,7 @@ end
         end
         return values
     end
-    types = Any[Record(["dtype", "shape"], Any[DTYPES[place.dtype], reverse(place_dims(frame, place))])
-                for place in frame.places[inputs]]
+    types = Any[type_record(frame, frame.places[leaf]) for leaf in inputs]
     graph = call("trace", flat_body, types...)
     statics = copy(frame.flat.statics)
     definitions = Definitions(pushfirst!(copy(statics), body isa Jitted ? body.f : nothing))
@@ -173,7 +177,8 @@ function run_plan(plan::Plan, frame::Frame)
         return rebuild(plan.result, frame.flat.leaves)
     end
     leaves, device = frame.flat.leaves, device_of(frame)
-    count, axes, words, spans = length(leaves), length(frame.axes), length(frame.signature), length(frame.spans)
+    count, axes, words, spans =
+        length(leaves), length(frame.axes), length(frame.signature), length(frame.spans)
     for new in plan.created
         x = device === nothing ? new.host_type(undef, new.host_dims) :
             allocated(new.element, new.dims, device_name(device))

@@ -52,7 +52,7 @@ function exercise_functions()::Nothing
     state = init(optimizer, [(weight=ones(Float32, 2, 2), bias=ones(Float32, 2))])
     train(state, ones(Float32, 2, 3))
     train(state, ones(Float32, 2, 3))
-    gradient(x -> sum(x .* x), ones(2))
+    profile_range(() -> gradient(x -> sum(x .* x), ones(2)), "range")
     return
 end
 

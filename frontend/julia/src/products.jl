@@ -30,9 +30,10 @@ end
 # Each pair with a traced array in it, as narrowly as LinearAlgebra's own methods require.
 let matrices = (TracedMatrix, AbstractMatrix), vectors = (TracedVector, AbstractVector)
     rows = (LinearAlgebra.AdjointAbsVec{<:Number}, LinearAlgebra.TransposeAbsVec{<:Real})
-    pairs(lefts, rights) = [(A, B) for A in lefts, B in rights if A <: TracedArray || B <: TracedArray]
-    for (A, B) in [pairs((matrices..., rows...), (matrices..., vectors...)); pairs(vectors, matrices);
-        pairs(vectors, (LinearAlgebra.AdjOrTransAbsVec,))]
+    pairs(lefts, rights) =
+        [(A, B) for A in lefts, B in rights if A <: TracedArray || B <: TracedArray]
+    for (A, B) in vcat(pairs((matrices..., rows...), (matrices..., vectors...)),
+        pairs(vectors, (matrices..., LinearAlgebra.AdjOrTransAbsVec)))
         @eval Base.:*(a::$A, b::$B) = product(a, b)
     end
     for (A, B) in pairs(matrices, (matrices..., vectors...))

@@ -35,7 +35,8 @@ widened(T::DataType)::DataType = T <: AbstractFloat ? T : T <: Unsigned ? UInt :
         result = reduced(name, node, dims)
     end
     init === nothing && return result
-    return broadcast_traced(name == "sum" ? (+) : name == "prod" ? (*) : operation, Any[init, result])
+    return broadcast_traced(name == "sum" ? (+) : name == "prod" ? (*) :
+        operation, Any[init, result])
 end
 
 Base.mapreduce(f, operation, x::TracedArray; dims=:, init=nothing) =
@@ -43,7 +44,8 @@ Base.mapreduce(f, operation, x::TracedArray; dims=:, init=nothing) =
 
 for (f, operation) in (:any => |, :all => &)
     @eval Base.$f(x::TracedArray; dims=:) = reduce_traced(identity, $operation, x, dims, nothing)
-    @eval Base.$f(f::Function, x::TracedArray; dims=:) = reduce_traced(f, $operation, x, dims, nothing)
+    @eval Base.$f(f::Function, x::TracedArray; dims=:) =
+        reduce_traced(f, $operation, x, dims, nothing)
 end
 
 Base.count(x::TracedArray; dims=:) = count(identity, x; dims)
@@ -59,7 +61,8 @@ for f in (:argmax, :argmin)
     @eval Base.$f(x::TracedVector) = traced_number(op("add", op($(string(f)), node_of(x)), 1))
 end
 
-function Base.cumsum(x::TracedArray; dims::Integer=x isa TracedVector ? 1 : throw(UndefKeywordError(:dims)))
+function Base.cumsum(x::TracedArray; dims::Integer=x isa TracedVector ? 1 :
+    throw(UndefKeywordError(:dims)))
     node = node_of(x)
     node, axes = cast(node, widened(node.type)), axes_of(node, dims)
     return traced_array(isempty(axes) ? node : op("cumsum", node, axes[1]))
@@ -67,6 +70,7 @@ end
 
 as_float(x::Node)::Node = cast(x, floating(x.type))
 
-for (A, B) in ((TracedArray, TracedArray), (TracedArray, AbstractArray), (AbstractArray, TracedArray))
+for (A, B) in
+    ((TracedArray, TracedArray), (TracedArray, AbstractArray), (AbstractArray, TracedArray))
     @eval Base.:(==)(a::$A, b::$B) = size(a) == size(b) && all(broadcast_traced(==, Any[a, b]))
 end

@@ -17,11 +17,13 @@ function identify(stage::Stage)::Tuple{String,LineNumberNode,Vector{Any}}
 end
 
 "Adds the path of each leaf of `tree`, and the text of each static value."
-function describe_tree!(paths::Vector{String}, statics::Vector{String}, tree::Template, path::String)::Nothing
+function describe_tree!(paths::Vector{String}, statics::Vector{String}, tree::Template,
+    path::String)::Nothing
     tree.kind == LEAF && push!(paths, path)
     tree.kind == STATIC && push!(statics, value_text(tree.label))
     for (i, child) in enumerate(tree.children)
-        step = tree.kind == NAMED ? ".$(tree.label[i])" : tree.kind == STRUCT ? ".$(fieldname(tree.label, i))" :
+        step = tree.kind == NAMED ? ".$(tree.label[i])" :
+            tree.kind == STRUCT ? ".$(fieldname(tree.label, i))" :
                tree.kind == TUPLE ? "[$i]" : tree.kind == LIST ? "[$(i - 1)]" : ""
         describe_tree!(paths, statics, child, path * step)
     end
@@ -29,7 +31,8 @@ function describe_tree!(paths::Vector{String}, statics::Vector{String}, tree::Te
 end
 
 @untyped value_text(x)::String =
-    isbits(x) || x isa Union{Symbol,String,Type} ? repr(x) : "$(nameof(typeof(x))) #$(objectid(x) % UInt16)"
+    isbits(x) || x isa Union{Symbol,String,Type} ? repr(x) :
+        "$(nameof(typeof(x))) #$(objectid(x) % UInt16)"
 
 "Until a function has been traced this often, only a profile needs the names of its arguments."
 const QUIET_TRACES = 4
@@ -39,24 +42,30 @@ const QUIET_TRACES = 4
     inputs::Vector{Int}, definitions::Definitions)::Value
     name, location, arguments = identify(body)::Tuple{String,LineNumberNode,Vector{Any}}
     if body === SHARED  # Its plans are of unrelated calls, so they have no history.
-        return Value(retain(call("jit", graph, Keyword(:name, String(nameof(frame.flat.statics[1]))))))
+        return Value(retain(call("jit", graph,
+            Keyword(:name, String(nameof(frame.flat.statics[1]))))))
     end
     keywords = Any[Keyword(:name, name)]
-    location.file === nothing || push!(keywords, Keyword(:file, String(location.file)), Keyword(:line, location.line))
+    location.file === nothing ||
+        push!(keywords, Keyword(:file, String(location.file)), Keyword(:line, location.line))
     latest = plans.latest
-    latest === nothing || latest.handle == C_NULL || push!(keywords, Keyword(:variant_of, latest.handle))
+    latest === nothing || latest.handle == C_NULL ||
+        push!(keywords, Keyword(:variant_of, latest.handle))
     if (plans.traces += 1) > QUIET_TRACES || current().is_profiled
         paths, constants = String[], Record(String[], [])
         for (i, tree) in enumerate(templates(frame.flat))
-            argument, statics = i <= length(arguments) ? string(arguments[i]) : "argument $i", String[]
+            is_named = i <= length(arguments) && arguments[i] !== Symbol("#unused#")
+            argument, statics = is_named ? string(arguments[i]) : "argument $i", String[]
             describe_tree!(paths, statics, tree, argument)
             isempty(statics) || add_constant!(constants, argument, join(statics, ", "))
         end
         for (variable, value) in zip(definitions.variables, definitions.values)
             add_constant!(constants, "the global $(variable.name)", value_text(value))
         end
-        add_constant!(constants, "its code", "version $(hash(map(objectid, definitions.fixed)) % UInt16)")
-        push!(keywords, Keyword(:argnames, Any[paths[leaf] for leaf in inputs]), Keyword(:constants, constants))
+        add_constant!(constants, "its code",
+            "version $(hash(map(objectid, definitions.fixed)) % UInt16)")
+        push!(keywords, Keyword(:argnames, Any[paths[leaf] for leaf in inputs]),
+            Keyword(:constants, constants))
     end
     return plans.latest = Value(retain(call("jit", graph, keywords...)))
 end

@@ -53,7 +53,8 @@ function power(a::Node, b::Node)::Node
     is_integer(a) && return cast(binary("pow", a, b, b.type <: Signed ? Int64 : UInt64), a.type)
     # A large exponent is rounded on its way to a float, but must keep its parity.
     size = op("pow", op("abs", cast(a, Float64)), cast(b, Float64))
-    flips = op("logical_and", is_negative(cast(a, Float64)), cast(op("bitwise_and", cast(b, Int64), 1), Bool))
+    flips = op("logical_and", is_negative(cast(a, Float64)),
+        cast(op("bitwise_and", cast(b, Int64), 1), Bool))
     return cast(select(flips, negate(size), size), floating(a.type))
 end
 
@@ -126,7 +127,8 @@ end
         R = element_type(typeof(f(one(a.type), one(b.type))))
         signed = a.type <: Signed ? a : b
         if signed.type <: Signed && (a.type === UInt64 || b.type === UInt64)
-            is_known(signed) && signed.known >= 0 || refuse("it divides UInt64 and a signed integer")
+            is_known(signed) && signed.known >= 0 ||
+                refuse("it divides UInt64 and a signed integer")
         elseif T !== UInt64 && (a.type !== b.type || T === Bool)
             T = Int64
         end
@@ -178,7 +180,8 @@ end
 const RULES = (IdDict{Any,Function}(), IdDict{Any,Function}(), IdDict{Any,Function}())
 
 let (one_of, two_of, three_of) = RULES
-    for f in (sqrt, exp, expm1, log, log1p, log2, log10, sin, cos, tan, asin, acos, atan, sinh, cosh,
+    for f in (sqrt, exp, expm1, log, log1p, log2, log10, sin, cos, tan, asin, acos, atan, sinh,
+        cosh,
         tanh, asinh, acosh, atanh)
         name = string(f)
         one_of[f] = (a::Node) -> op(name, cast(a, floating(a.type)))
@@ -212,7 +215,8 @@ let (one_of, two_of, three_of) = RULES
     for (f, name) in ((&) => "bitwise_and", (|) => "bitwise_or", xor => "bitwise_xor")
         two_of[f] = (a::Node, b::Node) -> (integers(a, b); binary(name, a, b, common(a, b)))
     end
-    two_of[atan] = (a::Node, b::Node) -> binary("atan2", a, b, promote_type(floating(a.type), floating(b.type)))
+    two_of[atan] = (a::Node, b::Node) ->
+        binary("atan2", a, b, promote_type(floating(a.type), floating(b.type)))
     two_of[hypot] = (a::Node, b::Node) -> binary("hypot", a, b, floating(common(a, b)))
     for (f, name) in (max => "maximum", min => "minimum")
         two_of[f] = (a::Node, b::Node) -> extreme(name, a, b)

@@ -20,16 +20,16 @@ function is_tracing()::Bool
     return trace !== nothing && trace.task === current_task()
 end
 
-function current()::Trace
-    is_tracing() || refuse("a traced value was used after its function returned, or in another task")
-    return CURRENT[]
-end
+refuse_leaked() = refuse("a traced value was used after its function returned, or in another task")
+
+current()::Trace = is_tracing() ? CURRENT[] : refuse_leaked()
 
 @untyped function with_trace(body, subject)
     task = current_task()
     was_sticky = task.sticky
     scope = Scope()
-    trace = Trace(task, subject, scope, [], info(apply!(scope, "is_profiled")).integer != 0, Int[], nothing, false)
+    trace = Trace(task, subject, scope, [], info(apply!(scope, "is_profiled")).integer != 0, Int[],
+        nothing, false)
     lock(TRACING)
     try
         task.sticky = true

@@ -26,12 +26,38 @@ end
     return
 end
 
-@untyped is_leaf(x)::Bool =
-    x isa Element || is_tracer(x) ||
-    (x isa AbstractArray && !(x isa AbstractRange) && haskey(DTYPE_CODES, eltype(x)))
+@untyped function classify(T::DataType)::Kind
+    T <: AdjOrTrans && return WRAPPER
+    T <: Union{Element,Traced,TracedArray} && return LEAF
+    T <: AbstractArray && !(T <: AbstractRange) && haskey(DTYPE_CODES, eltype(T)) && return LEAF
+    T <: Tuple && return TUPLE
+    T <: NamedTuple && return NAMED
+    T <: Dict && return DICTIONARY
+    if T <: Array
+        E = eltype(T)
+        E <: Number && isconcretetype(E) && !(E <: Traced) && element_type(E)
+        return LIST
+    end
+    is_whole = T <: Union{Number,AbstractString,AbstractArray,Type,Module,IO,Task,Jitted}
+    return is_whole || fieldcount(T) == 0 ? STATIC : STRUCT
+end
 
-@untyped is_opaque(x)::Bool =
-    nfields(x) == 0 || x isa Union{Number,AbstractString,AbstractArray,Type,Module,IO,Task,Jitted}
+"Subtyping at run time is slow, so its answers are kept. Readers take no lock."
+mutable struct Kinds
+    @atomic known::IdDict{DataType,Kind}
+end
+
+const KINDS = Kinds(IdDict{DataType,Kind}())
+
+@untyped function kind_of(x)::Kind
+    known = @atomic :acquire KINDS.known
+    kind = get(known, typeof(x), nothing)
+    kind === nothing || return kind
+    more = copy(known)
+    kind = more[typeof(x)] = classify(typeof(x))
+    @atomic :release KINDS.known = more
+    return kind
+end
 
 "The type that the definition of `T` gives to a field, which may be a parameter."
 declared_type(T::DataType, field::Int) = fieldtype(Base.unwrap_unionall(T.name.wrapper), field)
@@ -47,33 +73,35 @@ end
 
 @untyped function flatten!(flat::Flat, x, depth::Int=0)::Nothing
     depth > MAX_DEPTH && refuse("a ", typeof(x), " holds itself, or is nested too deeply")
-    if x isa AdjOrTrans
+    kind = kind_of(x)
+    if kind == WRAPPER
         push_branch!(flat, WRAPPER, x isa Adjoint ? adjoint : transpose, 1)
         flatten!(flat, parent(x), depth + 1)
-    elseif is_leaf(x)
+    elseif x isa TracedArray && x.cell.is_row
+        vector = x.cell.parent
+        push_branch!(flat, WRAPPER, adjoint, 1)
+        flatten!(flat, vector === nothing ? vec(x) : traced_array(vector), depth + 1)
+    elseif kind == LEAF
         push!(flat.words, Int(LEAF))
         push!(flat.leaves, x)
-    elseif x isa Tuple || x isa NamedTuple
-        names = x isa Tuple ? nothing : typeof(x).parameters[1]
-        push_branch!(flat, x isa Tuple ? TUPLE : NAMED, names, nfields(x))
+    elseif kind == TUPLE || kind == NAMED
+        push_branch!(flat, kind, kind == TUPLE ? nothing : typeof(x).parameters[1], nfields(x))
         for i in 1:nfields(x)
             flatten!(flat, getfield(x, i), depth + 1)
         end
-    elseif x isa Array
-        T = eltype(x)
-        T <: Number && isconcretetype(T) && !(T <: Traced) && element_type(T)
+    elseif kind == LIST
         push_branch!(flat, LIST, typeof(x), length(x)::Int + 1)
         push_static!(flat, size(x))
         for i in 1:length(x)::Int
             flatten!(flat, x[i], depth + 1)
         end
-    elseif x isa Dict
+    elseif kind == DICTIONARY
         push_branch!(flat, DICTIONARY, typeof(x), 2 * length(x)::Int)
         for key in sort!(collect(Any, keys(x)); by=hash)
             push_static!(flat, key)
             flatten!(flat, x[key], depth + 1)
         end
-    elseif is_opaque(x) || !all(i -> isdefined(x, i), 1:nfields(x))
+    elseif kind == STATIC || !all(i -> isdefined(x, i), 1:nfields(x))
         push_static!(flat, x)
     else
         push_branch!(flat, STRUCT, typeof(x), nfields(x))
@@ -182,7 +210,8 @@ function retyped(T::DataType, fields::Vector{Any})::DataType
     parameters = Any[T.parameters...]
     for (i, field) in enumerate(fields)
         position = findfirst(variable -> variable === declared_type(T, i), variables)
-        position === nothing || field isa fieldtype(T, i) || (parameters[position] = Core.Typeof(field))
+        position === nothing || field isa fieldtype(T, i) ||
+            (parameters[position] = Core.Typeof(field))
     end
     changed = try
         T.name.wrapper{parameters...}
@@ -204,7 +233,7 @@ end
         throw(ArgumentError("$what must have the same structure"))
     for (leaf, other) in zip(flat.leaves, model.leaves)
         size(leaf) == size(other) || throw(
-            DimensionMismatch("$what must have the same sizes, not $(size(leaf)) and $(size(other))"))
+            DimensionMismatch("$what differ in size: $(size(leaf)) and $(size(other))"))
     end
     return flat.leaves
 end

@@ -16,6 +16,7 @@
     @test agree(Array(x), 4.5f0 * host) && agree(Array(y), 1.5f0 * host)
 
     copyto!(x, host)
+    deepcopy(x) .= 0
     @fuse x[2:2, :] .= row
     host[2:2, :] .= row
     value, (slope,) = value_and_gradient(x -> sum(abs2, x), x)

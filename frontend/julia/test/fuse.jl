@@ -31,7 +31,8 @@ adam_bytes(p, g, m, v) = @allocated adam_fused!(p, g, m, v, 1f-3, 0.9f0, 0.99f0,
 
 @testset "Adam is one launch, with Base's bits" begin
     for (dims, S) in (((37, 5), Float32), ((37,), Float32), ((37,), Float64))
-        ours = (randn(Float32, dims), randn(Float32, dims), zeros(Float32, dims), zeros(Float32, dims))
+        ours = (randn(Float32, dims), randn(Float32, dims), zeros(Float32, dims),
+            zeros(Float32, dims))
         theirs = deepcopy(ours)
         for t in 1:5
             settings = (S(0.1 / t), S(0.9), S(0.99), t)
@@ -41,7 +42,8 @@ adam_bytes(p, g, m, v) = @allocated adam_fused!(p, g, m, v, 1f-3, 0.9f0, 0.99f0,
             adam_base!(theirs..., settings...)
             @test ours == theirs
             @test after.launches == before.launches + 1
-            t > 1 && @test after[(:traces, :compiles, :allocations)] == before[(:traces, :compiles, :allocations)]
+            t > 1 && @test after[(:traces, :compiles, :allocations)] ==
+                before[(:traces, :compiles, :allocations)]
         end
     end
 end
@@ -63,9 +65,11 @@ end
 
 @testset "Julia's rules" begin
     @against_base 1 (y = zeros(3, 4), a = randn(3), b = randn(Float32, 1, 4)) y .= a .+ b .* (1:3)
-    @against_base 1 (y = zeros(Float32, 3, 2, 2), a = rand(Int8, 3, 2), s = 0.1) @. y = a * s + 1 // 2 + π
+    @against_base 1 (y = zeros(Float32, 3, 2, 2), a = rand(Int8, 3, 2), s = 0.1) @. y =
+        a * s + 1 // 2 + π
     @against_base 1 (y = zeros(3, 3), a = randn(3), b = randn(3, 3)) y .= a' .- b' .+ (1, 2, 3)
-    @against_base 1 (y = zeros(4), a = randn(4), keep = rand(4) .> 0.5) y .= keep .* (0 .< a .< 1 .|| a .< -1)
+    @against_base 1 (y = zeros(4), a = randn(4), keep =
+        rand(4) .> 0.5) y .= keep .* (0 .< a .< 1 .|| a .< -1)
     @against_base 1 (y = zeros(Int32, 4), a = 9randn(4)) y .= round.(Int, a) .% 3 .+ 1
     @against_base 1 (y = ones(4), a = randn(4), s = 3.0) y .*= (x -> double(x) + s).(a) .^ -2
     @against_base 1 (y = ones(4), z = ones(Int, 2)) begin y .= 0; z .= 3.0 end
@@ -87,7 +91,8 @@ end
 @testset "statements see each other's writes, whatever overlaps" begin
     @against_base 1 (x = randn(5), y = randn(5)) begin x .= x .+ y; y .= x .* y; x .-= 1 end
     @against_base 1 (x = randn(5), y = zeros(5)) begin same = x; x .+= 1; y .= 2 .* same end
-    @against_base 1 (x = randn(5, 2), y = zeros(5, 2)) begin x .= exp.(x); y .= x ./ sum(x; dims=1) end
+    @against_base 1 (x = randn(5, 2), y = zeros(5, 2)) begin x .= exp.(x);
+        y .= x ./ sum(x; dims=1) end
     x = collect(1.0:100_000)
     @fuse x[2:end] .= x[1:end-1] .* 10
     @test x == [1; 10:10:999_990]
@@ -175,11 +180,17 @@ two_methods(x) = -x
     @test contains(refusal(() -> @fuse begin y .= x; x .= sort(y) end), "`sort(y)`")
     alias, picked = y, view(y, n)
     @test contains(refusal(() -> @fuse begin y .= x; x ./= sum(alias) end), "`sum(alias)`")
+    holder, first_of = (; y), () -> y[1]
+    @test contains(refusal(() -> @fuse begin y .= x; x .= sum(sum, holder) end), "holder")
+    @test contains(refusal(() -> @fuse begin y .= x; x .= first_of() end), "`first_of()`")
     @test contains(refusal(() -> @fuse begin y .= x; x .= picked end), "not strided")
-    @test_throws r"DimensionMismatch.*\(2,\) and \(3,\).*x \.\+ \[1, 2, 3\]" @fuse y .= x .+ [1, 2, 3]
+    @test_throws r"DimensionMismatch.*\(2,\) and \(3,\).*x \.\+ \[1, 2, 3\]" @fuse y .= x .+ [1, 2,
+        3]
     @test (x, y, n) == ([1, -2], [0, 0], [1, 2])
-    for (block, named) in (:(for i in 1:2; y .= x end) => "for i = 1:2", :(y .= x; x[1] = 2) => "x[1] = 2",
-        :(y .= x; s = pop!(x)) => "pop!(x)", :(y = x) => "y = x", :(y .= round.(x; digits=1)) => "digits")
+    for (block, named) in
+        (:(for i in 1:2; y .= x end) => "for i = 1:2", :(y .= x; x[1] = 2) => "x[1] = 2",
+        :(y .= x; s = pop!(x)) => "pop!(x)", :(y = x) => "y = x", :(y .= round.(x; digits=1)) =>
+            "digits")
         @test contains(refusal(() -> macroexpand(Main, :(@fuse $block))), named)
     end
 end

@@ -5,19 +5,23 @@
     end
     for (optimizer, rule) in Any[
         Hotfuse.sgd(0.1) => (p, g, m, v, t) -> (g, m, v),
-        Hotfuse.sgd(0.1; momentum=0.5, nesterov=true) => (p, g, m, v, t) -> (g + (m / 2 + g) / 2, m / 2 + g, v),
+        Hotfuse.sgd(0.1; momentum=0.5, nesterov=true) => (p, g, m, v, t) ->
+            (g + (m / 2 + g) / 2, m / 2 + g, v),
         Hotfuse.sgd(step -> 0.1 / (step + 1)) => (p, g, m, v, t) -> (g / t, m, v),
-        Hotfuse.rmsprop(0.1) => (p, g, m, v, t) -> (g / (sqrt(0.9v + 0.1g^2) + 1e-8), m, 0.9v + 0.1g^2),
+        Hotfuse.rmsprop(0.1) => (p, g, m, v, t) ->
+            (g / (sqrt(0.9v + 0.1g^2) + 1e-8), m, 0.9v + 0.1g^2),
         Hotfuse.adagrad(0.1) => (p, g, m, v, t) -> (g / (sqrt(v + g^2) + 1e-10), m, v + g^2),
         Hotfuse.adam(0.1; b1=0.8) => adam,
-        Hotfuse.adamw(0.1; b1=0.8, weight_decay=0.3) => (p, rest...) -> adam(p, rest...) .+ (0.3p, 0, 0),
+        Hotfuse.adamw(0.1; b1=0.8, weight_decay=0.3) => (p, rest...) ->
+            adam(p, rest...) .+ (0.3p, 0, 0),
         Hotfuse.lion(0.1) => (p, g, m, v, t) -> (sign(0.9m + 0.1g), 0.99m + 0.01g, v),
     ]
         params = (w=ones(2, 2), b=[ones(Float32, 3)])
         state, (p, m, v) = Hotfuse.init(optimizer, params), (1.0, 0.0, 0.0)
         for (t, g) in enumerate((0.5, -2.0, 0.25))
             slopes = (w=fill(g, 2, 2), b=[fill(Float32(g), 3)])
-            t == 1 ? (state = Hotfuse.update(optimizer, state, slopes)) : Hotfuse.update!(optimizer, state, slopes)
+            t == 1 ? (state = Hotfuse.update(optimizer, state, slopes)) :
+                Hotfuse.update!(optimizer, state, slopes)
             change, m, v = rule(p, g, m, v, t)
             p -= 0.1change
         end
@@ -38,9 +42,11 @@ end
     circle = [cos.(times)'; sin.(times)']
     @test Hotfuse.rk4(rotation, [1.0, 0], times; steps=20).ys ≈ circle rtol = 1e-7
     @test Hotfuse.tsit5(rotation, [1.0, 0], times; rtol=1e-9, atol=1e-9).ys ≈ circle rtol = 1e-7
-    @test Hotfuse.rodas4((t, y) -> -y * t, 1.0, times; rtol=1e-8).ys ≈ exp.(-times .^ 2 / 2) rtol = 1e-5
+    @test Hotfuse.rodas4((t, y) -> -y * t, 1.0, times; rtol=1e-8).ys ≈ exp.(-times .^ 2 / 2) rtol =
+        1e-5
     decayed(k) = Hotfuse.rk4((t, y) -> -k * y, [3.0], [0, 2]; steps=50).ys[end]
     @test gradient(decayed, 0.5)[1] ≈ -6exp(-1) rtol = 1e-6
-    @test_throws "max_steps" Hotfuse.tsit5(rotation, [1.0, 0], times; max_steps=1, rtol=1e-9, atol=1e-9)
+    @test_throws "max_steps" Hotfuse.tsit5(rotation, [1.0, 0], times; max_steps=1, rtol=1e-9,
+        atol=1e-9)
     @test_throws DimensionMismatch Hotfuse.rk4((t, y) -> sum(y), [1.0, 0], times)
 end

@@ -24,7 +24,8 @@ function refusal(f)
 end
 
 "Equal in type and size, and in value up to rounding."
-agree(a::Number, b::Number) = typeof(a) == typeof(b) && (isequal(a, b) || isapprox(a, b; rtol=tolerance(a)))
+agree(a::Number, b::Number) =
+    typeof(a) == typeof(b) && (isequal(a, b) || isapprox(a, b; rtol=tolerance(a)))
 agree(a::AbstractArray, b::AbstractArray) =
     eltype(a) == eltype(b) && size(a) == size(b) && all(i -> agree(a[i], b[i]), eachindex(a, b))
 agree(a::Union{Tuple,NamedTuple}, b::Union{Tuple,NamedTuple}) =
@@ -32,8 +33,10 @@ agree(a::Union{Tuple,NamedTuple}, b::Union{Tuple,NamedTuple}) =
 agree(a, b) = false
 tolerance(x) = x isa AbstractFloat ? 8eps(typeof(x)) * (x isa Float16 ? 1 : 8) : 0
 
+const FILES = ["fuse", "scalars", "jit", "derivatives", "libraries", "device"]
+
 @testset "Hotfuse" verbose = true begin
-    @testset "$name" for name in (isempty(ARGS) ? ["fuse", "scalars", "jit", "derivatives", "libraries", "device"] : ARGS)
+    @testset "$name" verbose = true for name in (isempty(ARGS) ? FILES : ARGS)
         include("$name.jl")
     end
 end

@@ -3,12 +3,15 @@ const TYPES = Any[Bool, Int8, Int32, Int64, UInt8, UInt64, Float16, Float32, Flo
 const FULL = get(ENV, "HOTFUSE_TEST_FULL", "") == "1"
 
 samples(::Type{Bool}) = [false, true]
-samples(T::Type{<:Integer}) = T[0, 1, 2, 7, 65, -1 % T, -7 % T, typemin(T), typemax(T), (2^53 + 1) % T]
-samples(T::Type{<:AbstractFloat}) = T[0, -0.0, 1, -1, 0.3, 2.5, -3.5, 7, 2^53, 2.0^63, Inf, -Inf, NaN]
+samples(T::Type{<:Integer}) =
+    T[0, 1, 2, 7, 65, -1 % T, -7 % T, typemin(T), typemax(T), (2^53 + 1) % T]
+samples(T::Type{<:AbstractFloat}) =
+    T[0, -0.0, 1, -1, 0.3, 2.5, -3.5, 7, 2^53, 2.0^63, Inf, -Inf, NaN]
 
-"Where Base's own result is an accident of its code: `(-0.0)^7` is 0.0, and `1 << typemin(Int)` is 1."
+"Where Base's result is an accident: `(-0.0)^7` is 0.0, and `1 << typemin(Int)` is 1."
 is_accident(f, x, n=0) =
-    (f === (^) && n isa Integer && (x isa Float64 ? iszero(x) || !isfinite(x) : x isa Unsigned && n < 0)) ||
+    (f === (^) && n isa Integer &&
+        (x isa Float64 ? iszero(x) || !isfinite(x) : x isa Unsigned && n < 0)) ||
     (f in (<<, >>, >>>) && n isa Signed && n == typemin(n))
 
 "Compares all that Base computes without an exception. The interpreter runs the kernels."
@@ -21,7 +24,8 @@ function compare_with_base(f, arrays...)
         expected = try
             f(operands...)
         catch error
-            error isa Union{DomainError,DivideError,InexactError,OverflowError} ? continue : rethrow()
+            error isa Union{DomainError,DivideError,InexactError,OverflowError} ? continue :
+                rethrow()
         end
         same_zero = !(expected isa AbstractFloat && iszero(expected)) || isequal(found[i], expected)
         agree(found[i], expected) && same_zero || push!(wrong, (f, operands, expected, found[i]))
@@ -35,30 +39,37 @@ Hotfuse.set_option(:compile, "off")
 some(items, count) = FULL ? items : shuffle(items)[1:min(end, count)]
 is_whole(T) = T <: Integer
 
-for f in Any[+, -, abs, abs2, sign, signbit, inv, float, sqrt, exp, exp2, exp10, expm1, log, log1p, log2,
-        log10, sin, cos, tan, asin, acos, atan, sinh, cosh, tanh, asinh, acosh, atanh, floor, ceil, trunc,
-        round, isnan, isinf, isfinite, iszero, iseven, isodd, isinteger, deg2rad, Float32, zero, one],
+for f in Any[+, -, abs, abs2, sign, signbit, inv, float, sqrt, exp, exp2, exp10, expm1, log, log1p,
+    log2,
+        log10, sin, cos, tan, asin, acos, atan, sinh, cosh, tanh, asinh, acosh, atanh, floor, ceil,
+            trunc,
+        round, isnan, isinf, isfinite, iszero, iseven, isodd, isinteger, deg2rad, Float32, zero,
+            one],
     T in some(TYPES, 2)
     compare_with_base(f, samples(T))
 end
 
-for f in Any[x -> x^0, x -> x^2, x -> x^3, x -> x^-1, x -> x^-2, x -> x^4, x -> x * π, x -> x < π, x -> ℯ^x,
+for f in Any[x -> x^0, x -> x^2, x -> x^3, x -> x^-1, x -> x^-2, x -> x^4, x -> x * π, x ->
+    x < π, x -> ℯ^x,
         x -> x == 0.3, x -> 0.3f0 >= x, x -> x <= 2^53 + 1, x -> max(x, 0), x -> min(0.0, x),
-        x -> clamp(x, -1, 2.5), x -> muladd(x, 2, 1f0), x -> round(Int8, x), x -> oftype(x, 1) + x],
+        x -> clamp(x, -1, 2.5), x -> muladd(x, 2, 1f0), x -> round(Int8, x), x ->
+            oftype(x, 1) + Int8(x > 0)],
     T in some(TYPES[2:end], 2)
     compare_with_base(f, samples(T))
 end
 
 let pairs = vec([(A, B) for A in TYPES, B in TYPES])
     across(f, (A, B)) = compare_with_base(f, samples(A), permutedims(samples(B)))
-    for f in Any[+, -, *, /, ^, ==, !=, <, <=, >, max, min, atan, hypot, copysign, isless, isequal], pair in some(pairs, 4)
+    for f in Any[+, -, *, /, ^, ==, !=, <, <=, >, max, min, atan, hypot, copysign, isless, isequal],
+        pair in some(pairs, 4)
         across(f, pair)
     end
     divisible = filter(pair -> !(UInt64 in pair && any(T -> T <: Signed, pair)), pairs)
     for f in Any[div, fld, cld, rem, mod], pair in some(divisible, 4)
         across(f, pair)
     end
-    for f in Any[&, |, xor, <<, >>, >>>], pair in some(filter(pair -> all(is_whole, pair), pairs), 3)
+    for f in Any[&, |, xor, <<, >>, >>>],
+        pair in some(filter(pair -> all(is_whole, pair), pairs), 3)
         across(f, pair)
     end
     across(*, (Bool, Float32))
