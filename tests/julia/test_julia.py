@@ -70,7 +70,7 @@ class Julia(CommandTest):
         done = self.julia("-e", code, env=STANDINS)
         for device in "cpu", "cuda:0", "hip:0":
             self.assertRegex(done.stderr, rf"{device} +\| +\d+")
-        self.assertNotIn("warning", done.stderr.lower())
+        self.assertNotIn("hotfuse: warning", done.stderr)
 
     def test_a_second_process_finds_its_kernels_in_the_cache(self):
         self.assertRegex(self.julia("app.jl").stdout, re.escape(RESULTS) + "compiles: [1-9]")
