@@ -11,6 +11,7 @@ import sys
 import pytest
 import torch
 from helpers import IS_FULL, ROOT, counting, run_python
+from programs import random_program
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional as F
@@ -91,7 +92,8 @@ def test_launches_borrow_torchs_threads_but_a_forked_child_has_its_own():
 
         print(is_right_and_shared(1), is_right_and_shared(2), threads("hotfuse-worker"), flush=True)
         if os.fork() == 0:
-            print((function(x).numpy() == expected).all(), len(threads("hotfuse-worker")), flush=True)
+            is_right = (function(x).numpy() == expected).all()
+            print(is_right, len(threads("hotfuse-worker")), flush=True)
             os._exit(0)
         os.wait()
     """
@@ -424,46 +426,6 @@ def test_a_whole_graph_is_evaluated_on_tracers_or_refused_by_name():
 def test_inductors_settings_are_refused():
     with pytest.raises(Exception, match="given mode, which only Inductor has"):
         compiled(lambda x: x + 1, mode="max-autotune")(torch.ones(1))
-
-
-STATEMENTS = [
-    "{new} = {a} + {b} * 0.5",
-    "{new} = ({a} @ {b}).tanh()",
-    "{new} = {a}.softmax(0) - {b}.mean(1, True)",
-    "{new} = {a}.T",
-    "{new} = {a}.T.reshape(-1).view(n, n)",
-    "{new} = {a}[None].expand(2, n, n).unbind()[1]",
-    "{new} = torch.cat({a}.split([1, n - 1], 1)[::-1], 1)",
-    "{new} = {a}.clone()",
-    "{new} = torch.full((n, n), 0.25, dtype=x.dtype)",
-    "{new} = {a} * (torch.arange({b}[1:].numel() + n).view(n, -1) % 3)",
-    "{new} = {a}.cummax(1)[0]",
-    "{new} = {a}.T.logcumsumexp(0)",
-    "{new} = {a} * torch.rand(n)",
-    "{written}.mul_(0.5)",
-    "{written}.add_({a}.sin())",
-    "{written}[1:, ::2] = {a}[:-1, ::2] * 2",
-    "{written}.diagonal().copy_({a}.sum(0))",
-    "{written}[0].zero_()",
-]
-
-
-def random_program(draws, trains):
-    """Autograd refuses most writes, so a program that trains writes only to its last input."""
-    names, lines = ["x", "y", "z"], ["def program(x, y, z):", "n = x.shape[0]"]
-    for number in range(draws.randint(4, 14)):
-        statement, operands = draws.choice(STATEMENTS), names[: 2 if trains else 3] + names[3:]
-        a, b = draws.choices(operands, k=2)
-        if trains and "{written}" in statement:
-            statement, a = statement.replace("{written}", "z"), f"{a}.detach()"
-        lines.append(statement.format(new=f"v{number}", a=a, b=b, written=draws.choice(names)))
-        names += [f"v{number}"] * ("{new}" in statement)
-    # PyTorch drops a draw that nothing uses, which would shift the later ones.
-    drawn = [line.split()[0] for line in lines if "torch.rand" in line]
-    lines.append(
-        f"return {', '.join(draws.choices(names, k=3) + drawn)}, x * {names[-1]}.detach().clone()"
-    )
-    return "\n    ".join(lines)
 
 
 @pytest.mark.parametrize("seed", range(300 if IS_FULL else 12))

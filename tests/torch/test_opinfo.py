@@ -5,6 +5,7 @@ each other dtype. `pytest -s` prints the counts.
 """
 
 import collections
+import functools
 import math
 import os
 import random
@@ -116,3 +117,43 @@ def test_edge_values(name):
             refuses_zero = op.rhs_make_tensor_kwargs.get("exclude_zero") and dtype is torch.int8
             args = [(x[x != 0] if refuses_zero else x)[:, None].clone()]
         check_lowered(op, SampleInput(x, *args, **kwargs), dtype, draws, each_alone=True)
+
+
+def is_on_numbers(operation):
+    """Whether it takes tensors and a number, and nothing else. Few OpInfos reach these forms."""
+    needed = [
+        str(each.type) for each in operation._schema.arguments if not each.has_default_value()
+    ]
+    return set(needed) == {"Tensor", "number"}
+
+
+def direct(operation):
+    """What `check` needs of an OpInfo."""
+    function = functools.partial(operation)
+    function.name = function.full_name = str(operation)
+    return function
+
+
+@pytest.mark.parametrize("operation", list(filter(is_on_numbers, LOWERINGS)), ids=str)
+def test_forms_with_a_number(operation):
+    draws, ran = random.Random(str(operation) + SEED), 0
+    cases = [(torch.float32, 2.5), (torch.int8, 3), (torch.int64, 0.5), (torch.bfloat16, -2)]
+    for dtype, number in draws.sample(cases, len(cases)):
+        given = {
+            each.name: torch.tensor([-7, -2, 1, 2, 3, 6], dtype=dtype).roll(place)
+            if str(each.type) == "Tensor"
+            else number
+            for place, each in enumerate(operation._schema.arguments)
+            if not each.has_default_value()
+        }
+        if "mask" in given:
+            given["mask"] = given["mask"] > 1
+        try:
+            operation(*given.values())
+        except (RuntimeError, TypeError):  # It is not for this dtype.
+            continue
+        check_lowered(direct(operation), SampleInput(*given.values()), dtype, draws, True)
+        ran += 1
+        if not IS_FULL:
+            break
+    assert ran and operation in lowered
