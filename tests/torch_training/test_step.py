@@ -199,6 +199,27 @@ def test_options_and_state_that_change_between_steps():
         twins.step(*batch((5, 3), (5, 2)))
 
 
+GAIN = 1.0
+
+
+def test_globals_side_effects_and_endless_tracing(monkeypatch):
+    weight, seen = torch.zeros((), requires_grad=True), {"sum": None}
+
+    def loss(x, *, scale):
+        seen["sum"] = x.sum()
+        return GAIN * scale * weight * seen["sum"]
+
+    step, total = compile_step(loss, hotfuse.torch.SGD([weight], lr=1.0)), 0
+    monkeypatch.setattr(hotfuse.torch._step, "_MANY_CAPTURES", 4)
+    with counting() as rise, pytest.warns(RuntimeWarning, match=r"4 times.*'scale'\] == 1") as said:
+        for gain, size, scale in [(1.0, 2, 1), (2.0, 2, 1), (2.0, 3, 1), (2.0, 3, 5)] * 2:
+            monkeypatch.setitem(globals(), "GAIN", gain)
+            step(torch.ones(size), scale=scale)
+            total -= gain * size * scale
+            assert (weight.item(), seen["sum"].item()) == (total, size)
+    assert rise["traces"] == 4 and [each.filename for each in said] == [__file__]
+
+
 def test_autocast():
     def loss(model, x, y):
         with torch.autocast("cpu"):
@@ -309,15 +330,11 @@ def test_what_would_be_passed_over_in_silence_is_refused():
         step(x)
     with pytest.raises(ValueError, match="outside the step"):
         step(model(x))
-    with torch.compiler.set_stance("force_eager"), pytest.raises(RuntimeError, match="is switched"):
-        step(x)
     doubling = compile_step(lambda x, row: model(x.mul_(2) + row).sum(), optimizer)
     doubling(x, torch.ones(2))
     with pytest.raises(NotImplementedError, match="shares its memory"):
         doubling(x, x[0])
     assert x.eq(2).all()
-    with torch._dynamo.config.patch(recompile_limit=1), pytest.raises(RuntimeError, match="often"):
-        step(x[:1])
 
 
 def test_distributed_data_parallel_is_refused():

@@ -20,8 +20,6 @@ from ._decompositions import decompositions
 @torch.compiler.allow_in_graph
 def mark_loss(loss: Any) -> None:
     """Shows, in the captured graph, which value is the loss."""
-    if torch._guards.TracingContext.try_get() is None:
-        raise RuntimeError("compile_step: it needs torch.compile, which is switched off")
 
 
 class Joint(NamedTuple):

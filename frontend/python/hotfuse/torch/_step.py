@@ -8,18 +8,20 @@ from __future__ import annotations
 
 import inspect
 import operator
-import types
-import weakref
+import warnings
 from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any
 
 import torch
+from torch._C._dynamo.eval_frame import set_code_exec_strategy
 from torch._dynamo import decorators, exc
+from torch._dynamo.types import FrameAction, FrameExecStrategy
 from torch.optim import optimizer as torch_optimizer
 
 from .. import _core
-from ._joint import mark_loss, trace_joint
+from ._capture import Capture
+from ._joint import trace_joint
 from ._optimizers import Fused, Members, Update
 from ._whole_step import WholeStep
 
@@ -28,13 +30,8 @@ _ADVICE = 'Or use torch.compile(backend="hotfuse"), and call backward() and step
 _HOOKS = operator.attrgetter("_backward_hooks")
 _LATE_HOOKS = operator.attrgetter("_post_accumulate_grad_hooks")
 
-_DYNAMO_SETTINGS = {
-    "record_runtime_overhead": False,  # Marks for torch's profiler, at every call.
-    # By default it misses that a parameter is frozen or tied, or that a module gets a hook.
-    "skip_tensor_guards_with_matching_dict_tags": False,
-    "skip_no_tensor_aliasing_guards_on_parameters": False,
-    "skip_nnmodule_hook_guards": False,
-}
+_MOST_CAPTURES = 64
+_MANY_CAPTURES = 16
 
 
 class _Graph:
@@ -49,7 +46,7 @@ class _Graph:
         # What the last step ran, and all the objects that it was chosen for.
         self._last: tuple[WholeStep, Update, list[Any]] | None = None
 
-    def take_step(self, inputs: Sequence[Any]) -> list[Any]:
+    def take_step(self, *inputs: Any) -> list[Any]:
         learnable = list(map(inputs.__getitem__, self._learnable))
         if any(map(_HOOKS, learnable)) or any(map(_LATE_HOOKS, learnable)):
             raise ValueError(
@@ -96,44 +93,33 @@ class _Graph:
         return program, [(group, each) for group, each in members if each]
 
 
-def _with_marked_loss(function: Callable[..., Any]) -> Callable[..., Any]:
-    def marked(*args: Any, **kwargs: Any) -> Any:
-        result = function(*args, **kwargs)
-        loss = result[0] if isinstance(result, tuple) and result else result
-        mark_loss(loss if isinstance(loss, torch.Tensor) else None)
-        return result
-
-    # Dynamo keeps its graphs, and counts them against its limit, by code object.
-    name = getattr(function, "__name__", type(function).__name__)
-    code = marked.__code__.replace(co_name=name)
-    return types.FunctionType(code, globals(), name, closure=marked.__closure__)
-
-
 class _Step:
     def __init__(
         self, function: Callable[..., Any], optimizer: Fused, max_norm: float | None
     ) -> None:
-        self._optimizer, self._max_norm = optimizer, max_norm
-        self._graphs: list[_Graph] = []
-        self._patches: list[Any] = []
-        # Dynamo keeps its backends for good, so it gets nothing that would keep the model.
-        weak = weakref.proxy(self)
-        self._compiled = torch.compile(
-            _with_marked_loss(function),
-            backend=lambda forward, examples: weak._add_graph(forward, examples),
-            fullgraph=True,
-            dynamic=False,
-        )
+        self._function, self._optimizer, self._max_norm = function, optimizer, max_norm
+        self._captures: list[Capture] = []  # The latest to be used is first.
+        self._traces = 0
 
-    def _add_graph(self, forward: Any, examples: Sequence[Any]) -> Callable[..., Any]:
-        # Dynamo makes its guards and its code once this returns. `take` puts the settings back.
-        self._patches.append(torch._dynamo.config.patch(_DYNAMO_SETTINGS))
-        self._patches[-1].__enter__()
-        self._graphs.append(_Graph(self._optimizer, self._max_norm, forward, examples))
-        weak = weakref.proxy(self._graphs[-1])
-        return lambda *inputs: weak.take_step(inputs)
+    def _capture_for(self, call: dict[str, Any]) -> Capture:
+        captures = self._captures
+        capture = next((each for each in captures[1:] if each.fits(call)), None)
+        if capture is None:
+            self._traces += 1
+            if self._traces == _MANY_CAPTURES and captures:
+                warnings.warn(
+                    f"compile_step: the step has been traced {self._traces} times. Pass a number "
+                    f"that changes as a tensor. This time it failed: {captures[0].misfit(call)}",
+                    RuntimeWarning,
+                    stacklevel=3,
+                )
+            optimizer, max_norm = self._optimizer, self._max_norm
+            capture = Capture(call, lambda *graph: _Graph(optimizer, max_norm, *graph).take_step)
+        others = [each for each in captures if each is not capture]
+        self._captures = [capture, *others][:_MOST_CAPTURES]
+        return capture
 
-    @decorators.skip  # An outer torch.compile must call this, and not trace it.
+    @decorators.skip
     def take(self, *args: Any, **kwargs: Any) -> Any:
         optimizer = self._optimizer
         if (
@@ -145,22 +131,25 @@ class _Step:
             raise ValueError(
                 f"compile_step: the optimizer's hooks would not run. Remove them. {_ADVICE}"
             )
+        call, captures = (
+            {"function": self._function, "args": args, "kwargs": kwargs},
+            self._captures,
+        )
         try:
-            result = self._compiled(*args, **kwargs)
-        except exc.FailOnRecompileLimitHit as error:
-            raise RuntimeError(
-                "compile_step: the step was traced again too often. Pass a number that changes as "
-                "a tensor, or for many shapes raise torch._dynamo.config.recompile_limit."
-            ) from error
+            capture = (
+                captures[0] if captures and captures[0].fits(call) else self._capture_for(call)
+            )
+            result = capture.run(**call)
         except (exc.Unsupported, exc.UserError, NotImplementedError) as error:
             raise NotImplementedError(
                 f"compile_step: the step does not trace whole: {error}\n{_ADVICE}"
             ) from None
-        finally:
-            while self._patches:
-                self._patches.pop().__exit__(None, None, None)
         optimizer._opt_called = True  # A scheduler warns otherwise.
         return result
+
+
+# An outer torch.compile must leave the step, and all that it calls, as it is.
+set_code_exec_strategy(_Step.take.__code__, FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP))
 
 
 def compile_step(
