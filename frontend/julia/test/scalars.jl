@@ -8,11 +8,12 @@ samples(T::Type{<:Integer}) =
 samples(T::Type{<:AbstractFloat}) =
     T[0, -0.0, 1, -1, 0.3, 2.5, -3.5, 7, 2^53, 2.0^63, Inf, -Inf, NaN]
 
-"Where Base's result is an accident: `(-0.0)^7` is 0.0, and `1 << typemin(Int)` is 1."
-is_accident(f, x, n=0) =
-    (f === (^) && n isa Integer &&
-        (x isa Float64 ? iszero(x) || !isfinite(x) : x isa Unsigned && n < 0)) ||
-    (f in (<<, >>, >>>) && n isa Signed && n == typemin(n))
+"Where Base's result is an accident: `(-0.0)^7` is 0.0, and `0xff^-1` is 255."
+function is_accident(f, x, n=0)
+    f === (^) || return false
+    n isa Integer || return iszero(x) && isodd(n) && (x isa Float64 || n isa Float64)
+    return x isa Float64 ? iszero(x) || !isfinite(x) : x isa Unsigned && n < 0
+end
 
 "Compares all that Base computes without an exception. The interpreter runs the kernels."
 function compare_with_base(f, arrays...)
