@@ -92,7 +92,8 @@ std::string place_text(const SourceLine& source) {
 
 std::string shell_text(std::span<const std::string> words) {
   std::string line;
-  for (const std::string& word : words) line += (line.empty() ? "" : " ") + shell_word(word);
+  for (const std::string& word : words)
+    line.append(line.empty() ? "" : " ").append(shell_word(word));
   return line;
 }
 

@@ -170,7 +170,7 @@ std::vector<Piece> Cutter::loop_in_kernel(NodeId id, const Loop& loop) {
     pieces.push_back(copying_piece(all_, from, to, loop.body[loop.body.outputs()[which]].shape));
     pieces.back().depth = depth;
   };
-  for (const auto [which, stack] : results_[id]) {
+  for (const auto& [which, stack] : results_[id]) {
     if (which < carries.size()) continue;
     copy(next[which], stack, which, depth_ + 1);
     if (loop.form.length > 1) add_round(pieces.back().write.rounds, depth_, all_[next[which]].size);
@@ -182,7 +182,7 @@ std::vector<Piece> Cutter::loop_in_kernel(NodeId id, const Loop& loop) {
     piece.rounds =
         std::min(piece.rounds * std::min(rounds, kMostCountedRounds), kMostCountedRounds);
   }
-  for (const auto [which, result] : results_[id]) {
+  for (const auto& [which, result] : results_[id]) {
     if (which < carries.size()) copy(carries[which], result, which, depth_);
   }
   return pieces;
@@ -216,7 +216,7 @@ std::vector<Piece> Cutter::loop_of_launches(NodeId id, const Loop& loop) {
 
   Piece whole{.after = carried};
   std::vector<std::size_t> stacked;
-  for (const auto [which, stack] : results) {
+  for (const auto& [which, stack] : results) {
     if (which < loop.form.carries) continue;
     stacked.push_back(which);
     carried.push_back(stack);
