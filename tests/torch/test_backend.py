@@ -144,6 +144,22 @@ def test_a_profile_lists_what_ran_in_torch_and_gives_kernels_the_users_lines():
     }
 
 
+def test_a_model_of_torchs_own_modules_has_the_line_that_called_it():
+    model = compiled(torch.nn.Sequential(torch.nn.Conv1d(1, 2, 2), torch.nn.ReLU()))
+    with hf.Profiler() as profiler:
+        _, line = model(torch.randn(1, 1, 5)), sys._getframe().f_lineno
+    assert f"aten.convolution at test_backend.py:{line}" in profiler.summary()
+
+
+def test_attention_keeps_the_digits_of_float64_in_its_gradients():
+    inputs = [torch.randn(2, 2, n, 8, dtype=float, requires_grad=True) for n in (3, 6, 6)]
+    found, expected = (
+        torch.autograd.grad(attend(*inputs).square().sum(), inputs)
+        for attend in (compiled(F.scaled_dot_product_attention), F.scaled_dot_product_attention)
+    )
+    assert_close(found, expected, rtol=0, atol=1e-13)
+
+
 def test_dtypes_that_hotfuse_lacks_run_in_torch():
     def function(x):
         return (torch.fft.fft(x * 2) * 1j).conj().imag + x.to(torch.float8_e5m2).float()
@@ -419,7 +435,9 @@ def test_a_whole_graph_is_evaluated_on_tracers_or_refused_by_name():
     graph = make_fx(lambda x: (x.softmax(0) * torch.tensor([1.0, 2, 3, 4])).sum(1))(x)
     (found,) = hf.jit(lambda x: evaluate(graph, [x]))(x)
     assert_close(torch.from_dlpack(found), graph(x))
-    with pytest.raises(NotImplementedError, match=r"aten\.sort: Hotfuse has no such operation"):
+    with pytest.raises(
+        NotImplementedError, match=r"aten\.sort at .*: Hotfuse has no such operation"
+    ):
         hf.jit(lambda y: evaluate(make_fx(torch.sort)(x), [y]))(x)
 
 

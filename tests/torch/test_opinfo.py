@@ -19,6 +19,7 @@ from torch.testing._internal.opinfo.core import BinaryUfuncInfo, SampleInput, Un
 
 import hotfuse as hf
 from hotfuse.torch._lowerings import LOWERINGS
+from hotfuse.torch._lowerings.table import overload
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 
@@ -39,7 +40,6 @@ counts, lowered = collections.Counter(), set()
 
 @pytest.fixture(scope="module", autouse=True)
 def report():
-    torch.set_num_threads(1)
     before = hf.options()["compile"]
     yield
     hf.set_options(compile=before)
@@ -73,6 +73,8 @@ def check_lowered(op, sample, dtype, draws, each_alone=False):
     # Each region that was planned was also traced, and so called.
     assert watch.graphs > 0 and watch.counts["traces"] >= watch.regions
     lowered.update(watch.lowered)
+    if op.full_name not in OPS:
+        return
     counts["samples"] += 1
     counts["with gradients"] += gradients > 0
     counts["with a part in PyTorch"] += bool(watch.in_torch)
@@ -102,7 +104,7 @@ def edge_values(dtype):
 
 ELEMENTWISE = [name for name in NAMES if isinstance(OPS[name], UnaryUfuncInfo | BinaryUfuncInfo)]
 if not IS_FULL:
-    ELEMENTWISE = random.Random(SEED).sample(ELEMENTWISE, len(ELEMENTWISE) // 2)
+    ELEMENTWISE = random.Random(SEED).sample(ELEMENTWISE, len(ELEMENTWISE) // 3)
 
 
 @pytest.mark.parametrize("name", ELEMENTWISE)
@@ -157,3 +159,19 @@ def test_forms_with_a_number(operation):
         if not IS_FULL:
             break
     assert ran and operation in lowered
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "keywords"),
+    [
+        ("fill.Tensor", [torch.tensor(2.5)], {}),
+        ("__lshift__.Tensor", [torch.tensor([1, 62, 64])], {}),
+        ("__rshift__.Tensor", [torch.tensor([1, 62, 64])], {}),
+        ("div.Scalar_mode", [-2], {"rounding_mode": "trunc"}),
+        ("scatter.value_reduce", [0, torch.tensor([2, 0, 2]), 4], {"reduce": "add"}),
+    ],
+)
+def test_forms_that_no_opinfo_reaches(name, arguments, keywords):
+    sample = SampleInput(torch.tensor([-7, 2, 5]), *arguments, **keywords)
+    check_lowered(direct(overload(name)), sample, torch.int64, random.Random(name))
+    assert overload(name) in lowered

@@ -4,10 +4,15 @@ import contextlib
 import dataclasses
 from unittest import mock
 
+import torch
+
 import hotfuse as hf
 from hotfuse.torch import _backend
 from hotfuse.torch._origins import operation_name
 from hotfuse.torch._partition import Region
+
+# Beside other tests, OpenMP's threads would mostly spin.
+torch.set_num_threads(1)
 
 
 @dataclasses.dataclass

@@ -17,7 +17,7 @@ from torch._functorch.partitioners import default_partition
 from .. import _core
 from ._decompositions import decompositions
 from ._evaluate import is_view
-from ._origins import operation_name, origin
+from ._origins import operation_name, origin_or_caller
 from ._partition import partition
 from ._program import make_program
 
@@ -28,7 +28,7 @@ _BACKWARD = "is_backward"
 def _compile(module: Any, _: Sequence[Any], name: str = "forward") -> Callable[[list[Any]], Any]:
     parts = partition(module.graph)
     for node, reason in parts.refusals.items():
-        _core.note_fallback(operation_name(node), reason, *origin(node))
+        _core.note_fallback(operation_name(node), reason, *origin_or_caller([node]))
     return make_program(module, parts.steps, f"torch.compile {name}")
 
 

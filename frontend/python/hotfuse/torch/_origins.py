@@ -10,6 +10,8 @@ from typing import Any
 
 import torch
 
+from .. import _core
+
 _FRAME = re.compile(r'^\s*File "(.*)", line (\d+), in ', re.MULTILINE)
 _TORCH = os.path.dirname(torch.__file__) + os.sep
 
@@ -18,16 +20,22 @@ _TORCH = os.path.dirname(torch.__file__) + os.sep
 def _innermost(trace: str) -> tuple[str, int]:
     frames = [(file, int(line)) for file, line in _FRAME.findall(trace)]
     own = [frame for frame in frames if not frame[0].startswith(_TORCH)]
-    return (own or frames or [("", 0)])[-1]
+    return own[-1] if own else ("", 0)
 
 
 def origin(node: Any) -> tuple[str, int]:
-    """The innermost file and line outside PyTorch, if there is one. ("", 0) if none is known."""
+    """The innermost file and line outside PyTorch. ("", 0) if there is none, as in a Sequential."""
     return _innermost(node.meta.get("stack_trace") or "")
 
 
 def first_origin(nodes: Iterable[Any]) -> tuple[str, int]:
     return next((site for site in map(origin, nodes) if site[1]), ("", 0))
+
+
+def origin_or_caller(nodes: Iterable[Any]) -> tuple[str, int]:
+    """If no node has a line, it is the one from which the user called the model."""
+    site = first_origin(nodes)
+    return site if site[1] else _core.users_line()
 
 
 def operation_name(node: Any) -> str:
@@ -37,5 +45,5 @@ def operation_name(node: Any) -> str:
 
 
 def describe(node: Any) -> str:
-    file, line = origin(node)
+    file, line = origin_or_caller([node])
     return operation_name(node) + (f" at {file}:{line}" if file else "")

@@ -13,7 +13,7 @@ import hotfuse as hf
 from . import _shapes
 from ._evaluate import NUMBERS, evaluate_nodes, has_checks
 from ._lowerings import DTYPES, LOWERINGS, Checks
-from ._origins import first_origin
+from ._origins import origin_or_caller
 from ._partition import Region
 from ._tensors import Call, empty_maker, jit_into
 
@@ -53,7 +53,7 @@ class RegionCall:
         self.targets = [write.args[0] for write in region.writes]
         self.outputs = [node for node in region.outputs if node not in region.writes]
         self._region = region
-        self._label = name, first_origin(region.nodes)
+        self._label = name, origin_or_caller(region.nodes)
         self._has_checks = any(map(has_checks, region.nodes))
         values = [node.meta["val"] for node in self.arguments]
         self._resized = [

@@ -48,9 +48,6 @@ def arange(call: Call, start: float, end: float, step: float = 1) -> Array:
 
 
 _made("arange")(lambda call, end: arange(call, 0, end))
-_made("prims::iota")(
-    lambda _, length, *, start, step, requires_grad: hf.arange(length) * step + start
-)
 
 lowers("clone _to_copy lift_fresh_copy")(lambda _, x, non_blocking=False: x)
 lowers("prims::convert_element_type")(lambda _, x, dtype: x)

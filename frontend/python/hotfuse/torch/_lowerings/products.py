@@ -80,6 +80,15 @@ def _scores(q: Array, k: Array, is_causal: bool, mask: Array | None, scale: floa
     return scores
 
 
+def _softmax_parts(scores: Array) -> tuple[Array, Array, Array]:
+    """The shift, the weights and their total. A query that may see nothing gets zeros."""
+    top = hf.max(scores, -1, keepdims=True)
+    top = hf.where(top == -math.inf, 0, top)
+    weights = hf.exp(scores - top)
+    total = hf.sum(weights, -1, keepdims=True)
+    return top, weights, hf.where(total == 0, 1, total)
+
+
 def _scale(q: Array, given: float | None) -> float:
     return 1 / math.sqrt(q.shape[-1]) if given is None else given
 
@@ -98,12 +107,7 @@ def attention(
 ) -> tuple[Array, Array]:
     q, k, v = (_for_each_head(x, q.shape[1]) for x in (q, k, v))
     scores = _scores(q, k, is_causal, attn_mask, _scale(q, scale))
-    # A query that may see nothing gets zeros.
-    top = hf.max(scores, -1, keepdims=True)
-    top = hf.where(top == -math.inf, 0, top)
-    weights = hf.exp(scores - top)
-    total = hf.sum(weights, -1, keepdims=True)
-    total = hf.where(total == 0, 1, total)
+    top, weights, total = _softmax_parts(scores)
     return (weights @ v) / total, (top + hf.log(total))[..., 0]
 
 
@@ -124,7 +128,12 @@ def attention_backward(
 ) -> tuple[Array, Array, Array]:
     groups, scale = k.shape[1], _scale(q, scale)
     grad, q, k, v, out = (_for_each_head(x, q.shape[1]) for x in (grad, q, k, v, out))
-    weights = hf.exp(_scores(q, k, is_causal, attn_mask, scale) - log_total[..., None])
+    scores = _scores(q, k, is_causal, attn_mask, scale)
+    if log_total.dtype is scores.dtype:
+        weights = hf.exp(scores - log_total[..., None])
+    else:  # PyTorch infers float32 for it even from float64, so it has lost digits.
+        _top, weights, total = _softmax_parts(scores)
+        weights = weights / total
     by_score = weights * (grad @ v.mT - hf.sum(grad * out, -1, keepdims=True)) * scale
 
     def shared(x: Array) -> Array:

@@ -45,7 +45,7 @@ LOWERINGS: dict[Any, Lowering] = {}
 
 
 def overload(name: str) -> Any:
-    """The operation "add.Tensor", "relu" or "prims::iota". None if this PyTorch lacks it."""
+    """The operation "add.Tensor", "relu" or "prims::var". None if this PyTorch lacks it."""
     library, _, rest = name.rpartition("::")
     packet, _, variant = rest.partition(".")
     found = getattr(getattr(torch.ops, library or "aten"), packet, None)

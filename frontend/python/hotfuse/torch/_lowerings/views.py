@@ -16,7 +16,7 @@ def _view(names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     return lowers(names, kind=Kind.VIEW)
 
 
-_view("alias detach lift_fresh")(lambda _, x: x)
+_view("alias detach")(lambda _, x: x)
 _view("view _unsafe_view")(lambda _, x, shape: hf.reshape(x, shape))
 _view("permute")(lambda _, x, dims: hf.permute_dims(x, dims))
 _view("t")(lambda _, x: x.T)
