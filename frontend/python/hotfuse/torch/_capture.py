@@ -61,6 +61,8 @@ class Capture:
             utils.get_metrics_context(),
             utils.dynamo_timed("fullgraph_capture"),
         ):
+            # Else the guards ask for the grad mode and autocast of the last torch.compile.
+            convert_frame.initial_global_state = convert_frame.GlobalStateGuard()
             captured = convert_frame.fullgraph_capture(marked, (), call)
             frame, graph = captured.graph_capture_output, captured.backend_input
             self._guards = _Guards(marked.__code__, frame.output_graph)
