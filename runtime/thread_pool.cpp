@@ -38,6 +38,8 @@ constexpr std::int64_t kFinestSplit = 32;
 
 constinit thread_local const detail::OpenMp* lender = nullptr;
 
+bool is_borrowing() { return lender != nullptr && lender->parallel != nullptr; }
+
 std::int64_t now_nanoseconds() {
   timespec now{};
   clock_gettime(CLOCK_MONOTONIC, &now);
@@ -153,7 +155,7 @@ class Pool {
         accept_offer(slot(index));
       }
     };
-    if (lender == nullptr) {
+    if (!is_borrowing()) {
       take_part(0);
       return;
     }
@@ -240,7 +242,7 @@ class Pool {
     }
     Slot& added = *slots_.back();
     added.index = static_cast<int>(slots_.size()) - 1;
-    if (added.index == 0 || lender != nullptr) return true;
+    if (added.index == 0 || is_borrowing()) return true;
     if (start_thread("hotfuse-worker", [this, &added] { serve(added); })) return true;
     slots_.pop_back();
     return false;
@@ -295,7 +297,7 @@ void parallel_for(std::int64_t tasks, int max_threads, TaskBody body,
   if (tasks > 1 && max_threads > 1) {
     const auto threads =
         static_cast<int>(std::min<std::int64_t>(tasks, std::min(max_threads, thread_count())));
-    Pool& pool = lender == nullptr ? per_process<Pool>() : per_process<BorrowedPool>();
+    Pool& pool = is_borrowing() ? per_process<BorrowedPool>() : per_process<Pool>();
     if (threads > 1 && pool.try_run(tasks, threads, body, while_waiting)) return;
   }
   body(0, tasks, 0);

@@ -108,10 +108,14 @@ Stream current_stream(const ExchangeApi& api, Device device) {
   return stream;
 }
 
-Array glimpse(const ExchangeApi& api, nb::handle tensor, const char* operation) {
+dltensor describe(const ExchangeApi& api, nb::handle tensor) {
   dltensor described;
   if (api.describe(tensor.ptr(), &described) != 0) throw nb::python_error();
-  return view_of(described, {}, operation);
+  return described;
+}
+
+Array glimpse(const dltensor& tensor, const char* operation) {
+  return view_of(tensor, {}, operation);
 }
 
 bool is_negated(nb::handle tensor) {

@@ -22,8 +22,11 @@ const ExchangeApi* exchange_api(nb::handle tensor);
 /// The producer's current stream on `device`.
 Stream current_stream(const ExchangeApi& api, Device device);
 
-/// A view that does not keep `tensor`'s memory, and is not ordered with the producer's stream.
-Array glimpse(const ExchangeApi& api, nb::handle tensor, const char* operation);
+/// The shape and strides are `tensor`'s own, and last until Python code runs.
+nb::dlpack::dltensor describe(const ExchangeApi& api, nb::handle tensor);
+
+/// A view that does not keep the memory, and is not ordered with the producer's stream.
+Array glimpse(const nb::dlpack::dltensor& tensor, const char* operation);
 
 /// Whether the values of `tensor` are the negatives of its memory, as PyTorch's can be.
 bool is_negated(nb::handle tensor);

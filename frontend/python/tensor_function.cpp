@@ -5,6 +5,9 @@
 // call's work, so whatever reuses the memory on that stream comes later, as after its own kernels.
 #include <dlfcn.h>
 
+#include <algorithm>
+#include <utility>
+
 #include "dlpack.hpp"
 #include "hotfuse/jit.hpp"
 #include "hotfuse/openmp.hpp"
@@ -15,14 +18,19 @@ namespace {
 
 constexpr const char* kOperation = "hotfuse.torch";
 
-/// The threads that calls borrow. Its functions are set once, and the pointer under the GIL.
+using nb::dlpack::dltensor;
+
+/// The threads that calls borrow. They are set at import, and in a child that has just been forked.
 constinit detail::OpenMp found_openmp;
 constinit const detail::OpenMp* openmp = nullptr;
 
-/// Looks for OpenMP among what the loaded library `file` depends on. With None, it stops borrowing.
+/// Looks for OpenMP among what the loaded library `file` depends on. With None, it stops borrowing,
+/// but still takes the number of threads from there.
 void borrow_threads_of(nb::handle file) {
-  openmp = nullptr;
-  if (file.is_none()) return;
+  if (file.is_none()) {
+    found_openmp.parallel = nullptr;
+    return;
+  }
   // It is never closed, so that the functions stay.
   void* const library = dlopen(nb::bytes(file).c_str(), RTLD_LAZY | RTLD_NOLOAD);
   const auto find = [&]<class Function>(Function*& function, const char* name) {
@@ -45,12 +53,43 @@ void refuse_if_wrapper(nb::handle tensor) {
         std::string(kOperation) + ": expected a plain tensor, not " + std::string(type));
 }
 
+/// The view of one operand in host memory. It keeps no memory, so it can stay for the next call,
+/// which mostly has the same parameter there.
+class HostView {
+ public:
+  const Array& of(const dltensor& tensor) {
+    const auto rank = static_cast<std::size_t>(tensor.ndim);
+    const std::span shape(tensor.shape, rank);
+    const std::span strides(tensor.strides, tensor.strides != nullptr ? rank : 0);
+    const void* const data = static_cast<const std::byte*>(tensor.data) + tensor.byte_offset;
+    if (data == nullptr || data != data_ || !(tensor.dtype == dtype_) ||
+        !std::ranges::equal(shape, shape_) || !std::ranges::equal(strides, strides_)) {
+      data_ = nullptr;
+      array_ = glimpse(tensor, kOperation);
+      shape_.assign(shape.begin(), shape.end());
+      strides_.assign(strides.begin(), strides.end());
+      dtype_ = tensor.dtype;
+      data_ = data;
+    }
+    return array_;
+  }
+
+ private:
+  Array array_;
+  const void* data_ = nullptr;
+  nb::dlpack::dtype dtype_;
+  std::vector<std::int64_t> shape_;
+  std::vector<std::int64_t> strides_;
+};
+
 /// The tensors of one call: its destinations, and then its arguments.
 class Operands {
  public:
-  Operands(nb::handle destinations, nb::handle arguments)
+  Operands(nb::handle destinations, nb::handle arguments, std::vector<HostView>& views)
       : destinations_(as_items(destinations, kOperation)),
-        arguments_(as_items(arguments, kOperation)) {
+        arguments_(as_items(arguments, kOperation)),
+        views_(views) {
+    views_.resize(destinations_.size() + arguments_.size());
     arrays_.reserve(destinations_.size() + arguments_.size());
     for (const nb::handle item : destinations_) add(item, true);
     // Host memory would otherwise follow the default device.
@@ -89,12 +128,16 @@ class Operands {
       item = resolved_.emplace_back(call(item.attr("resolve_neg")));
     }
     if (producer_ == nullptr) producer_ = api;
-    arrays_.push_back(glimpse(*api, item, kOperation));
+    const dltensor tensor = describe(*api, item);
+    arrays_.push_back(tensor.device.device_type == nb::device::cpu::value
+                          ? views_[arrays_.size()].of(tensor)
+                          : glimpse(tensor, kOperation));
   }
 
   // Tuples, which another thread cannot empty while the call runs.
   nb::tuple destinations_;
   nb::tuple arguments_;
+  std::vector<HostView>& views_;
   std::vector<nb::object> resolved_;
   Arrays arrays_;
   const ExchangeApi* producer_ = nullptr;
@@ -119,12 +162,13 @@ class TensorFunction {
       : cache_(detail::make_jit_cache({.name = bytes_of(name)}, {bytes_of(file), line})) {}
 
   /// `function` is given at each call, so that this holds no reference for Python to collect.
-  void operator()(nb::handle function, nb::handle destinations, nb::handle arguments) const {
+  void operator()(nb::handle function, nb::handle destinations, nb::handle arguments) {
     if (detail::is_tracing()) {
       raise(PyExc_RuntimeError,
             std::string(kOperation) + ": cannot write to tensors while a function is traced");
     }
-    const Operands operands(destinations, arguments);
+    std::vector<HostView> views = std::exchange(views_, {});  // Another thread may call meanwhile.
+    const Operands operands(destinations, arguments, views);
     const std::size_t count = operands.destination_count();
     if (count == 0) return;
 
@@ -145,31 +189,34 @@ class TensorFunction {
       });
     }
     run_on(operands.stream().value_or(Stream()), jit);
+    views_ = std::move(views);
   }
 
  private:
   std::shared_ptr<detail::JitCache> cache_;
+  std::vector<HostView> views_;
 };
 
-/// Adds `amount` to each of some float32 or float64 tensors of one element on the CPU, and returns
+/// Adds `amount` to each of some float32 or float64 tensors with no axis on the CPU, and returns
 /// their new values. If one is of any other kind, it changes none and returns None.
 nb::object add_to_each(nb::handle tensors, double amount) {
   const nb::tuple items = as_items(tensors, kOperation);
-  Arrays views;
-  views.reserve(items.size());
+  std::vector<std::pair<void*, bool>> elements;  // Each with whether it is a double.
+  elements.reserve(items.size());
   for (const nb::handle item : items) {
     const ExchangeApi* api = exchange_api(item);
     if (api == nullptr) return nb::none();
-    const Array& view = views.emplace_back(glimpse(*api, item, kOperation));
-    const bool is_float = view.dtype() == float32 || view.dtype() == float64;
-    if (!is_float || view.size() != 1 || view.device().is_gpu()) return nb::none();
+    const dltensor tensor = describe(*api, item);
+    const bool is_double = tensor.dtype == nb::dtype<double>();
+    const bool is_float = is_double || tensor.dtype == nb::dtype<float>();
+    const bool is_on_cpu = tensor.device.device_type == nb::device::cpu::value;
+    if (!is_float || tensor.ndim != 0 || !is_on_cpu || tensor.data == nullptr) return nb::none();
+    elements.emplace_back(static_cast<std::byte*>(tensor.data) + tensor.byte_offset, is_double);
   }
   nb::list values;
-  for (const Array& view : views) {
-    void* const element = const_cast<void*>(view.data());
-    values.append(view.dtype() == float64
-                      ? (*static_cast<double*>(element) += amount)
-                      : (*static_cast<float*>(element) += static_cast<float>(amount)));
+  for (const auto& [element, is_double] : elements) {
+    values.append(is_double ? (*static_cast<double*>(element) += amount)
+                            : (*static_cast<float*>(element) += static_cast<float>(amount)));
   }
   return values;
 }
@@ -179,7 +226,7 @@ nb::object add_to_each(nb::handle tensors, double amount) {
 void bind_tensor_function(nb::module_& module) {
   nb::class_<TensorFunction>(module, "TensorFunction")
       .def(nb::init<nb::handle, nb::handle, std::uint32_t>())
-      .def("run", [](const TensorFunction& self, nb::handle function, nb::handle destinations,
+      .def("run", [](TensorFunction& self, nb::handle function, nb::handle destinations,
                      nb::handle arguments) {
         entering_python([&] { self(function, destinations, arguments); });
       });

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import BUILD, counting, run
+from helpers import BUILD, counting, run, run_python
 from torch.testing._internal.two_tensor import TwoTensor
 
 import hotfuse as hf
@@ -56,6 +56,36 @@ def test_an_argument_may_overlap_the_destination():
     expected = x[1:] + 2 * x[:-1]
     scaled_add()([x[1:]], [x[:-1], 2])
     assert torch.equal(x[1:], expected)
+
+
+def test_each_call_sees_its_own_view_of_one_address():
+    call, x = (
+        jit_into(lambda _, given: [hf.astype(given[0][-1].sum(), hf.float64)]),
+        torch.rand(4, 4),
+    )
+    total = torch.zeros((), dtype=torch.float64)
+    for view in (x, x.T, x[:3], x[:3].view(torch.int32), x[:3], x[1:], x[1], x[1:]):
+        call([total], [view])
+        assert total.item() == pytest.approx(view[-1].sum().item())
+
+
+def test_a_forked_child_keeps_to_torchs_number_of_threads():
+    source = """
+        import glob, os, time, torch
+        from hotfuse.torch._tensors import jit_into
+
+        if os.fork() == 0:
+            call, x = jit_into(lambda old, _: [old[0] + 1]), torch.empty(1 << 22)
+            for count in (1, 2):
+                torch.set_num_threads(count)
+                call([x], [])
+                time.sleep(0.5)  # A new thread names itself.
+                names = [open(name).read() for name in glob.glob("/proc/self/task/*/comm")]
+                print(names.count("hotfuse-worker\\n"), end="", flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert run_python(source, HOTFUSE_THREADS=2) == "01"
 
 
 def test_what_torch_does_lazily():

@@ -8,6 +8,7 @@ namespace hotfuse::detail {
 
 /// Functions of the host's OpenMP library. GNU's, LLVM's and Intel's all have them.
 struct OpenMp {
+  /// If it is null, launches run on Hotfuse's own threads, but still on at most `max_threads`.
   void (*parallel)(void (*body)(void*), void* data, unsigned threads, unsigned flags) = nullptr;
   int (*max_threads)() = nullptr;
   int (*thread_number)() = nullptr;

@@ -10,7 +10,8 @@ from __future__ import annotations
 import collections
 import functools
 import itertools
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -25,6 +26,13 @@ from ._lowerings import Checks
 from ._optimizers import Update, as_operand
 from ._tensors import Call, empty_maker, jit_into
 from ._updates import Run
+
+
+def picker(positions: Sequence[int]) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:
+    """As `operator.itemgetter`, but it gives a tuple for any number of positions."""
+    if len(positions) > 1:
+        return operator.itemgetter(*positions)
+    return operator.itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
 
 
 def _clipped(grads: list[Array], max_norm: Array) -> list[Array]:
@@ -65,6 +73,7 @@ class WholeStep:
         inputs = range(len(self._types) - len(joint.noise))
         self._written = joint.trained + self._buffers
         self._others = sorted({*inputs} - {*self._written})
+        self._pick_written, self._pick_others = picker(self._written), picker(self._others)
         self._has_scalars = not all(self._types[i].ndim for i in joint.trained)
         self._makers = [
             empty_maker(x.shape, torch.empty_like(x).stride(), x.dtype, x.device)
@@ -76,20 +85,20 @@ class WholeStep:
             self._makers.append(empty_maker((), (), torch.int32, device))
         self._call_for = functools.lru_cache(maxsize=256)(self._make_call)
 
-    def run(self, update: Update, inputs: Sequence[Any]) -> list[Any]:
+    def run(self, update: Update, inputs: tuple[Any, ...]) -> list[Any]:
         runs, numbers = update.advance()
         if self.joint.changed:
             _check_changed(inputs, self.joint.changed)
         results = [make() for make in self._makers]
         written = list(map(as_operand, update.tensors)) if self._has_scalars else update.tensors
-        written = written + [inputs[i] for i in self._buffers]
-        given = [inputs[i] for i in self._others] + numbers + self._max_norm
+        changed = self._pick_written(inputs)
+        given = [*self._pick_others(inputs), *numbers, *self._max_norm]
         if self.joint.noise:
             given.append(_noise.new_seed())
-        self._call_for(runs)(written + results, given)
+        self._call_for(runs)((*written, *changed[len(self.joint.trained) :], *results), given)
         if self._checks:
             self._checks.report(results.pop())
-        torch.autograd.graph.increment_version([inputs[i] for i in self._written])
+        torch.autograd.graph.increment_version(changed)
         return results
 
     def _make_call(self, runs: tuple[Run, ...]) -> Call:
