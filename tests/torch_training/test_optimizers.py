@@ -83,6 +83,15 @@ def test_single_precision(name, options, dtype):
     assert_same(*pair)
 
 
+def test_with_no_momentum_a_small_gradient_is_not_lost_after_a_large_one():
+    param = torch.zeros(1, requires_grad=True)
+    optimizer = hotfuse.torch.Adam([param], lr=1, betas=(0.0, 0.0), eps=1e-20)
+    for size in (1.0, 1e-9):
+        param.grad = torch.tensor([size])
+        optimizer.step()
+    assert param.item() == pytest.approx(-2)
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_half_precision_is_rounded_once(dtype):
     ours = hotfuse.torch.AdamW(make_params(dtype), lr=0.05)

@@ -3,8 +3,10 @@
 import copy
 import gc
 import itertools
+import pickle
 import re
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -230,6 +232,60 @@ def test_autocast():
     twins.step(torch.randn(9, 4), torch.randn(9, 2), rtol=0, atol=2**-7)
 
 
+def test_autocast_around_the_step_whatever_was_compiled_before():
+    model, x = nn.Linear(4, 2), torch.randn(9, 4)
+    with torch.no_grad():
+        torch.compile(lambda x: x + 1, backend="eager")(x)
+    step = compile_step(lambda: (model(x).sum(), model(x)), hotfuse.torch.SGD(model.parameters()))
+    for is_on in (True, False, True):
+        with torch.autocast("cpu", enabled=is_on):
+            assert_close(model(x), step()[1])
+
+
+def test_a_hook_on_all_modules_counts_from_when_it_is_added():
+    twins = Twins(nn.Linear(2, 2).double(), regression)
+    twins.step(*batch((3, 2), (3, 2)))
+    with nn.modules.module.register_module_forward_hook(lambda _, x, y: 2 * y):
+        twins.step(*batch((3, 2), (3, 2)))
+    twins.step(*batch((3, 2), (3, 2)))
+
+
+def test_threads_take_their_first_steps_at_once():
+    trainers, x = [Trainer() for _ in range(3)], torch.randn(3, 2)
+    for trainer in trainers:
+        trainer.model.load_state_dict(trainers[0].model.state_dict())
+    alone, *others = trainers
+    expected = [alone.step(x) for _ in range(3)]
+    with ThreadPoolExecutor() as pool:
+        found = pool.map(lambda trainer: [trainer.step(x) for _ in range(3)], others)
+    assert_close(list(found), [expected] * 2)
+
+
+def test_anomaly_detection_may_be_on():
+    with torch.autograd.set_detect_anomaly(True):
+        Twins(nn.Linear(2, 2).double(), regression).step(*batch((3, 2), (3, 2)))
+
+
+class Trainer:
+    def __init__(self):
+        self.model = nn.Linear(2, 2)
+        self.step = compile_step(self.loss, hotfuse.torch.Adam(self.model.parameters()))
+
+    def loss(self, x):
+        return self.model(x).square().sum()
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_copy_of_what_holds_a_step_trains_its_own_model(duplicate):
+    first, x = Trainer(), torch.randn(3, 2)
+    first.step(x)
+    second = duplicate(first)
+    second.step(x)
+    assert not second.model.weight.equal(first.model.weight)
+    first.step(x)
+    assert_close(second.model.state_dict(), first.model.state_dict())
+
+
 class StraightThrough(torch.autograd.Function):
     @staticmethod
     def forward(_, x):
@@ -288,6 +344,11 @@ def branching(model, x):
     return loss if loss > 0 else -loss
 
 
+def hooking(model, x):
+    model.weight.register_hook(torch.neg)
+    return model(x).sum()
+
+
 def convolving(model, x):
     return nn.functional.conv1d(model(x)[None], model.weight[None]).sum()
 
@@ -296,6 +357,7 @@ def convolving(model, x):
     ("loss", "error", "message"),
     [
         (branching, NotImplementedError, r"(?s)does not trace whole.*branching.*if loss > 0"),
+        (hooking, NotImplementedError, "registers a hook on a gradient"),
         (convolving, NotImplementedError, r"(?s)does not trace whole.*convolution.*test_step.py"),
         (lambda model, x: model(x), ValueError, r"must be one number, not \(2, 2\)"),
         (lambda model, x: [model(x).sum()], TypeError, "alone or first in a tuple"),

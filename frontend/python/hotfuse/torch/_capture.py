@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 from torch._dynamo import convert_frame, guards, utils
+from torch.nn.modules import module
 
 from ._joint import mark_loss
 
@@ -25,11 +26,21 @@ _SETTINGS = {
     "skip_nnmodule_hook_guards": False,
 }
 
+_GLOBAL_HOOKS = (
+    module._global_forward_pre_hooks,
+    module._global_forward_hooks,
+    module._global_backward_pre_hooks,
+    module._global_backward_hooks,
+)
+
 # From a graph and its example inputs, to what is called in its place.
 Backend = Callable[[Any, Sequence[Any]], Callable[..., Any]]
 
 
 def _marked(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    # Dynamo guards only what is read, and would miss the first hook on all modules.
+    for hooks in _GLOBAL_HOOKS:
+        len(hooks)
     result = function(*args, **kwargs)
     loss = result[0] if isinstance(result, tuple) and result else result
     mark_loss(loss if isinstance(loss, torch.Tensor) else None)
@@ -66,7 +77,11 @@ class Capture:
             captured = convert_frame.fullgraph_capture(marked, (), call)
             frame, graph = captured.graph_capture_output, captured.backend_input
             self._guards = _Guards(marked.__code__, frame.output_graph)
-        scope[graph.backend_id] = backend(graph.graph_module, graph.example_inputs)
+        # Dynamo registers such a hook after the graph, which here is after the backward pass.
+        if {"register_hook", "register_post_accumulate_grad_hook"} & {*frame.bytecode.co_names}:
+            raise NotImplementedError("it registers a hook on a gradient, which would not run")
+        # A copy, since guards in Python hold the first in a cycle that the collector cannot see.
+        scope = {**scope, graph.backend_id: backend(graph.graph_module, graph.example_inputs)}
         self.run: Callable[..., Any] = types.FunctionType(frame.bytecode, scope)
         self.fits: Callable[[dict[str, Any]], bool] = self._guards.guard_manager.root.check
 

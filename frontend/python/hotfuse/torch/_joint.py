@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch._dispatch.python import enable_python_dispatcher
+from torch._dynamo.convert_frame import compile_lock
 from torch._subclasses.functional_tensor import FunctionalTensorMode, dispatch_functionalize
 from torch.fx.experimental.proxy_tensor import make_fx
 
@@ -82,7 +83,13 @@ def trace_joint(
         return [*results, *tensors, *(grad for grad in grads if grad is not None)]
 
     functional = dispatch_functionalize(both_passes, FunctionalTensorMode())
-    with enable_python_dispatcher(), torch.fx.traceback.preserve_node_meta():
+    with (
+        compile_lock,  # make_fx patches nn.Module for all threads, and Dynamo cannot trace that.
+        enable_python_dispatcher(),
+        torch.fx.traceback.preserve_node_meta(),
+        torch.autograd.set_detect_anomaly(False),  # It would read values, and there are none.
+        torch.autograd.set_multithreading_enabled(False),
+    ):
         table = decompositions() | _noise.DECOMPOSITIONS
         graph = make_fx(functional, table, tracing_mode="fake")(*inputs)
 

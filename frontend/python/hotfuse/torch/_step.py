@@ -23,7 +23,7 @@ from .. import _core
 from ._capture import Capture
 from ._joint import trace_joint
 from ._optimizers import Fused, Members, Update
-from ._whole_step import WholeStep
+from ._whole_step import WholeStep, picker
 
 _ADVICE = 'Or use torch.compile(backend="hotfuse"), and call backward() and step() yourself.'
 
@@ -42,12 +42,13 @@ class _Graph:
     ) -> None:
         self._optimizer, self._max_norm, self._forward = optimizer, max_norm, forward
         self._learnable = [i for i, x in enumerate(examples) if getattr(x, "requires_grad", False)]
+        self._pick_learnable = picker(self._learnable)
         self._programs: dict[tuple[int, ...], WholeStep] = {}
         # What the last step ran, and all the objects that it was chosen for.
         self._last: tuple[WholeStep, Update, list[Any]] | None = None
 
     def take_step(self, *inputs: Any) -> list[Any]:
-        learnable = list(map(inputs.__getitem__, self._learnable))
+        learnable = self._pick_learnable(inputs)
         if any(map(_HOOKS, learnable)) or any(map(_LATE_HOOKS, learnable)):
             raise ValueError(
                 "compile_step: a parameter has a hook on its gradient, which would not run. "
@@ -100,6 +101,10 @@ class _Step:
         self._function, self._optimizer, self._max_norm = function, optimizer, max_norm
         self._captures: list[Capture] = []  # The latest to be used is first.
         self._traces = 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy traces for itself, since a capture is tied to this optimizer."""
+        return object.__new__, (type(self),), {**vars(self), "_captures": [], "_traces": 0}
 
     def _capture_for(self, call: dict[str, Any]) -> Capture:
         captures = self._captures

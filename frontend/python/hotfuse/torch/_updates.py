@@ -32,6 +32,12 @@ def _direction(group: Group, decay: Any) -> tuple[float, float]:
     return -1.0 if group["maximize"] else 1.0, float(decay)
 
 
+def _lerp(start: Array, end: Array, weight: Array) -> Array:
+    """From the nearer end, as `torch.lerp`, so that a weight of 1 keeps a small `end`."""
+    is_low = weight < 0.5
+    return hf.where(is_low, start, end) + hf.where(is_low, weight, weight - 1) * (end - start)
+
+
 def _slope(sign: Array, decay: Array, param: Array, grad: Array) -> Array:
     return hf.where(decay == 0, sign * grad, sign * grad + decay * param)
 
@@ -92,7 +98,7 @@ class RmsProp(NamedTuple):
         squares = spread = alpha * old[0] + share * grad * grad
         others = []
         if "grad_avg" in self.moments:
-            mean = old[-1] + share * (grad - old[-1])
+            mean = _lerp(old[-1], grad, share)
             spread = squares - mean * mean
             others.append(mean)
         change = grad / (hf.sqrt(spread) + eps)
@@ -127,7 +133,7 @@ class Adam(NamedTuple):
     def apply(self, numbers: list[Array], param: Array, grad: Array, *old: Array) -> list[Array]:
         sign, decay, kept, share1, beta2, share2, rate, correction, eps = numbers
         grad = _slope(sign, decay, param, grad)
-        mean = old[0] + share1 * (grad - old[0])
+        mean = _lerp(old[0], grad, share1)
         squares = [beta2 * old[1] + share2 * grad * grad]
         squares += [hf.maximum(most, squares[0]) for most in old[2:]]
         change = rate * mean / (hf.sqrt(squares[-1]) * correction + eps)
