@@ -1,11 +1,12 @@
 #include "support/counters.hpp"
 
 namespace hotfuse {
+namespace {
 
-Stats stats() {
-  const auto read = [](Counter counter) {
-    return detail::counters.values[static_cast<std::size_t>(counter)].load(
-        std::memory_order_relaxed);
+template <class Values>
+Stats stats_of(const Values& values) {
+  const auto read = [&](Counter counter) -> std::uint64_t {
+    return values[static_cast<std::size_t>(counter)];
   };
   return {
       .traces = read(Counter::Traces),
@@ -17,5 +18,11 @@ Stats stats() {
       .allocations = read(Counter::Allocations),
   };
 }
+
+}  // namespace
+
+Stats stats() { return stats_of(detail::counters.values); }
+
+Stats thread_stats() { return stats_of(detail::thread_counters); }
 
 }  // namespace hotfuse

@@ -149,9 +149,11 @@ Report record(const ProfileOptions& options, const Words& command, frontend::Var
     variables["HOTFUSE_CACHE_DIR"] = cache.path();
     variables["HOTFUSE_REMOTE_CACHE"] = "";
   }
+  profile::CloseWatch watch(records.path());
   const std::int64_t begin = timeline::now();
   const int status = signals.await(frontend::start_child(kWho, command, variables));
-  Report report = make_report(profile::read_folder(records.path(), begin, timeline::now()));
+  const std::int64_t end = timeline::now();
+  Report report = make_report(profile::read_folder(records.path(), begin, end, watch.stop()));
   report.exit_status = status;
   return report;
 }

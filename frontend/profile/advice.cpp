@@ -214,8 +214,11 @@ void on_launches(const Process& process, List& list) {
     runs.seconds += kernel.compiled.seconds;
   }
   if (runs.launches == 0) return;
-  const double limit = std::ranges::any_of(process.kernels, is_for_gpu) ? kShortGpuKernelSeconds
-                                                                        : kShortCpuKernelSeconds;
+  const bool has_gpu = std::ranges::any_of(process.kernels, is_for_gpu);
+  const double limit = has_gpu ? kShortGpuKernelSeconds : kShortCpuKernelSeconds;
+  const double mean = runs.seconds / static_cast<double>(runs.launches);
+  // A step only queues its launches on a GPU, so it is quick however long they run.
+  if (has_gpu && mean >= limit) return;
   const auto add = [&](const std::string& text, const SourceLine& source) {
     list.push_back({"launch-bound", text, "", source});
   };
@@ -235,7 +238,6 @@ void on_launches(const Process& process, List& list) {
     jitted += each.first.counts.launches + each.later.counts.launches;
   }
   const std::uint64_t eager = process.counts.launches - std::min(jitted, process.counts.launches);
-  const double mean = runs.seconds / static_cast<double>(runs.launches);
   if (eager < kManyEagerLaunches || eager < 4 * jitted || mean >= limit) return;
   const auto launches = [](const Kernel& kernel) { return kernel.compiled.launches; };
   add(fmt::format(

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "frontend/profile/figures.hpp"
 #include "frontend/profile/tape_reader.hpp"
 #include "frontend/profile/tape_writer.hpp"
 #include "runtime/gpu/devices.hpp"
@@ -14,19 +15,9 @@
 namespace hotfuse::profile {
 namespace {
 
-double seconds_inside(const Process& process) {
-  double sum = 0;
-  for (const auto* phases : {&process.whole.phases, &process.other_threads}) {
-    for (const PhaseTime& each : *phases) {
-      if (each.phase != timeline::name(timeline::Phase::Outside)) sum += each.seconds;
-    }
-  }
-  return sum;
-}
-
 Profile profile_of(std::vector<Process> processes, std::int64_t begin, std::int64_t end) {
   std::erase_if(processes, [](const Process& each) { return each.lanes.empty(); });
-  std::ranges::sort(processes, std::greater{}, seconds_inside);
+  std::ranges::sort(processes, std::greater{}, seconds_on_all_threads);
   return {.seconds = static_cast<double>(end - begin) / 1e9, .processes = std::move(processes)};
 }
 
@@ -55,7 +46,8 @@ Profile Recorder::profile() const {
   return profile_of(std::move(processes), header.begin, header.end);
 }
 
-Profile read_folder(const std::string& folder, std::int64_t begin, std::int64_t end) {
+Profile read_folder(const std::string& folder, std::int64_t begin, std::int64_t end,
+                    const CloseWatch::Moments& closed) {
   std::vector<Process> processes;
   std::error_code error;
   for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
@@ -65,7 +57,9 @@ Profile read_folder(const std::string& folder, std::int64_t begin, std::int64_t 
     }
     // Its process was killed as it began, or found the disk full.
     if (bytes->find_first_not_of('\0') == std::string::npos) continue;
-    std::optional<Process> process = tape::read(*bytes, begin, end);
+    const auto last = closed.find(entry.path().filename());
+    std::optional<Process> process =
+        tape::read(*bytes, begin, end, last == closed.end() ? end : last->second);
     if (!process) {
       fail(ErrorKind::Value,
            "profile: the command uses another version of Hotfuse; run the hotfuse that came with "

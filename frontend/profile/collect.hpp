@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "frontend/profile/close_watch.hpp"
 #include "frontend/profile/model.hpp"
 
 namespace hotfuse::profile {
@@ -39,6 +40,7 @@ constexpr const char* kFolderVariable = "HOTFUSE_INTERNAL_PROFILE";
 /// Of the processes that recorded in `folder`, however they ended. `begin` and `end` are
 /// `timeline::now()` around the command. The caller fills in that and its exit status. A record of
 /// another build of Hotfuse is an error.
-Profile read_folder(const std::string& folder, std::int64_t begin, std::int64_t end);
+Profile read_folder(const std::string& folder, std::int64_t begin, std::int64_t end,
+                    const CloseWatch::Moments& closed);
 
 }  // namespace hotfuse::profile

@@ -39,6 +39,10 @@ double seconds_inside(const std::vector<PhaseTime>& phases) {
   return seconds;
 }
 
+double seconds_on_all_threads(const Process& process) {
+  return seconds_inside(process.whole.phases) + seconds_inside(process.other_threads);
+}
+
 double total_seconds(const Trial& trial) {
   double seconds = trial.start_seconds;
   for (const Trial::Compile& kernel : trial.kernels) seconds += kernel.seconds;

@@ -45,6 +45,8 @@ double seconds_in(const std::vector<PhaseTime>& phases, std::string_view phase);
 
 /// All but "outside".
 double seconds_inside(const std::vector<PhaseTime>& phases);
+/// The same, for the whole run of all the program's threads.
+double seconds_on_all_threads(const Process& process);
 
 /// With the compiler's start.
 double total_seconds(const Trial& trial);

@@ -33,7 +33,7 @@ struct Breakdown {
 struct Steps {
   std::uint64_t count = 0;
   Breakdown time;
-  Stats counts;  ///< Of the whole process, while they ran.
+  Stats counts;  ///< Of a function's own thread, or of the whole process during a range.
 };
 
 /// Consecutive steps. The early ones have a bucket each.

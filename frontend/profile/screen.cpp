@@ -261,7 +261,7 @@ std::string process_table(const Report& report, const Room& room) {
     table.add({fmt::format("  {} {}{}", shortened(each.name, 20), each.pid,
                            &each == &report.processes.front() ? ", shown below" : ""),
                each.first_result ? time_cell(each.first_result->seconds) : "-",
-               time_cell(seconds_inside(each.whole.phases)), count_text(each.counts.compiles),
+               time_cell(seconds_on_all_threads(each)), count_text(each.counts.compiles),
                count_text(each.counts.launches)});
   }
   return "\n" + table.text();

@@ -23,19 +23,20 @@ Bucket merged(const Bucket& early, const Bucket& late) {
 
 bool Series::add(const OpenStep& step, const Lane& its_lane, std::int64_t end,
                  const Stats& counts) {
-  Steps one{.count = 1, .times = its_lane.times_at(end), .counts = counts - step.counts};
-  const bool is_first = first.count == 0;
-  if (is_first) {
+  Steps one{.count = 1,
+            .times = its_lane.times_at(end),
+            .counts = (is_range ? counts : its_lane.counts) - step.counts};
+  if (step.is_first) {
     until_first = one.times;
     lane = step.lane;
   }
-  bool is_steady = !is_first;
+  bool is_steady = !step.is_first;
   for (std::size_t i = 0; i < timeline::kPhases; ++i) {
     one.times[i].nanoseconds -= step.times[i].nanoseconds;
     one.times[i].spans -= step.times[i].spans;
     is_steady &= one.times[i].spans == 0 || timeline::is_steady(static_cast<Phase>(i));
   }
-  add_to(is_first ? first : later, one);
+  add_to(step.is_first ? first : later, one);
   if (is_steady) add_to(steady, one);
   add_to_buckets(step.begin, end - step.begin);
   return is_steady;

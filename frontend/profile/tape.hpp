@@ -63,6 +63,7 @@ struct Lane {
 
   Times times;  ///< From the tape's beginning until `since`.
   std::int64_t since = 0;
+  Stats counts;  ///< Its thread's `thread_stats`, at `since`.
   Name name{};
   std::uint32_t number = 0;
   timeline::Actor actor = timeline::Actor::Thread;
@@ -83,9 +84,10 @@ struct OpenStep {
   Id series = 0;
   std::int64_t begin = 0;
   Times times;   ///< Of its lane, at `begin`.
-  Stats counts;  ///< Of the header, then.
+  Stats counts;  ///< Then. A call's are of its lane, and a range's of the header.
   std::uint32_t lane = 0;
   bool is_range = false;
+  bool is_first = false;  ///< To begin. It is the one that traces, and another may overtake it.
 };
 
 struct Bucket {
@@ -115,6 +117,7 @@ struct Series {
   std::uint32_t lane = 0;
   std::uint32_t bucket_count = 0;
   bool is_range = false;
+  bool has_begun = false;
   std::array<Bucket, kBuckets> buckets;
 
  private:
@@ -173,7 +176,7 @@ struct Cause {
 };
 
 /// Raise its last digits with any change to these records or to the timeline's vocabulary.
-constexpr std::uint64_t kFormat = 0x68667461'70650001;
+constexpr std::uint64_t kFormat = 0x68667461'70650002;
 
 /// No tape is longer.
 constexpr std::size_t kMaxBytes = std::size_t{64} << 20;

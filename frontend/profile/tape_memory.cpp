@@ -45,6 +45,8 @@ Memory::Memory(const std::string& folder) {
   data_ = static_cast<char*>(mapping);
   // Or the first touch of a file would read ahead, through megabytes of holes.
   madvise(data_, kMaxBytes, MADV_RANDOM);
+  // The file is then closed when this process ends, whatever children it leaves.
+  if (file) madvise(data_, kMaxBytes, MADV_DONTFORK);
   header() = {.format = kFormat, .bytes = sizeof(Header)};
 }
 

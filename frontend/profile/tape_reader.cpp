@@ -91,6 +91,11 @@ struct Records {
     return true;
   }
 
+  [[nodiscard]] std::int64_t not_before_last(std::int64_t moment) const {
+    for (const Lane& lane : lanes) moment = std::max(moment, lane.since);
+    return moment;
+  }
+
   /// Ends the spans and the steps that were under way.
   void close(std::int64_t end, const Stats& counts) {
     for (const Lane& lane : lanes) {
@@ -103,7 +108,7 @@ struct Records {
       });
       if (step.token == 0 || step.lane >= lanes.size() || owner == series.end()) continue;
       // A part of a later step would pass for a quick one.
-      if (owner->first.count == 0) owner->add(step, lanes[step.lane], end, counts);
+      if (step.is_first) owner->add(step, lanes[step.lane], end, counts);
       spans.push_back(
           {step.begin, end, step.series, step.lane, step.is_range ? Phase::Outside : Phase::Call});
     }
@@ -145,12 +150,14 @@ std::string_view level_of(const Kernel& kernel) {
 
 class Reader {
  public:
-  Reader(const Header& header, Records records, std::int64_t begin, std::int64_t end)
+  Reader(const Header& header, Records records, std::int64_t begin, std::int64_t end,
+         std::optional<std::int64_t> closed)
       : header_(header),
         records_(std::move(records)),
         begin_(begin),
         end_(end),
-        stopped_(header.end != 0 ? header.end : end) {
+        stopped_(header.end != 0 ? header.end
+                                 : std::min(records_.not_before_last(closed.value_or(end)), end)) {
     records_.close(stopped_, header.counts);
   }
 
@@ -319,7 +326,8 @@ class Reader {
 
 }  // namespace
 
-std::optional<Process> read(std::string_view tape, std::int64_t begin, std::int64_t end) {
+std::optional<Process> read(std::string_view tape, std::int64_t begin, std::int64_t end,
+                            std::optional<std::int64_t> closed) {
   Header header;
   if (!take(tape, header) || header.format != kFormat) return {};
   tape = tape.substr(0, header.bytes - sizeof header);
@@ -328,7 +336,7 @@ std::optional<Process> read(std::string_view tape, std::int64_t begin, std::int6
     if (!records.add(tag.kind, tape.substr(0, tag.bytes))) break;
     tape.remove_prefix(std::min<std::size_t>((tag.bytes + 7) / 8 * 8, tape.size()));
   }
-  return Reader(header, std::move(records), begin, end).read();
+  return Reader(header, std::move(records), begin, end, closed).read();
 }
 
 }  // namespace hotfuse::profile::tape

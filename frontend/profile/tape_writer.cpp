@@ -8,6 +8,8 @@
 #include <cerrno>
 #include <utility>
 
+#include "support/counters.hpp"
+
 namespace hotfuse::profile::tape {
 namespace {
 
@@ -124,6 +126,7 @@ void Writer::enter(const Thread& thread, const Facts& span) {
   Lane* lane = seat_of(thread).lane;
   if (lane == nullptr) return;
   turn(*lane, span.phase, span.begin);
+  lane->counts = thread_stats();
   if (span.phase == Phase::Call) open_step(*lane, token_of(span), span.id, false, lane->since);
   ++time_in(*lane, span.phase).spans;
 }
@@ -137,6 +140,7 @@ void Writer::leave(const Thread& thread, const Facts& span, std::int64_t end) {
   const auto [lane, is_lent] = seat_of(thread);
   if (lane == nullptr) return;
   turn(*lane, span.outer, end);
+  lane->counts = thread_stats();
   if (is_lent && span.outer == Phase::Outside) seats_.erase(thread.number);
   bool is_steady = timeline::is_steady(span.phase) || span.phase == Phase::Interpret;
   if (span.phase == Phase::Call) {
@@ -164,16 +168,25 @@ void Writer::end_range(std::uint64_t range) {
 
 void Writer::open_step(const Lane& lane, std::uint64_t token, Id id, bool is_range,
                        std::int64_t begin) {
-  const Series* series = series_of(id, is_range);
+  Series* series = series_of(id, is_range);
   if (series == nullptr) return;
-  const OpenStep step{token,       series->id, begin, lane.times_at(begin), stats() - before_,
-                      lane.number, is_range};
+  const OpenStep step{.token = token,
+                      .series = series->id,
+                      .begin = begin,
+                      .times = lane.times_at(begin),
+                      .counts = is_range ? stats() - before_ : lane.counts,
+                      .lane = lane.number,
+                      .is_range = is_range,
+                      .is_first = !series->has_begun};
   const auto free = std::ranges::find(open_steps_, std::uint64_t{0}, &OpenStep::token);
   if (free != open_steps_.end()) {
     **free = step;
   } else if (OpenStep* added = memory_.append(budgets_.open_steps, step)) {
     open_steps_.push_back(added);
+  } else {
+    return;
   }
+  series->has_begun = true;
 }
 
 const OpenStep* Writer::close_step(std::uint64_t token, bool is_range, std::int64_t end,

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from helpers import ROOT
-from profiling import BIN, ODD, PYTHON, SMALL, only
+from profiling import BIN, ODD, PYTHON, SMALL, only, seconds_in
 
 # Saved by the first release that had the format. It must never be made again.
 VERSION_1 = Path(__file__).with_name("version_1.json")
@@ -110,6 +110,27 @@ for _ in range(3):
     traced = {event["pid"] for event in place.read("t.json")["traceEvents"]}
     assert traced == {process["pid"] for process in saved["processes"]}
     assert f" {saved['processes'][0]['pid']}, shown below" in screen
+
+
+def test_a_child_that_ends_without_a_word_is_not_charged_for_the_rest_of_the_run(place):
+    script = place.script("""
+        def doomed(x):
+            if os.fork() == 0:
+                time.sleep(1)
+                os._exit(0)
+            time.sleep(0.2)
+            os.kill(os.getpid(), 9)
+
+        began = time.monotonic()
+        if os.fork() == 0:
+            hf.jit(doomed)(np.ones(3))
+        os.wait()
+        print(time.monotonic() - began)
+        time.sleep(1.5)
+        """)
+    screen, saved = place.saved(*PYTHON, script)
+    [child] = (each for each in saved["processes"] if each["functions"])
+    assert 0.2 <= seconds_in(child["whole"], "trace") < float(screen.split()[0]) + 0.5
 
 
 def test_odd_names_stay_text(place):

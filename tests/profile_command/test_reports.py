@@ -242,6 +242,15 @@ def test_a_step_of_many_short_launches_is_bound_by_them(place):
         shown = flowed(place.profile(place.write("edited.json", json.dumps(saved))).stdout)
         assert ("'step' is bound by launches: a steady step has 30 in" in shown) == is_bound
 
+    # On a GPU a step is as quick whether the kernels that it queues are short or long.
+    steady["seconds"] = 150e-6 * steady["count"]
+    for seconds, is_bound in [(5e-6, True), (5e-3, False)]:
+        for kernel in saved["processes"][0]["kernels"]:
+            kernel["target"] = "sm_90"
+            kernel["compiled"]["seconds"] = seconds * kernel["compiled"]["launches"]
+        shown = flowed(place.profile(place.write("edited.json", json.dumps(saved))).stdout)
+        assert ("bound by launches" in shown) == is_bound
+
 
 @pytest.mark.parametrize("language", ["fuse", "c++"])
 def test_the_advised_command_removes_every_compile(place, language):

@@ -100,6 +100,25 @@ def test_ranges_may_overlap_and_end_on_another_thread():
     assert sum(e["name"] == '<b> "é"' for e in events) == 6
 
 
+def test_a_step_that_is_overtaken_is_still_the_first_and_counts_only_its_own_launches():
+    def overtaken(x):
+        if x.shape == (3,):
+            other = threading.Thread(target=lambda: [step(np.ones(4)) for _ in range(20)])
+            other.start()
+            other.join()
+            time.sleep(0.2)
+        return hf.exp(x)
+
+    step = hf.jit(overtaken)
+    with hf.Profiler() as profiler, hf.ProfileRange("all"):
+        step(np.ones(3))
+    process = process_of(profiler)
+    [function], [marked] = process["functions"], process["ranges"]
+    assert phases(function["first"])["trace"]["seconds"] >= 0.2
+    steps = function["first"], function["later"], marked["first"]
+    assert [each["counts"]["launches"] for each in steps] == [1, 20, 21]
+
+
 def test_misuse_is_named():
     with pytest.raises(RuntimeError, match="`with` statement"):
         hf.Profiler().summary()
