@@ -331,6 +331,36 @@ def test_noise_is_new_at_each_step_repeats_with_the_seed_and_is_the_same_backwar
     assert masks[0].equal(masks[2]) and not masks[0].equal(masks[1])
 
 
+def test_each_kind_of_noise_has_eager_modes_distribution():
+    weight = torch.zeros(20_000, requires_grad=True)
+
+    def loss():
+        one = weight.detach() + 1
+        draws = (
+            torch.distributions.Normal(weight + 1, 2.0).rsample(),
+            torch.normal(one, 2.0),
+            torch.normal(3.0, 2 * one),
+            torch.normal(one[:1], 2 * one),
+            torch.normal(1.0, 0.5, one.shape, dtype=torch.float64),
+            torch.empty_like(one).uniform_(1, 3),
+            torch.empty_like(one).exponential_(2),
+            torch.empty_like(one).bernoulli_(one / 5),
+            torch.randint(4, one.shape),
+            torch.randint(-2, 3, one.shape, dtype=torch.int32),
+            torch.randint_like(one, 3),
+            torch.randint_like(one, 5, 7),
+        )
+        return draws[0].mean(), *draws
+
+    found = compile_step(loss, hotfuse.torch.SGD([weight], lr=0))()
+    for ours, theirs in zip(found[1:], loss()[1:], strict=True):
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+        # Kolmogorov and Smirnov's distance, which chance keeps under 0.025.
+        ours, theirs = ours.sort()[0], theirs.detach().sort()[0]
+        places = [torch.searchsorted(x, theirs, right=True) for x in (ours, theirs)]
+        assert (places[0] - places[1]).abs().max() < 0.025 * len(weight)
+
+
 def test_a_step_inside_torch_compile_still_updates():
     twins = Twins(nn.Linear(2, 2).double(), regression)
     step = twins.compiled
@@ -349,6 +379,13 @@ def hooking(model, x):
     return model(x).sum()
 
 
+GENERATOR = torch.Generator()
+
+
+def drawing(model, x):
+    return model(x.clone().normal_(generator=GENERATOR)).sum()
+
+
 def convolving(model, x):
     return nn.functional.conv1d(model(x)[None], model.weight[None]).sum()
 
@@ -358,6 +395,7 @@ def convolving(model, x):
     [
         (branching, NotImplementedError, r"(?s)does not trace whole.*branching.*if loss > 0"),
         (hooking, NotImplementedError, "registers a hook on a gradient"),
+        (drawing, NotImplementedError, "does not trace whole"),
         (convolving, NotImplementedError, r"(?s)does not trace whole.*convolution.*test_step.py"),
         (lambda model, x: model(x), ValueError, r"must be one number, not \(2, 2\)"),
         (lambda model, x: [model(x).sum()], TypeError, "alone or first in a tuple"),
