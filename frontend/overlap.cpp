@@ -49,13 +49,20 @@ bool may_overlap_itself(const Record& record) {
   return may;
 }
 
+std::pair<std::intptr_t, std::intptr_t> bytes_reached(const Record& record) {
+  std::intptr_t low = 0;
+  std::intptr_t high = item_bytes(record);
+  each_axis(record, [&](std::int64_t step, std::int64_t extent) {
+    (step < 0 ? low : high) += step * (extent - 1);
+  });
+  return {low, high};
+}
+
 void OverlapFinder::add(const Record& record, std::size_t id, bool is_written) {
   if (record.kind != Record::Kind::Stored || ir::element_count(record.shape()) == 0) return;
-  auto low = reinterpret_cast<std::intptr_t>(record.tensor.data);
-  each_axis(record, [&](std::int64_t step, std::int64_t extent) {
-    low += std::min<std::int64_t>(step, 0) * (extent - 1);
-  });
-  views_.push_back({&record, id, is_written, low, low + span_below(record, INT64_MAX)});
+  const auto data = reinterpret_cast<std::intptr_t>(record.tensor.data);
+  const auto [low, high] = bytes_reached(record);
+  views_.push_back({&record, id, is_written, data + low, data + high});
 }
 
 // If a period divides all the long steps of both, each stays in one window of every period.

@@ -14,6 +14,9 @@ bool is_same_view(const Record& a, const Record& b);
 /// False only if no two elements of a stored array are in one place.
 bool may_overlap_itself(const Record& record);
 
+/// Where the bytes of a stored array with elements begin and end, counted from its first element.
+std::pair<std::intptr_t, std::intptr_t> bytes_reached(const Record& record);
+
 /// Keeps its memory from one use to the next.
 class OverlapFinder {
  public:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frontend/c/shortcut.hpp"
 #include "frontend/text/interpreter.hpp"
 
 namespace hotfuse::c {
@@ -166,7 +167,8 @@ Value make_jitted(text::Call& call) {
               options.static_argnums,
               {},
               detail::make_jit_cache(options, site),
-              detail::make_jit_cache({.name = options.name}, site)};
+              detail::make_jit_cache({.name = options.name}, site),
+              std::make_shared<Shortcuts>()};
   for (const Value& name : call.has("argnames") ? call.list("argnames") : text::Values()) {
     body.argnames.push_back(string_of(call, "argnames", name));
   }

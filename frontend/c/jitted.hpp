@@ -6,6 +6,8 @@
 
 namespace hotfuse::c {
 
+struct Shortcuts;
+
 /// The body of the function that the built-in `jit` returns.
 struct Jitted {
   Value operator()(text::Call& call) const;
@@ -15,6 +17,7 @@ struct Jitted {
   std::vector<std::string> argnames;  ///< Of the first positional arguments, for reports.
   std::shared_ptr<detail::JitCache> calls;
   std::shared_ptr<detail::JitCache> runs;  ///< For `hotfuse_run`, to which nothing is donated.
+  std::shared_ptr<Shortcuts> shortcuts;    ///< To the plans in `runs`.
   std::int64_t variant = 0;                ///< Tells it from the other functions that share `runs`.
   std::vector<detail::ArgumentNote> constants = {};  ///< What the host has fixed in `function`.
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "frontend/c/jitted.hpp"
+#include "frontend/c/shortcut.hpp"
 #include "frontend/free_list.hpp"
 #include "frontend/text/interpreter.hpp"
 #include "hotfuse/compile.hpp"
@@ -19,6 +20,7 @@ struct Buffers {
     void operator()(Buffers* buffers) const {
       buffers->arrays.clear();
       buffers->names.clear();
+      buffers->short_call.clear();
       frontend::FreeList<Buffers, 1>::give(buffers);
     }
   };
@@ -45,6 +47,7 @@ struct Buffers {
 
   detail::Arrays arrays;
   std::vector<std::string_view> names;
+  ShortCall short_call;
   Buffers* next_free = nullptr;
 };
 
@@ -116,19 +119,25 @@ const Jitted& jitted_of(const hotfuse_value* handle) {
   return *jitted;
 }
 
-/// Finds or makes the plan for these buffers, and calls `use(call, device)` with it.
-template <class Use>
-void with_plan(const hotfuse_value* function, const hotfuse_buffer* inputs, std::size_t input_count,
-               const hotfuse_buffer* outputs, std::size_t output_count, const Use& use) {
+/// Finds or makes the plan for these buffers. Runs it too if `is_run`, on a GPU in `stream`.
+void call_on_buffers(const hotfuse_value* function, const hotfuse_buffer* inputs,
+                     std::size_t input_count, const hotfuse_buffer* outputs,
+                     std::size_t output_count, bool is_run, void* stream) {
   const Jitted& jitted = jitted_of(function);
   if (output_count == 0) misuse(ErrorKind::Value, "there are no outputs");
   const std::unique_ptr<Buffers, Buffers::Return> buffers(frontend::FreeList<Buffers, 1>::take());
+  JitCall jit(*jitted.runs);
+  if (is_run && buffers->short_call.run(*jitted.shortcuts, *jitted.runs,
+                                        items_of(outputs, output_count, "outputs"),
+                                        items_of(inputs, input_count, "inputs"))) {
+    return;
+  }
+
   buffers->add(outputs, output_count, "outputs");
   // Host memory would otherwise follow the default device.
   for (Array& output : buffers->arrays) output = to_device(output, output.device());
   buffers->add(inputs, input_count, "inputs");
 
-  JitCall jit(*jitted.runs);
   JitCall::Arguments& flat = jit.arguments();
   for (const Array& array : buffers->arrays) flat.leaves.push_back(&array);
   for (const std::string_view name : buffers->names) append_text(flat.structure, name);
@@ -140,7 +149,11 @@ void with_plan(const hotfuse_value* function, const hotfuse_buffer* inputs, std:
     };
     jit.trace(on_tracers, note_of(buffers->names, output_count, jitted));
   }
-  use(jit, buffers->arrays[0].device());
+  if (!is_run) return;
+  // `find` has extended the structure to the plan's whole key.
+  buffers->short_call.remember(*jitted.shortcuts, buffers->arrays,
+                               frontend::digest_of(flat.structure));
+  on_stream({buffers->arrays[0].device(), stream}, [&] { jit.run(); });
 }
 
 }  // namespace
@@ -153,9 +166,7 @@ HOTFUSE_C_API hotfuse_status hotfuse_run(const hotfuse_value* function,
                                          const hotfuse_run_options* options) {
   return guard(__func__, [&] {
     void* const stream = options != nullptr ? read_struct(options, "options").stream : nullptr;
-    with_plan(
-        function, inputs, input_count, outputs, output_count,
-        [&](JitCall& jit, Device device) { on_stream({device, stream}, [&] { jit.run(); }); });
+    call_on_buffers(function, inputs, input_count, outputs, output_count, true, stream);
   });
 }
 
@@ -164,8 +175,8 @@ HOTFUSE_C_API hotfuse_status hotfuse_compile(const hotfuse_value* function,
                                              const hotfuse_buffer* outputs,
                                              std::size_t output_count) {
   return guard(__func__, [&] {
-    with_plan(function, inputs, input_count, outputs, output_count,
-              [](JitCall& /*jit*/, Device /*device*/) { wait_for_compiles(); });
+    call_on_buffers(function, inputs, input_count, outputs, output_count, false, nullptr);
+    wait_for_compiles();
   });
 }
 

@@ -50,6 +50,38 @@ TEST(CRun, WritesAnyStridesInOneLaunchAndNothingBetweenThem) {
   }
 }
 
+TEST(CRun, BuffersThatOnlyMoveAreCheckedAgain) {
+  constexpr std::int64_t kCount = 100;
+  constexpr std::int64_t kOutput = 3 * kCount;
+  const Value f = times_ten();
+  for (const std::int64_t in_step : {1, -1, 2}) {
+    for (const std::int64_t out_step : {1, -1}) {
+      for (std::int64_t input = kCount; input <= 5 * kCount; ++input) {
+        Floats x = counting(8 * kCount);
+        Floats expected = x;
+        for (std::int64_t i = 0; i < kCount; ++i) {
+          expected[kOutput + (i * out_step)] = 10 * x[input + (i * in_step)];
+        }
+        run(f, {{&x[input], {kCount}, {in_step}}}, {{&x[kOutput], {kCount}, {out_step}}});
+        ASSERT_TRUE(x == expected) << in_step << ", " << out_step << ", " << input;
+      }
+    }
+  }
+
+  Floats x = counting(4 * kCount);
+  const Value both = jit([](const Values& in) { return list({in[0], op("negative", {in[0]})}); });
+  const auto run_at = [&](void* input, std::int64_t second) {
+    run(both, {{static_cast<float*>(input), {kCount}}},
+        {{x.data(), {kCount}}, {&x[second], {kCount}}});
+  };
+  run_at(&x[2 * kCount], kCount);
+  EXPECT_THAT(refusal(HOTFUSE_ERROR_VALUE, [&] { run_at(&x[2 * kCount], kCount - 1); }),
+              HasSubstr("overlap"));
+  EXPECT_THAT(refusal(HOTFUSE_ERROR_VALUE,
+                      [&] { run_at(reinterpret_cast<char*>(&x[2 * kCount]) + 1, kCount); }),
+              HasSubstr("not aligned"));
+}
+
 TEST(CRun, AnOutputMayOverlapTheInputsInAnyWay) {
   constexpr std::int64_t kCount = 1'000'000;
   const Value f = times_ten();
