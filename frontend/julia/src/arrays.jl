@@ -28,8 +28,8 @@ end
 const TracedVector = TracedArray{<:Any,1}
 const TracedMatrix = TracedArray{<:Any,2}
 
-traced_array(cell::Cell) =
-    construct(TracedArray{element_type(cell.node.type),length(cell.node.dims)}, Any[cell])
+traced_array(cell::Cell) = new_tracer(
+    TracedArray{element_type(cell.node.type),length(cell.node.dims)}, cell.node.trace, Any[cell])
 traced_array(node::Node) = traced_array(Cell(node))
 
 "A number for no dimensions, as Base's broadcasts and reductions give."
@@ -210,7 +210,9 @@ end
     parts = Node[padded(part, rank) for part in parts]
     allequal(part -> part.dims[1:rank.!=dim], parts) || throw(DimensionMismatch(
         "cannot join the sizes $(join((Tuple(part.dims) for part in parts), ", ")) along $dim"))
-    return traced_array(op("concat", parts, rank - dim))
+    result = traced_array(op("concat", parts, rank - dim))
+    result.cell.is_row = dim == 2 && all(x -> x isa Number || is_row(x), arrays)
+    return result
 end
 
 # With a plain array first, a traced one is found in the second place.

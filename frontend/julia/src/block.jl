@@ -113,9 +113,29 @@ end
     return frame
 end
 
-"Adds the arrays in `x` that a statement could have written."
+@untyped is_users_function(x)::Bool = x isa Function && !is_library(typeof(x).name.module)
+
+"Whether no array can be reached through `x`."
+@untyped function holds_nothing(x)::Bool
+    isbits(x) && (nfields(x) == 0 || !holds_function(typeof(x))) || return false
+    is_users_function(x) || return true
+    known = definitions_of(x)
+    for variable in known.variables
+        getglobal(variable.mod, variable.name) isa Number || return false
+    end
+    return !known.has_mutable_constant
+end
+
+function holds_function(T::DataType)::Bool
+    for field in Base.datatype_fieldtypes(T)
+        ((field::DataType).super === Function || holds_function(field)) && return true
+    end
+    return false
+end
+
+"Adds the arrays that `x` holds, or reads as globals, which a statement could have written."
 @untyped function add_watched!(frame::Frame, x)::Nothing
-    (frame.is_inline || isbits(x)) && return add!(frame, nothing)
+    (frame.is_inline || holds_nothing(x)) && return add!(frame, nothing)
     x isa Array && haskey(DTYPE_CODES, eltype(x)) && return add!(frame, x)
     found = []
     find_arrays!(found, x, IdSet{Any}())
@@ -123,8 +143,13 @@ end
 end
 
 @untyped function find_arrays!(found::Vector{Any}, x, seen::IdSet{Any})::Nothing
-    (isbits(x) || x in seen) && return
+    (x isa Method || holds_nothing(x) || x in seen) && return
     push!(seen, x)
+    if is_users_function(x)
+        known = definitions_of(x)
+        foreach(constant -> find_arrays!(found, constant, seen), known.fixed)
+        foreach(name -> find_arrays!(found, getglobal(name.mod, name.name), seen), known.variables)
+    end
     if x isa Union{Array,Memory} && isbitstype(eltype(x))
         haskey(DTYPE_CODES, eltype(x)) && push!(found, x)
     elseif x isa Union{StridedArray,DeviceArray} && haskey(DTYPE_CODES, eltype(x))

@@ -84,20 +84,11 @@ end
     f isa Type && f <: Element && count == 1 &&
         return traced_number(converted(number_node(arguments[1]), f))
     f === convert && count == 2 && return call_scalar(arguments[1], arguments[2:2])
-    check_dispatch(f, arguments)
+    f === isa && count == 2 && arguments[1] isa Traced &&
+        return arguments[1].node.type <: arguments[2]
+    (f === (===) || f === (!==)) && all(x -> x isa Number, arguments) &&
+        refuse("a traced number has no identity; use == or isequal")
     return without_draws(() -> f(arguments...))
-end
-
-"Refuses a function whose method for plain numbers is not the one that traced numbers would reach."
-@untyped function check_dispatch(f, arguments::Vector{Any})::Nothing
-    f isa Function && is_library(parentmodule(f)) && return
-    plain = Tuple{Any[x isa Traced ? x.node.type : Core.Typeof(x) for x in arguments]...}
-    given = Tuple{Any[Core.Typeof(x) for x in arguments]...}
-    hasmethod(f, plain) && hasmethod(f, given) || return
-    method = which(f, plain)
-    method === which(f, given) || is_library(method.module) ||
-        refuse("its method ", method, " does not take a traced number, which is only a Real")
-    return
 end
 
 Base.map(f, x::TracedArray, others::AbstractArray...) =
@@ -109,6 +100,7 @@ for f in (:+, :-), (A, B) in
     ((TracedArray, TracedArray), (TracedArray, AbstractArray), (AbstractArray, TracedArray))
     @eval Base.$f(a::$A, b::$B) = (same_size(a, b); like_row(broadcast_traced($f, Any[a, b]), a))
 end
+Base.:+(x::TracedArray) = copy(x)
 Base.:-(x::TracedArray) = like_row(broadcast_traced(-, Any[x]), x)
 Base.:*(a::Number, x::TracedArray) = like_row(broadcast_traced(*, Any[a, x]), x)
 Base.:*(x::TracedArray, a::Number) = like_row(broadcast_traced(*, Any[x, a]), x)

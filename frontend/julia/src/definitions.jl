@@ -11,11 +11,13 @@ mutable struct Definitions
     const fixed::Vector{Any}  # Methods and constants, which only a new world changes.
     const variables::Vector{GlobalRef}
     const values::Vector{Any}
+    const testing::Vector{Method}  # Those that may ask what a value is.
+    has_mutable_constant::Bool
     world::UInt
 end
 
 function Definitions(roots::Vector{Any})
-    found = Definitions(roots, [], GlobalRef[], [], Base.tls_world_age())
+    found = Definitions(roots, [], GlobalRef[], [], Method[], false, Base.tls_world_age())
     homes, seen = Module[Main], IdSet{Any}()
     for root in roots
         T = Base.unwrap_unionall(root isa Type ? root : typeof(root))
@@ -45,21 +47,39 @@ end
         is_library(method.module) && continue
         push!(found.fixed, method)
         isdefined(method, :source) && method.source !== nothing || continue
-        visit_code!(found, Base.uncompressed_ir(method).code, homes, seen)
+        code = Base.uncompressed_ir(method).code
+        (method.sig isa UnionAll || holds_for_any(names_test, code)) && push!(found.testing, method)
+        visit_code!(found, code, code, homes, seen)
     end
     return
 end
 
-function visit_code!(found::Definitions, code::Vector{Any}, homes::Vector{Module},
-    seen::IdSet{Any})::Nothing
-    for term in code
-        term isa Expr && visit_code!(found, term.args, homes, seen)
+"The `GlobalRef` that a term of `code` reads, if it is a name or `Module.name`."
+@untyped function global_named(term, code::Vector{Any})::Union{GlobalRef,Nothing}
+    term isa GlobalRef && return term
+    term isa Core.SSAValue && return global_named(code[term.id], code)
+    is_form(term, :(=)) && return global_named((term::Expr).args[2], code)
+    is_form(term, :call) && length((term::Expr).args) == 3 || return nothing
+    f, outer, name = (term::Expr).args
+    f isa GlobalRef && f.name === :getproperty && name isa QuoteNode || return nothing
+    holder = global_named(outer, code)
+    holder !== nothing && isdefinedglobal(holder.mod, holder.name) || return nothing
+    home = getglobal(holder.mod, holder.name)
+    return home isa Module && name.value isa Symbol ? GlobalRef(home, name.value) : nothing
+end
+
+function visit_code!(found::Definitions, terms::Vector{Any}, code::Vector{Any},
+    homes::Vector{Module}, seen::IdSet{Any})::Nothing
+    for term in terms
+        term isa Expr && visit_code!(found, term.args, code, homes, seen)
+        term = global_named(term, code)
         term isa GlobalRef && !(term in seen) && isdefinedglobal(term.mod, term.name) || continue
         push!(seen, term)
         is_library(Base.binding_module(term.mod, term.name)) && continue
         value = getglobal(term.mod, term.name)
         if isconst(term.mod, term.name)
             push!(found.fixed, value)
+            found.has_mutable_constant |= can_change(value)
         else
             push!(found.variables, term)
             push!(found.values, value)
@@ -88,4 +108,14 @@ end
 
 "Whether the code reads a global whose contents can change unseen, such as an array or a Ref."
 reads_mutable(known::Definitions)::Bool =
-    any(can_change, known.fixed) || any(can_change, known.values)
+    known.has_mutable_constant || any(can_change, known.values)
+
+const KNOWN_READS = Base.Lockable(IdDict{Any,Definitions}())
+
+"What the code of the function `f` names, as that is now. It leaves out what `f` captures."
+@untyped function definitions_of(f)::Definitions
+    known = @lock KNOWN_READS get(KNOWN_READS[], typeof(f), nothing)
+    known !== nothing && known.world == Base.tls_world_age() && return known
+    known = Definitions(Any[typeof(f)])
+    return @lock KNOWN_READS KNOWN_READS[][typeof(f)] = known
+end

@@ -55,7 +55,7 @@ const ELEMENT_BYTES = map(sizeof, DTYPES)
     push!(frame.places, Place(holder, data, dtype, rank, at, device))
     push!(frame.signature, Int(holder) | Int(dtype) << 8 | rank << 16)
     below, above, is_empty = 0, 1, false
-    for i in 1:rank
+    @inbounds for i in 1:rank
         extent = frame.axes[at+i]
         push!(frame.signature, extent)
         reach = (extent - 1) * frame.axes[at+rank+i]

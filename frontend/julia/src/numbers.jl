@@ -15,7 +15,12 @@ end
 construct(T::DataType, fields::Vector{Any}) =
     ccall(:jl_new_structv, Any, (Any, Ptr{Any}, UInt32), T, fields, length(fields))
 
-traced_number(node::Node) = construct(Traced{element_type(node.type)}, Any[node])
+function new_tracer(T::DataType, trace::Trace, fields::Vector{Any})
+    push!(trace.types, T)
+    return construct(T, fields)
+end
+
+traced_number(node::Node) = new_tracer(Traced{element_type(node.type)}, node.trace, Any[node])
 
 @untyped function number_node(x)::Node
     x isa Traced && return x.node
@@ -88,6 +93,8 @@ Traced{T}(x::Union{Element,AbstractIrrational,Rational}) where {T} = traced_numb
 Base.promote_rule(::Type{Traced{T}}, ::Type{S}) where {T,S<:Union{Element,Rational}} =
     Traced{promote_type(T, S)}
 Base.promote_rule(::Type{Traced{T}}, ::Type{Traced{S}}) where {T,S} = Traced{promote_type(T, S)}
+Base.eltype(::Type{Traced{T}}) where {T} = T
+Base.sizeof(x::Traced) = sizeof(x.node.type)
 Base.float(::Type{Traced{T}}) where {T} = Traced{float(T)}
 
 for f in (:eps, :typemin, :typemax, :floatmin, :floatmax)

@@ -165,6 +165,7 @@ end
     graph = call("trace", flat_body, types...)
     statics = copy(frame.flat.statics)
     definitions = Definitions(pushfirst!(copy(statics), body isa Jitted ? body.f : nothing))
+    check_identity(definitions, trace.types)
     jitted = trace.overlap ? nothing : jitted_for(graph, plans, frame, body, inputs, definitions)
     return Plan(hash_of(frame), copy(frame.flat.words), statics, copy(frame.signature),
         definitions, jitted, inputs, outputs, created, template(result[]), sources)

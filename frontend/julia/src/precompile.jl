@@ -70,6 +70,7 @@ if Base.generating_output()
     exercise_functions()
     stats()
     ccall(:jl_tag_newly_inferred_disable, Cvoid, ())
+    empty!(KNOWN_READS.value)
     @atomic SHARED.plans.list = Plan[]
     precompile(Tuple{typeof(var"@fuse"),LineNumberNode,Module,Any})
     precompile(__init__, ())

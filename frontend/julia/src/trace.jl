@@ -6,6 +6,7 @@ mutable struct Trace
     const subject::Any  # What is traced, for messages.
     const scope::Scope
     const callbacks::Vector{Any}
+    const types::Base.IdSet{Any}  # Of the traced numbers and arrays so far.
     const is_profiled::Bool
     lanes::Vector{Int}  # While a scalar function is broadcast, the size that its numbers stand for.
     failure::Any  # What a callback threw.
@@ -28,8 +29,8 @@ current()::Trace = is_tracing() ? CURRENT[] : refuse_leaked()
     task = current_task()
     was_sticky = task.sticky
     scope = Scope()
-    trace = Trace(task, subject, scope, [], info(apply!(scope, "is_profiled")).integer != 0, Int[],
-        nothing, false)
+    trace = Trace(task, subject, scope, [], Base.IdSet{Any}(),
+        info(apply!(scope, "is_profiled")).integer != 0, Int[], nothing, false)
     lock(TRACING)
     try
         task.sticky = true

@@ -163,6 +163,59 @@ only_floats(x::Float64) = x
 two_methods(x::Float64) = x
 two_methods(x) = -x
 
+through(x) = two_methods(x)
+by_type(x) = 2x isa Float64 ? x : -x
+by_identity(x) = ifelse(x === 1.0, x, -x)
+by_container(x) = x isa Vector ? sum(x) : -sum(x)
+by_typeof(x) = typeof(2x) == Float64 ? x : -x
+by_parameter(x::T) where {T} = T <: AbstractFloat ? x : -x
+by_eltype(x::T) where {T} = eltype(x) <: AbstractFloat && T <: Real ? x * T(sizeof(x)) : -x
+optional(x, scale=nothing, n=2) = x isa Real && scale === nothing && n isa Int ? n * x : x
+by_kind(x::Integer) = x
+by_kind(x) = -x
+
+@testset "code may not tell traced values from plain ones" begin
+    x, y = [1.0, -2], zeros(2)
+    @test contains(refusal(() -> @fuse y .= through.(x)), "two_methods(x::Float64)")
+    @test contains(refusal(() -> @fuse y .= by_type.(x)), "2x isa Float64")
+    @test contains(refusal(() -> @fuse y .= by_identity.(x)), "x === 1.0")
+    @test contains(refusal(() -> @fuse y .= x .=== 1.0), "identity")
+    @test contains(refusal(() -> jit(by_container)(x)), "x isa Vector")
+    @test contains(refusal(() -> gradient(by_type, 1.0)), "2x isa Float64")
+    @test contains(refusal(() -> @fuse by_kind.([1, 2])), "by_kind(x::Integer)")
+    @test contains(refusal(() -> @fuse y .= by_typeof.(x)), "typeof(2x)")
+    @test contains(refusal(() -> @fuse y .= by_parameter.(x)), "T <: AbstractFloat")
+    @test y == [0, 0]
+    @test @fuse(by_eltype.(x)) == by_eltype.(x)
+    @test @fuse(by_kind.(x)) == by_kind.(x)
+    @test @fuse(optional.(x)) == optional.(x)
+    @test @fuse(isa.(x, AbstractFloat) .* x) == x
+end
+
+module Settings
+factor = 2.0
+end
+weights = [1.0, 2]
+const HISTORY = (values=[3.0, 4],)
+total() = sum(weights)
+both_totals() = total() + sum(HISTORY.values)
+configured(x) = x * Settings.factor
+normalized!(x, y) = @fuse begin x .+= 1; y .= x ./ both_totals() end
+reconfigured(x) = @fuse configured.(x)
+
+@testset "a call may not read, as a global, what the block writes" begin
+    y = zeros(2)
+    @test normalized!([0.0, 1], y) == [0.1, 0.2]
+    @test contains(refusal(() -> normalized!(weights, y)), "`both_totals()`")
+    @test contains(refusal(() -> normalized!(HISTORY.values, y)), "`both_totals()`")
+    global weights = [6.0, 7]
+    @test contains(refusal(() -> normalized!(weights, y)), "`both_totals()`")
+    @test normalized!([0.0, 1], y) == [0.05, 0.1]
+    @test reconfigured([1.0]) == [2]
+    Settings.factor = 3.0
+    @test reconfigured([1.0]) == [3]
+end
+
 @testset "what cannot be traced is named, and nothing is written" begin
     x, y, n, bits, complex = [1.0, -2], [0.0, 0], [1, 2], falses(2), [1im, 2.0]
     line = @__LINE__() + 1

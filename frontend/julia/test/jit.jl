@@ -111,3 +111,10 @@ end
     @test_throws BoundsError jit(x -> x[5])(v)
     @test_throws "my own" jit(x -> gradient(_ -> error("my own"), x))(v)
 end
+
+@testset "a unary plus copies, and rows join to a row" begin
+    cleared(x) = (y = +x; y .= 0; x)
+    @test jit(cleared)([1.0, 2]) == cleared([1.0, 2])
+    joined(x) = hcat(x', 3.0, x') * vcat(x, 1.0, x)
+    @test jit(joined)([1.0, 2]) === joined([1.0, 2])
+end
