@@ -136,11 +136,11 @@ void check_budgets(const ProfileOptions& options, const Report& report, Faults& 
                                  profile::amount(summary.counts.compiles, "compile", "compiles"),
                                  *most));
   }
-  if (const auto most = options.max_first_step; most && !summary.first_step_seconds) {
+  if (const auto most = options.max_first_step; most && !summary.net_first_step_seconds) {
     faults.emplace_back("--max-first-step cannot be checked: no step was finished");
-  } else if (most && *summary.first_step_seconds > *most) {
+  } else if (most && *summary.net_first_step_seconds > *most) {
     faults.push_back(fmt::format("over budget: the first step took {}, and --max-first-step is {}",
-                                 profile::duration_text(*summary.first_step_seconds),
+                                 profile::duration_text(*summary.net_first_step_seconds),
                                  profile::duration_text(*most)));
   }
 }

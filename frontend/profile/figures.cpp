@@ -9,6 +9,11 @@ Summary summarize(const Profile& profile) {
   const auto raise = [](std::optional<double>& most, double seconds) {
     most = std::max(most.value_or(0), seconds);
   };
+  const auto raise_first_step = [&](double seconds, const std::vector<PhaseTime>& phases) {
+    raise(summary.first_step_seconds, seconds);
+    raise(summary.net_first_step_seconds,
+          seconds - seconds_in(phases, name(timeline::Phase::Profiler)));
+  };
   for (const Process& process : profile.processes) {
     for (const auto& [name, member] : kCountFields)
       summary.counts.*member += process.counts.*member;
@@ -16,11 +21,11 @@ Summary summarize(const Profile& profile) {
     if (process.first_result) raise(summary.first_result_seconds, process.first_result->seconds);
     if (process.functions.empty()) {
       if (!process.first_result) continue;
-      raise(summary.first_step_seconds, seconds_inside(process.first_result->phases));
+      raise_first_step(seconds_inside(process.first_result->phases), process.first_result->phases);
       continue;
     }
     const Series& step = process.functions.front();
-    if (step.first.count > 0) raise(summary.first_step_seconds, step.first.time.seconds);
+    if (step.first.count > 0) raise_first_step(step.first.time.seconds, step.first.time.phases);
     if (step.steady.count > 0) {
       raise(summary.steady_step_seconds, per_step(step.steady, step.steady.time.seconds));
     }

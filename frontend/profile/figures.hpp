@@ -37,6 +37,9 @@ struct Summary {
   /// time before the first result.
   std::optional<double> first_step_seconds;
   std::optional<double> steady_step_seconds;
+  /// Without the profiler's own phase, which may be most of it if lines come from debug
+  /// information.
+  std::optional<double> net_first_step_seconds;
 };
 
 Summary summarize(const Profile& profile);

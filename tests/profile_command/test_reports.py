@@ -327,8 +327,16 @@ def test_a_command_is_tried_for_other_targets_too(place):
 
 def test_budgets_set_the_exit_status(place):
     program = place.write("p.fuse", SMALL)
-    summary = place.saved(program)[1]["summary"]
-    compiles, first_step = summary["counts"]["compiles"], summary["first_step_seconds"]
+    saved = place.saved(program)[1]
+    compiles, first = (
+        saved["summary"]["counts"]["compiles"],
+        saved["processes"][0]["functions"][0]["first"],
+    )
+    first_step = first["seconds"] - seconds_in(first, "profiler")
+    # However long the profiler itself took, no budget is charged for it.
+    first["seconds"] += 10
+    only(first["phases"], phase="profiler")["seconds"] += 10
+    place.write("p.json", json.dumps(saved))
     place.profile("--max-compiles", str(compiles), "p.json")
     over = place.profile("--max-compiles", str(compiles - 1), "p.json", status=1)
     assert f"over budget: {compiles} compile" in over.stderr
