@@ -245,8 +245,11 @@ TEST_F(Host, MayCallBackInAsItsMemoryAndFunctionsAreReleased) {
     const auto add = jit([&](const Array& x) { return x + captured; });
     add(ones(1));
     captured = ones(1);
+    int warnings = 0;  // Of the endless retracing.
+    set_log_callback([&](std::string_view /*message*/) { ++warnings; });
     for (int length = 2; length < 300; ++length) add(ones(length));
     EXPECT_EQ(releases, 3);
+    EXPECT_EQ(warnings, 1);
 
     set_log_callback([kept = owner()](std::string_view /*message*/) {});
     set_log_callback({});
