@@ -56,6 +56,15 @@ function exercise_functions()::Nothing
     return
 end
 
+"These checks skip this package's own methods, so nothing above reaches them."
+function exercise_identity()::Nothing
+    sample(x) = x === nothing ? 0 : 2x
+    method, signature = only(methods(sample)), Tuple{typeof(sample),Traced{Float32}}
+    holds_for_any(names_test, Base.uncompressed_ir(method).code)
+    check_dispatch(method, signature)
+    return check_tests(method, signature, Base.IdSet{Any}([Traced{Float32}]))
+end
+
 if Base.generating_output()
     # These runs are no part of the user's program, so no cache, profile or bundle may hear of them.
     for name in collect(keys(ENV))
@@ -68,6 +77,7 @@ if Base.generating_output()
     ccall(:jl_tag_newly_inferred_enable, Cvoid, ())
     exercise_fuse()
     exercise_functions()
+    exercise_identity()
     stats()
     ccall(:jl_tag_newly_inferred_disable, Cvoid, ())
     empty!(KNOWN_READS.value)

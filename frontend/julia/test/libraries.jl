@@ -42,8 +42,8 @@ end
     circle = [cos.(times)'; sin.(times)']
     @test Hotfuse.rk4(rotation, [1.0, 0], times; steps=20).ys ≈ circle rtol = 1e-7
     @test Hotfuse.tsit5(rotation, [1.0, 0], times; rtol=1e-9, atol=1e-9).ys ≈ circle rtol = 1e-7
-    @test Hotfuse.rodas4((t, y) -> -y * t, 1.0, times; rtol=1e-8).ys ≈ exp.(-times .^ 2 / 2) rtol =
-        1e-5
+    bell = exp.(-times .^ 2 / 2)
+    @test Hotfuse.rodas4((t, y) -> -y * t, 1.0, times; rtol=1e-8).ys ≈ bell rtol = 1e-5
     decayed(k) = Hotfuse.rk4((t, y) -> -k * y, [3.0], [0, 2]; steps=50).ys[end]
     @test gradient(decayed, 0.5)[1] ≈ -6exp(-1) rtol = 1e-6
     @test_throws "max_steps" Hotfuse.tsit5(rotation, [1.0, 0], times; max_steps=1, rtol=1e-9,
