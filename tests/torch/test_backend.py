@@ -127,6 +127,7 @@ def test_a_profile_lists_what_ran_in_torch_and_gives_kernels_the_users_lines():
         return z.exp().sum()
 
     first = function.__code__.co_firstlineno
+    hf.wait_for_compiles()  # Or an earlier test's kernel could be in the profile.
     with hf.Profiler() as profiler:
         compiled(function)(torch.randn(9, requires_grad=True)).backward()
     (process,) = json.loads(profiler.json())["processes"]
