@@ -58,15 +58,16 @@ std::string text_of(nb::handle value) {
 }
 
 std::string step_to(const Node& parent, std::uint32_t child) {
-  if (parent.kind == Node::Kind::Dict) return "[" + text_of(parent.detail[child]) + "]";
+  if (parent.kind == Node::Kind::Dict)
+    return std::string("[").append(text_of(parent.detail[child])) + "]";
   if (parent.kind == Node::Kind::NamedTuple) {
     const nb::object fields = nb::getattr(parent.detail, "_fields", nb::none());
     if (PyTuple_Check(fields.ptr()) && child < PyTuple_GET_SIZE(fields.ptr()) &&
         PyUnicode_Check(PyTuple_GET_ITEM(fields.ptr(), child))) {
-      return "." + bytes_of(PyTuple_GET_ITEM(fields.ptr(), child));
+      return std::string(".").append(bytes_of(PyTuple_GET_ITEM(fields.ptr(), child)));
     }
   }
-  return "[" + std::to_string(child) + "]";
+  return std::string("[").append(std::to_string(child)) + "]";
 }
 
 }  // namespace
