@@ -17,8 +17,10 @@ using Kind = Redis::Reply::Kind;
 
 constexpr std::size_t kChunkBytes = 64 << 10;
 
+constexpr std::string_view kIsCluster = "it is part of a Redis Cluster, which is not supported";
+
 /// By how the server's message begins.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 14> kRefusals{{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 22> kRefusals{{
     {"OOM", "it is out of memory"},
     {"READONLY", "it is a read-only replica"},
     {"MISCONF", "it cannot save to its disk"},
@@ -26,10 +28,18 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 14> kRefusal
     {"WRONGPASS", "it refused the user or the password"},
     {"ERR invalid password", "it refused the user or the password"},
     {"ERR AUTH", "it was given a password and has none"},
+    {"ERR Client sent AUTH", "it was given a password and has none"},
+    {"ERR wrong number of arguments for 'auth'", "it has no users, which came with Redis 6"},
     {"NOPERM", "this user lacks the permission"},
     {"DENIED", "it is in protected mode"},
     {"LOADING", "it is still loading its data"},
-    {"MOVED", "it is part of a Redis Cluster, which is not supported"},
+    {"BUSY ", "it is busy with a script"},
+    {"MASTERDOWN", "it is a replica that has lost its master"},
+    {"NOREPLICAS", "it has too few replicas"},
+    {"MOVED", kIsCluster},
+    {"ASK ", kIsCluster},
+    {"CLUSTERDOWN", kIsCluster},
+    {"ERR SELECT is not allowed in cluster mode", kIsCluster},
     {"ERR DB index", "it has no such database"},
     {"ERR max number of clients", "it has too many clients"},
     {"WRONGTYPE", "it holds something else under an entry's name"},

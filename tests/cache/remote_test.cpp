@@ -1,5 +1,6 @@
 // The remote cache, against a real Redis and against servers that misbehave.
 #include <dlfcn.h>
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <netdb.h>
 
@@ -256,6 +257,16 @@ TEST_F(Remote, AFullServerStillHitsAndIsNotWrittenToAgain) {
   EXPECT_EQ(redis.connections(), before + 2);
 }
 
+TEST_F(Remote, AFaultOfReplicationIsNamed) {
+  redis.ask({"CONFIG", "SET", "min-replicas-to-write", "1"});
+  EXPECT_THAT(RemoteCache(settings).check(), HasSubstr("because it has too few replicas"));
+  const Port master;
+  redis.ask({"REPLICAOF", "127.0.0.1", std::to_string(master.number)});
+  EXPECT_THAT(RemoteCache(settings).check(), HasSubstr("because it is a read-only replica"));
+  redis.ask({"CONFIG", "SET", "replica-serve-stale-data", "no"});
+  expect_unusable("has lost its master");
+}
+
 TEST_F(Remote, OfThoseThatMissAtOnceOneCompilesAndTheRestFetch) {
   use("", kPatient + "&wait=1m");
   std::deque<Child> users;
@@ -346,6 +357,24 @@ TEST_F(RemoteFaults, AServerThatAnswersRubbishIsAskedOnce) {
     settings.remote_cache = "redis://" + server.port.server() + kPatient;
     expect_unusable("makes no sense");
     EXPECT_EQ(server.finish(), 1U) << rubbish;
+  }
+}
+
+// The words are Redis's own. The first two are from before version 6.
+TEST_F(RemoteFaults, AServerThatIsOldBusyOrInAClusterIsCalledSo) {
+  for (const auto& refusal : std::vector<std::pair<std::string, std::string>>{
+           {"ERR Client sent AUTH, but no password is set", "given a password and has none"},
+           {"ERR wrong number of arguments for 'auth' command", "has no users"},
+           {"BUSY Redis is busy running a script.", "busy with a script"},
+           {"ERR SELECT is not allowed in cluster mode", "Redis Cluster"},
+           {"CLUSTERDOWN Hash slot not served", "Redis Cluster"},
+           {"ASK 3999 127.0.0.1:6381", "Redis Cluster"},
+       }) {
+    const FalseServer server([&](int client, std::string_view) {
+      write_all(client, fmt::format("-{}\r\n", refusal.first));
+    });
+    settings.remote_cache = "redis://:sesame@" + server.port.server() + kPatient;
+    expect_unusable(refusal.second);
   }
 }
 
