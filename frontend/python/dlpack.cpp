@@ -1,4 +1,3 @@
-// The layouts here are those of dlpack.h 1.3, which nanobind does not declare.
 #include "dlpack.hpp"
 
 #include "hotfuse/error.hpp"
@@ -13,19 +12,6 @@ using nb::dlpack::dltensor;
 constexpr std::array kCodes = {Code::Bool,   Code::Int,   Code::Int,  Code::Int,  Code::Int,
                                Code::UInt,   Code::UInt,  Code::UInt, Code::UInt, Code::Float,
                                Code::Bfloat, Code::Float, Code::Float};
-
-struct Version {
-  std::uint32_t major;
-  std::uint32_t minor;
-};
-
-struct ManagedTensor {
-  Version version;
-  void* context;
-  void (*deleter)(ManagedTensor*);
-  std::uint64_t flags;
-  dltensor tensor;
-};
 
 Device device_of(nb::dlpack::device device, const char* operation) {
   switch (device.device_type) {
@@ -57,16 +43,6 @@ Array view_of(const dltensor& tensor, std::shared_ptr<const void> owner, const c
 nb::handle interned(const char* name) { return PyUnicode_InternFromString(name); }
 
 }  // namespace
-
-struct ExchangeApi {
-  Version version;
-  const ExchangeApi* earlier;
-  void* allocate;
-  int (*to_managed)(void* object, ManagedTensor** tensor);
-  void* from_managed;
-  int (*describe)(void* object, dltensor* tensor);  ///< May be null.
-  int (*current_stream)(std::int32_t device_type, std::int32_t index, void** stream);
-};
 
 nb::dlpack::dtype dlpack_type(DType dtype) {
   return {static_cast<std::uint8_t>(kCodes[static_cast<std::size_t>(dtype)]),

@@ -4,6 +4,7 @@
 #include <nanobind/ndarray.h>
 
 #include "convert.hpp"
+#include "dlpack_layout.hpp"
 #include "hotfuse/interop.hpp"
 
 namespace hotfuse::python {
@@ -12,9 +13,6 @@ nb::dlpack::dtype dlpack_type(DType dtype);
 std::optional<DType> find_dtype(nb::dlpack::dtype type);
 /// Throws, in the name of `operation`, if there is none.
 DType require_dtype(nb::dlpack::dtype type, const char* operation);
-
-/// The functions that a type offers as `__dlpack_c_exchange_api__`, as PyTorch's does from 2.10.
-struct ExchangeApi;
 
 /// Null if the type of `tensor` has none, or none of a version that is known here.
 const ExchangeApi* exchange_api(nb::handle tensor);

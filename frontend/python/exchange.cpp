@@ -23,13 +23,27 @@ std::optional<DType> buffer_dtype(const Py_buffer& buffer) {
   return std::nullopt;
 }
 
-template <class T>
-nb::capsule owning(T value) {
-  return {new T(std::move(value)), [](void* held) noexcept { delete static_cast<T*>(held); }};
+template <class T, class From>
+nb::capsule owning(From&& from) {
+  return {new T(std::forward<From>(from)),
+          [](void* held) noexcept { delete static_cast<T*>(held); }};
+}
+
+/// Null unless it is an unused capsule of DLPack 1.0 or later.
+ManagedTensor* versioned(nb::handle capsule) {
+  if (PyCapsule_IsValid(capsule.ptr(), ManagedTensor::kCapsuleName) == 0) return nullptr;
+  return static_cast<ManagedTensor*>(
+      PyCapsule_GetPointer(capsule.ptr(), ManagedTensor::kCapsuleName));
 }
 
 /// Takes over a DLPack capsule, whose memory is on `device`.
 Array import_capsule(nb::handle capsule, Device device) {
+  if (const ManagedTensor* managed = versioned(capsule);
+      managed != nullptr && managed->version.major != nb::dlpack::major_version) {
+    raise(PyExc_BufferError,
+          "from_dlpack: __dlpack__ was asked for DLPack 1, and returned DLPack " +
+              std::to_string(managed->version.major));
+  }
   nb::ndarray<nb::ro> tensor;
   if (!nb::try_cast(capsule, tensor, false)) {
     raise(PyExc_BufferError, "from_dlpack: __dlpack__ did not return an unused DLPack capsule");
@@ -38,9 +52,29 @@ Array import_capsule(nb::handle capsule, Device device) {
   const Shape shape = std::span(tensor.shape_ptr(), tensor.ndim());
   const Shape strides = std::span(tensor.stride_ptr(), tensor.ndim());
   const void* data = tensor.data();
-  auto owner = keep(owning(std::move(tensor)));
+  auto owner = keep(owning<nb::ndarray<nb::ro>>(std::move(tensor)));
   return borrow({.data = data, .device = device, .owner = std::move(owner)}, dtype, shape, strides);
 }
+
+/// The memory of an exported array. PyTorch and CuPy drop it as soon as their work is queued, and
+/// Hotfuse would reuse it at once, so its own stream first waits for the default one. The
+/// consumer's own stream cannot be used: it may have been destroyed by then.
+class Loan {
+ public:
+  explicit Loan(const Array& x) : memory_(keep_memory(x)), device_(x.device()) {}
+  Loan(const Loan&) = delete;
+  Loan& operator=(const Loan&) = delete;
+  ~Loan() {
+    try {
+      wait_for_stream({device_});
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): nobody is there to tell.
+    }
+  }
+
+ private:
+  std::shared_ptr<const void> memory_;
+  Device device_;
+};
 
 /// An object that has `__dlpack__`, and on the CPU a buffer. Only a copy is ever `writable`.
 nb::object export_array(const Array& x, int device_type, bool writable) {
@@ -50,8 +84,8 @@ nb::object export_array(const Array& x, int device_type, bool writable) {
     std::array<std::size_t, Shape::kMaxRank> shape{};
     std::ranges::copy(extents, shape.begin());
     return nb::cast(Tensor(const_cast<void*>(x.data()), extents.size(), shape.data(),
-                           owning(keep_memory(x)), x.strides().data(), dlpack_type(x.dtype()),
-                           device_type, x.device().index()));
+                           owning<Loan>(x), x.strides().data(), dlpack_type(x.dtype()), device_type,
+                           x.device().index()));
   };
   return writable ? view(nb::ndarray<nb::array_api>()) : view(nb::ndarray<nb::array_api, nb::ro>());
 }
@@ -104,6 +138,10 @@ void bind_exchange(nb::module_& module) {
       });
   define(module, "import_capsule", import_capsule);
   define(module, "export_array", export_array);
+  define(
+      module, "mark_as_copied", +[](nb::handle capsule) {
+        if (ManagedTensor* managed = versioned(capsule)) managed->flags |= ManagedTensor::kIsCopied;
+      });
   define(module, "settle", settle);
   define(module, "copy_of", copy_of);
   define(module, "strides", +[](const Array& x) { return x.strides(); });

@@ -1,15 +1,20 @@
 """DLPack both ways: nothing is copied, and nobody's memory is written."""
 
+import ctypes
 import functools
 import gc
 import mmap
+import os
+import sysconfig
 import weakref
+from pathlib import Path
 
 import jax.numpy as jnp
+import nanobind
 import numpy as np
 import pytest
 import torch
-from helpers import BUILD, counting, run_python, same
+from helpers import BUILD, ROOT, counting, run, run_python, same
 
 import hotfuse as hf
 
@@ -158,6 +163,83 @@ def test_a_producer_from_before_dlpack_1_and_what_cannot_be_taken():
         hf.ones(2).__dlpack__(stream=5)
 
 
+def head_of(capsule):
+    """A DLManagedTensorVersioned in words: the version, the context, the deleter and the flags."""
+    pointer = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_uint64), ctypes.py_object, ctypes.c_char_p)
+    return pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
+
+
+def test_a_capsule_says_whether_it_is_a_copy():
+    read_only, is_copied = 1, 2
+    for copy, flags in [(None, read_only), (False, read_only), (True, is_copied)]:
+        capsule = hf.ones(2).__dlpack__(max_version=(1, 0), copy=copy)
+        assert head_of(capsule)[3] == flags
+
+
+def test_no_other_kind_of_memory_is_given_than_was_asked_for():
+    pinned = (3, 0)
+    with pytest.raises(BufferError, match="no memory of device type 3"):
+        hf.ones(2).__dlpack__(dl_device=pinned)
+
+
+def test_a_capsule_of_another_major_version_is_freed_unread():
+    class Future:
+        def __dlpack_device__(self):
+            return 1, 0
+
+        def __dlpack__(self, max_version):
+            source = np.ones(2)
+            self.source = weakref.ref(source)
+            capsule = source.__dlpack__(max_version=max_version)
+            head_of(capsule)[0] = 2
+            return capsule
+
+    producer = Future()
+    with pytest.raises(BufferError, match="returned DLPack 2"):
+        hf.from_dlpack(producer)
+    gc.collect()
+    assert producer.source() is None
+
+
+SAME_LAYOUTS = """
+    #include <dlpack.h>
+    #include <cstddef>
+    #include "frontend/python/dlpack_layout.hpp"
+    #include "tests/vendor/same_abi.hpp"
+
+    using namespace hotfuse::python;
+    #define PLACE(A, a, B, b) static_assert(offsetof(A, a) == offsetof(B, b))
+    #define TYPE(member) std::remove_pointer_t<decltype(member)>
+    #define FUNCTION(a, b) PLACE(ExchangeApi, a, DLPackExchangeAPI, b); \
+      static_assert(hotfuse::abi::kCalls<TYPE(ExchangeApi::a), TYPE(DLPackExchangeAPI::b)>)
+
+    static_assert(nanobind::dlpack::major_version == DLPACK_MAJOR_VERSION);
+    static_assert(ManagedTensor::kIsCopied == DLPACK_FLAG_BITMASK_IS_COPIED);
+    PLACE(ManagedTensor, version.major, DLManagedTensorVersioned, version.major);
+    PLACE(ManagedTensor, deleter, DLManagedTensorVersioned, deleter);
+    PLACE(ManagedTensor, flags, DLManagedTensorVersioned, flags);
+    PLACE(ManagedTensor, tensor, DLManagedTensorVersioned, dl_tensor);
+    PLACE(ExchangeApi, version.major, DLPackExchangeAPI, header.version.major);
+    PLACE(ExchangeApi, earlier, DLPackExchangeAPI, header.prev_api);
+    FUNCTION(to_managed, managed_tensor_from_py_object_no_sync);
+    FUNCTION(describe, dltensor_from_py_object_no_sync);
+    FUNCTION(current_stream, current_work_stream);
+"""
+
+
+def test_our_layouts_are_those_of_the_dlpack_header_that_pytorch_ships(tmp_path):
+    folders = [
+        ROOT,
+        nanobind.include_dir(),
+        sysconfig.get_path("include"),
+        Path(torch.__file__).parent / "include/ATen",
+    ]
+    check = tmp_path / "check.cpp"
+    check.write_text(SAME_LAYOUTS)
+    compiler = os.environ.get("CXX", "c++")
+    run(compiler, "-std=c++20", "-fsyntax-only", *(f"-I{each}" for each in folders), check)
+
+
 ON_A_GPU = """
     import ctypes, pickle
     import numpy as np
@@ -211,6 +293,19 @@ ON_A_GPU = """
          address(z.__dlpack__(stream=-1)), size(256), stream)
     call("cuStreamSynchronize", "hipStreamSynchronize", stream)
     assert out[3] == 7
+
+    # As PyTorch does: it queues a read on the default stream, and drops the tensor.
+    pinned = void()
+    call("cuMemHostAlloc", "hipHostMalloc", ctypes.byref(pinned), size(256), 0)
+    triple = hf.jit(lambda v: v * 3)
+    lent = triple(x).__dlpack__()
+    place = address(lent)
+    call("cuMemcpyDtoHAsync_v2", "hipMemcpyDtoHAsync", pinned, place, size(256), None)
+    del lent
+    successor = triple(y).block_until_ready()
+    assert address(successor.__dlpack__(stream=-1)).value == place.value
+    call("cuStreamSynchronize", "hipStreamSynchronize", None)
+    assert ctypes.cast(pinned, ctypes.POINTER(ctypes.c_float))[1] == 3
 
     for forbidden in (0,) if is_cuda else (1, 2):
         try:

@@ -67,6 +67,8 @@ def dlpack(
     if device != own and copy is False:
         raise BufferError(f"__dlpack__: going from {own} to {device} is a copy, but copy is False")
     kind = device.partition(":")[0]
+    if dl_device is not None and int(dl_device[0]) != _TYPES[kind]:
+        raise BufferError(f"__dlpack__: Hotfuse has no memory of device type {int(dl_device[0])}")
     if stream not in (None, _NO_WAIT) and (
         kind == "cpu" or stream < _NO_WAIT or stream in _FORBIDDEN_STREAMS[kind]
     ):
@@ -85,8 +87,11 @@ def dlpack(
     if kind != "cpu" and stream != _NO_WAIT:
         # The null handle is the legacy stream, for which DLPack says 1 on CUDA.
         _core.make_stream_wait(device, stream or 0)
-    exported = _core.export_array(x, _TYPES[kind], bool(copy) or device != own)
-    return exported.__dlpack__(max_version=max_version)
+    is_copy = bool(copy) or device != own
+    capsule = _core.export_array(x, _TYPES[kind], is_copy).__dlpack__(max_version=max_version)
+    if is_copy:
+        _core.mark_as_copied(capsule)
+    return capsule
 
 
 def to_numpy(self: Array, dtype: Any = None, copy: bool | None = None) -> Any:
