@@ -105,6 +105,12 @@ class CudaDriver final : public Driver {
 
   void synchronize() override { HOTFUSE_CALL(cuStreamSynchronize, stream_); }
   bool is_idle() override { return is_ready(api_.cuStreamQuery(stream_), "cuStreamQuery"); }
+  bool is_capturing(Handle stream) override {
+    int status = 0;
+    const int code = api_.cuStreamIsCapturing(stream, &status);
+    if (code != cuda::kSuccess) return code == cuda::kErrorCaptureImplicit;
+    return status != cuda::kCaptureStatusNone;
+  }
   Handle make_event(bool is_timed) override {
     Handle event = nullptr;
     HOTFUSE_CALL(cuEventCreate, &event, is_timed ? 0 : cuda::kEventDisableTiming);
@@ -170,8 +176,8 @@ class CudaDriver final : public Driver {
   }
 
  private:
-  /// Kernel nodes, each after the one before. It is built node by node, since a capture would bar
-  /// the host's other threads from allocating.
+  /// Kernel nodes, each after the one before. It is built node by node, since a capture would take
+  /// in what other threads queue on the stream.
   class Chain final : public Graph {
    public:
     explicit Chain(CudaDriver& driver) : driver_(driver), api_(driver.api_) {}
@@ -216,11 +222,14 @@ class CudaDriver final : public Driver {
     std::vector<Handle> nodes_;
   };
 
-  int enter() override {
+  ThreadState enter() override {
     HOTFUSE_CALL(cuCtxPushCurrent_v2, context_);
-    return 0;
+    ThreadState previous{.capture_mode = cuda::kCaptureModeRelaxed};
+    api_.cuThreadExchangeStreamCaptureMode(&previous.capture_mode);
+    return previous;
   }
-  void leave(int /*previous*/) noexcept override {
+  void leave(ThreadState previous) noexcept override {
+    api_.cuThreadExchangeStreamCaptureMode(&previous.capture_mode);
     Handle context = nullptr;
     api_.cuCtxPopCurrent_v2(&context);
   }

@@ -1,6 +1,6 @@
 // All that Hotfuse uses of the CUDA driver and cuBLAS, declared here so that no toolkit is needed
 // to build. The names are the exported symbols, found with dlsym: each is one fixed version of its
-// call, whatever the driver's age. tests/gpu checks them against NVIDIA's headers.
+// call, whatever the driver's age. tests/vendor checks them against NVIDIA's headers.
 #pragma once
 
 #include <array>
@@ -20,11 +20,11 @@ using DevicePointer = unsigned long long;
 
 constexpr int kSuccess = 0;
 constexpr int kErrorOutOfMemory = 2;
-constexpr int kErrorDeinitialized = 4;
 constexpr int kErrorStubLibrary = 34;
 constexpr int kErrorNoDevice = 100;
 constexpr int kErrorUnsupportedPtxVersion = 222;
 constexpr int kErrorDriverMismatch = 803;
+constexpr int kErrorCaptureImplicit = 906;
 /// After any of these, the context is lost for the life of the process.
 inline constexpr std::array kStickyErrors = {214, 220, 226, 700, 702, 710, 714, 715,
                                              716, 717, 718, 719, 721, 810, 911};
@@ -34,6 +34,8 @@ constexpr int kAttributeMinor = 76;
 constexpr unsigned kStreamNonBlocking = 1;
 constexpr unsigned kEventDisableTiming = 2;
 constexpr int kJitInputPtx = 1;
+constexpr int kCaptureModeRelaxed = 2;
+constexpr int kCaptureStatusNone = 0;
 
 /// CUDA_KERNEL_NODE_PARAMS_v1.
 struct KernelNode {
@@ -58,6 +60,7 @@ struct KernelNode {
   X(cuDevicePrimaryCtxRetain, (Handle* context, int device))                                      \
   X(cuCtxPushCurrent_v2, (Handle context))                                                        \
   X(cuCtxPopCurrent_v2, (Handle* context))                                                        \
+  X(cuThreadExchangeStreamCaptureMode, (int* mode))                                               \
   X(cuMemGetInfo_v2, (std::size_t* free, std::size_t* total))                                     \
   X(cuMemAlloc_v2, (DevicePointer* address, std::size_t bytes))                                   \
   X(cuMemFree_v2, (DevicePointer address))                                                        \
@@ -69,6 +72,7 @@ struct KernelNode {
   X(cuStreamCreate, (Handle* stream, unsigned flags))                                             \
   X(cuStreamSynchronize, (Handle stream))                                                         \
   X(cuStreamQuery, (Handle stream))                                                               \
+  X(cuStreamIsCapturing, (Handle stream, int* status))                                            \
   X(cuStreamWaitEvent, (Handle stream, Handle event, unsigned flags))                             \
   X(cuEventCreate, (Handle* event, unsigned flags))                                               \
   X(cuEventRecord, (Handle event, Handle stream))                                                 \

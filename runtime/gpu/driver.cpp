@@ -21,11 +21,15 @@ Driver::Driver(Device device) : device_(device), fork_generation_(fork_generatio
   std::atexit([] { exiting.store(true); });
 }
 
-bool Driver::is_exiting() { return exiting.load(); }
-
 Driver::Scope::Scope(Driver& driver) : driver_(driver) {
   if (driver.fork_generation_ != fork_generation()) fail_forked(driver.device_);
   if (const Error* lost = driver.lost_.load(std::memory_order_acquire)) throw Error(*lost);
+  if (exiting.load()) {
+    fail(ErrorKind::Device,
+         "{}: the process is exiting, and its driver with it; finish with the GPU before main "
+         "returns, or compute on the CPU",
+         to_string(driver.device_));
+  }
   previous_ = driver.enter();
 }
 

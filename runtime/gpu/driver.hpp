@@ -64,10 +64,18 @@ struct Gemm {
 /// Every call throws if it fails, and is made inside a Scope. Copies and launches only queue work.
 class Driver {
  public:
-  /// Makes the device this thread's current one, and then restores what the host had.
+  /// A thread's settings in the driver.
+  struct ThreadState {
+    int device = 0;
+    int capture_mode = 0;
+  };
+
+  /// Makes the device this thread's current one, and then restores what the host had. Meanwhile the
+  /// thread's capture mode is the relaxed one. In any other, an allocation, a wait or a query would
+  /// fail while the host captures a graph on any stream, and would spoil that graph.
   class Scope {
    public:
-    /// Throws if the device is lost, or belongs to the process that forked this one.
+    /// Throws if the device is lost, belongs to the process that forked this one, or is shut down.
     explicit Scope(Driver& driver);
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
@@ -75,7 +83,7 @@ class Driver {
 
    private:
     Driver& driver_;
-    int previous_;
+    ThreadState previous_;
   };
 
   struct Memory {
@@ -97,7 +105,6 @@ class Driver {
   /// called: on a lost device, in a forked child, and once the process has begun to exit.
   template <class Release>
   void clean_up(const Release& release) noexcept {
-    if (is_exiting()) return;
     try {
       const Scope scope(*this);
       release();
@@ -115,6 +122,9 @@ class Driver {
 
   virtual void synchronize() = 0;
   virtual bool is_idle() = 0;
+  /// Whether work for one of the host's streams would meet a graph that is being captured. If the
+  /// driver does not say, it is false, and any fault is left to the next call.
+  virtual bool is_capturing(Handle stream) = 0;
   virtual Handle make_event(bool is_timed) = 0;
   /// Between two timed events that have happened.
   virtual float milliseconds(Handle start, Handle stop) = 0;
@@ -148,14 +158,12 @@ class Driver {
   Handle stream_ = nullptr;
 
  private:
-  /// Returns what `leave` needs.
-  virtual int enter() = 0;
-  virtual void leave(int previous) noexcept = 0;
+  virtual ThreadState enter() = 0;
+  virtual void leave(ThreadState previous) noexcept = 0;
   [[nodiscard]] virtual bool is_sticky(int code) const = 0;
   virtual std::string explain(int code) = 0;
 
   [[noreturn]] void fail_call(int code, const char* call);
-  static bool is_exiting();
 
   Device device_;
   std::uint32_t fork_generation_;

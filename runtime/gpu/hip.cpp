@@ -1,4 +1,4 @@
-// AMD GPUs, on the HIP runtime of ROCm 5, 6 or 7. Launches are plain: HIP's graphs were in beta
+// AMD GPUs, on the HIP runtime of ROCm 5.2 to 7. Launches are plain: HIP's graphs were in beta
 // until 7.0, and had faults in their arguments after it.
 #include <algorithm>
 #include <optional>
@@ -8,6 +8,7 @@
 #include "runtime/gpu/driver.hpp"
 #include "runtime/gpu/hip_api.hpp"
 #include "runtime/gpu/library.hpp"
+#include "runtime/gpu/tensile.hpp"
 #include "runtime/kernel_store.hpp"
 #include "support/error.hpp"
 
@@ -110,6 +111,14 @@ class HipDriver final : public Driver {
 
   void synchronize() override { HOTFUSE_CALL(hipStreamSynchronize, stream_); }
   bool is_idle() override { return is_ready(api_.hipStreamQuery(stream_), "hipStreamQuery"); }
+  bool is_capturing(Handle stream) override {
+    int status = 0;
+    const int code = api_.hipStreamIsCapturing(known(stream), &status);
+    if (code == hip::kSuccess) return status != hip::kCaptureStatusNone;
+    // Early releases refuse to be asked about the null stream.
+    api_.hipGetLastError();
+    return code == hip::kErrorCaptureImplicit;
+  }
   Handle make_event(bool is_timed) override {
     Handle event = nullptr;
     HOTFUSE_CALL(hipEventCreateWithFlags, &event, is_timed ? 0 : hip::kEventDisableTiming);
@@ -160,6 +169,7 @@ class HipDriver final : public Driver {
                           fmt::format("the rocBLAS of ROCm {} was not found; install it, and put "
                                       "it on LD_LIBRARY_PATH or under ROCM_PATH",
                                       rocm_));
+    require_tensile_kernels(library.path(), target_->processor);
     blas_.emplace(library);
     HOTFUSE_BLAS_CALL(rocblas_create_handle, &blas_handle_);
     HOTFUSE_BLAS_CALL(rocblas_set_stream, blas_handle_, stream_);
@@ -174,14 +184,16 @@ class HipDriver final : public Driver {
   }
 
  private:
-  int enter() override {
-    int previous = 0;
-    HOTFUSE_CALL(hipGetDevice, &previous);
-    if (previous != device().index()) HOTFUSE_CALL(hipSetDevice, device().index());
+  ThreadState enter() override {
+    ThreadState previous{.capture_mode = hip::kCaptureModeRelaxed};
+    HOTFUSE_CALL(hipGetDevice, &previous.device);
+    if (previous.device != device().index()) HOTFUSE_CALL(hipSetDevice, device().index());
+    api_.hipThreadExchangeStreamCaptureMode(&previous.capture_mode);
     return previous;
   }
-  void leave(int previous) noexcept override {
-    if (previous != device().index()) api_.hipSetDevice(previous);
+  void leave(ThreadState previous) noexcept override {
+    api_.hipThreadExchangeStreamCaptureMode(&previous.capture_mode);
+    if (previous.device != device().index()) api_.hipSetDevice(previous.device);
   }
   [[nodiscard]] bool is_sticky(int code) const override {
     return std::ranges::count(hip::kStickyErrors, code) != 0;
@@ -228,7 +240,7 @@ class Hip final : public Vendor {
     rocm_ = number / 10'000'000;
     version = fmt::format("HIP {}.{}", rocm_, number / 100'000 % 100);
     if (number < hip::kOldestRuntime) {
-      fail(ErrorKind::Device, "{} is too old; update to ROCm 5 or later", version);
+      fail(ErrorKind::Device, "{} is too old; update to ROCm 5.2 or later", version);
     }
   }
 
@@ -246,7 +258,7 @@ class Hip final : public Vendor {
 std::unique_ptr<Vendor> load_hip() {
   return std::make_unique<Hip>(
       Library(hip::kDriverLibraries, kRocm,
-              "no HIP runtime was found; install ROCm 5, 6 or 7, and put it on LD_LIBRARY_PATH or "
+              "no HIP runtime was found; install ROCm 5.2 to 7, and put it on LD_LIBRARY_PATH or "
               "under ROCM_PATH"));
 }
 

@@ -1,6 +1,6 @@
 // All that Hotfuse uses of HIP and rocBLAS, declared here so that ROCm is not needed to build. The
-// names are the exported symbols, which ROCm 5, 6 and 7 share. tests/gpu checks them against AMD's
-// headers.
+// names are the exported symbols, which ROCm 5.2 to 7 share. tests/vendor checks them against
+// AMD's headers.
 #pragma once
 
 #include <array>
@@ -16,20 +16,22 @@ inline constexpr std::array kBlasLibraries = {"librocblas.so.5", "librocblas.so.
                                               "librocblas.so.3", "librocblas.so.0"};
 
 /// As hipRuntimeGetVersion counts: major * 10,000,000 + minor * 100,000 + patch.
-constexpr int kOldestRuntime = 50'000'000;
+constexpr int kOldestRuntime = 50'200'000;
 
 using Handle = void*;
 
 constexpr int kSuccess = 0;
 constexpr int kErrorOutOfMemory = 2;
-constexpr int kErrorDeinitialized = 4;
 constexpr int kErrorNoDevice = 100;
 constexpr int kErrorInvalidDevice = 101;
+constexpr int kErrorCaptureImplicit = 906;
 /// After any of these, the device is lost for the life of the process.
 inline constexpr std::array kStickyErrors = {214, 700, 702, 710, 719};
 
 constexpr unsigned kStreamNonBlocking = 1;
 constexpr unsigned kEventDisableTiming = 2;
+constexpr int kCaptureModeRelaxed = 2;
+constexpr int kCaptureStatusNone = 0;
 
 /// The markers in a launch's `extra`: {kLaunchBuffer, buffer, kLaunchBufferSize, &size,
 /// kLaunchEnd}.
@@ -56,6 +58,7 @@ inline constexpr std::array kPropertiesLayouts = {
   X(hipGetDeviceCount, (int* count))                                                              \
   X(hipGetDevice, (int* device))                                                                  \
   X(hipSetDevice, (int device))                                                                   \
+  X(hipThreadExchangeStreamCaptureMode, (int* mode))                                              \
   X(hipGetLastError, ())                                                                          \
   X(hipMemGetInfo, (std::size_t* free, std::size_t* total))                                       \
   X(hipMalloc, (void** address, std::size_t bytes))                                               \
@@ -67,6 +70,7 @@ inline constexpr std::array kPropertiesLayouts = {
   X(hipStreamCreateWithFlags, (Handle* stream, unsigned flags))                                   \
   X(hipStreamSynchronize, (Handle stream))                                                        \
   X(hipStreamQuery, (Handle stream))                                                              \
+  X(hipStreamIsCapturing, (Handle stream, int* status))                                           \
   X(hipStreamWaitEvent, (Handle stream, Handle event, unsigned flags))                            \
   X(hipEventCreateWithFlags, (Handle* event, unsigned flags))                                     \
   X(hipEventRecord, (Handle event, Handle stream))                                                \

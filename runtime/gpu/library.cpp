@@ -1,6 +1,7 @@
 #include "runtime/gpu/library.hpp"
 
 #include <dlfcn.h>
+#include <link.h>
 
 #include <cstdlib>
 
@@ -37,6 +38,12 @@ Library::Library(std::span<const char* const> names, const Toolkit& toolkit,
     }
   }
   fail(ErrorKind::Device, "{} ({})", advice, reason);
+}
+
+std::string Library::path() const {
+  const link_map* loaded = nullptr;
+  return dlinfo(handle_, RTLD_DI_LINKMAP, static_cast<void*>(&loaded)) == 0 ? loaded->l_name
+                                                                            : name_;
 }
 
 void* Library::find(const char* symbol) const { return dlsym(handle_, symbol); }

@@ -22,6 +22,9 @@ class Library {
 
   [[nodiscard]] const std::string& name() const { return name_; }
 
+  /// The file, as the loader found it.
+  [[nodiscard]] std::string path() const;
+
   /// Null if there is no such symbol.
   [[nodiscard]] void* find(const char* symbol) const;
 

@@ -1,5 +1,7 @@
 #include "runtime/gpu/sharing.hpp"
 
+#include "support/error.hpp"
+
 namespace hotfuse::runtime::gpu {
 
 Handle Sharing::spare_event() {
@@ -11,6 +13,13 @@ Handle Sharing::spare_event() {
 void Sharing::order(Handle earlier, Handle later) {
   if (earlier == later) return;
   const Driver::Scope scope(driver_);
+  // An event would draw our stream into the capture, and the work of every thread with it.
+  if (driver_.is_capturing(earlier == driver_.stream() ? later : earlier)) {
+    fail(ErrorKind::State,
+         "{}: the stream is being captured into a graph, which would keep the addresses of memory "
+         "that Hotfuse reuses; make this call outside the capture",
+         to_string(driver_.device()));
+  }
   const std::lock_guard lock(mutex_);
   Handle event = spare_event();
   driver_.record(event, earlier);

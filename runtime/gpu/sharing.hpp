@@ -15,7 +15,8 @@ class Sharing {
  public:
   explicit Sharing(Driver& driver) : driver_(driver) {}
 
-  /// What `later` is given from now on runs after what `earlier` holds now.
+  /// What `later` is given from now on runs after what `earlier` holds now. One of them is ours.
+  /// Throws if the other is being captured.
   void order(Handle earlier, Handle later);
 
   /// Stands for `owner`. Once it is dropped, `owner` lives on until the work queued by then has

@@ -1,6 +1,7 @@
 """The command on the stand-in drivers, which HOTFUSE_STANDINS holds."""
 
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,12 @@ STANDINS = Path(os.environ["HOTFUSE_STANDINS"])
 LAUNCH_CALLS = {
     "cuCtxPushCurrent",
     "cuCtxPopCurrent",
+    "cuThreadExchangeStreamCaptureMode",
     "cuLaunchKernel",
     "cuGraphLaunch",
     "cuGraphExecKernelNodeSetParams",
     "hipGetDevice",
+    "hipThreadExchangeStreamCaptureMode",
     "hipModuleLaunchKernel",
 }
 
@@ -100,6 +103,7 @@ class Faults(CommandTest):
             ("hip:3: there is no such device; the last is hip:0", on("hip:3")),
             ("CUDA 10.2, which is too old; update", on("cuda", STANDIN_DRIVER_VERSION="10020")),
             ("HIP 4.5 is too old; update", on("hip", STANDIN_DRIVER_VERSION="40500000")),
+            ("HIP 5.1 is too old; update", on("hip", STANDIN_DRIVER_VERSION="50100000")),
             ("the toolkit's stub, not a driver", on("cuda", STANDIN_FAIL="cuInit:34")),
             ("different versions; reboot", on("cuda", STANDIN_FAIL="cuInit:803")),
             ("gfx9999", on("hip", STANDIN_ARCH="gfx9999")),
@@ -136,6 +140,36 @@ class Faults(CommandTest):
             done = self.hotfuse("run", program, *flags, env=on(device, STANDIN_FAIL=f"{call}:1"))
             self.assertIn(f"products on {device}:0 use a slower kernel", done.stderr)
             np.testing.assert_array_equal(self.output("y"), a @ a.T)
+
+    def test_a_rocblas_that_would_abort_for_lack_of_kernels_is_not_called(self):
+        program = self.program("input a: float32[170, 170]\noutput y = a @ a.T")
+        a = np.random.default_rng(0).integers(-4, 5, (170, 170)).astype(np.float32)
+        flags = [*self.inputs(a=a), "--output", "out"]
+        for case, (index, is_named, serves) in enumerate(
+            [
+                ("TensileLibrary_lazy_gfx90a.dat", False, False),
+                ("TensileLibrary_lazy_gfx906.dat", False, True),
+                ("TensileLibrary_gfx906.dat", False, True),
+                ("TensileLibrary.dat", False, True),
+                ("gfx906/TensileLibrary_lazy_gfx906.dat", False, True),
+                ("gfx906/Kernels.so-000-gfx906.hsaco", False, False),
+                ("TensileLibrary_lazy_gfx906.dat", True, True),
+                ("TensileLibrary_lazy_gfx90a.dat", True, False),
+            ]
+        ):
+            with self.subTest(index, is_named=is_named):
+                home = self.folder / f"rocm{case}"
+                kernels = home / ("elsewhere" if is_named else "rocblas/library")
+                (kernels / index).parent.mkdir(parents=True)
+                (kernels / index).touch()
+                shutil.copy(STANDINS / "librocblas.so.5", home)
+                env = on("hip", f"{home}:{STANDINS}", STANDIN_LOG=str(home / "calls"))
+                if is_named:
+                    env["ROCBLAS_TENSILE_LIBPATH"] = str(kernels)
+                done = self.hotfuse("run", program, *flags, env=env)
+                np.testing.assert_array_equal(self.output("y"), a @ a.T)
+                self.assertEqual("rocblas_sgemm" in (home / "calls").read_text(), serves)
+                self.assertEqual("rocBLAS has no kernels for gfx906" in done.stderr, not serves)
 
     def test_older_releases_of_rocm_work_with_their_own_rocblas(self):
         for major, blas in [(5, 0), (6, 4)]:

@@ -26,7 +26,7 @@ struct Vendor {
   std::string allocate;
   std::string launch;
   std::string wait_for_event;
-  /// A step's own calls: launches, and making the device current.
+  /// A step's own calls: launches, and setting the thread's device and capture mode.
   std::vector<std::string> steady_calls;
 };
 
@@ -36,15 +36,15 @@ const Vendor kCuda{"cuda",
                    "cuMemAlloc",
                    "cuLaunchKernel",
                    "cuEventSynchronize",
-                   {"cuCtxPushCurrent", "cuCtxPopCurrent", "cuLaunchKernel", "cuGraphLaunch",
-                    "cuGraphExecKernelNodeSetParams"}};
+                   {"cuCtxPushCurrent", "cuCtxPopCurrent", "cuThreadExchangeStreamCaptureMode",
+                    "cuLaunchKernel", "cuGraphLaunch", "cuGraphExecKernelNodeSetParams"}};
 const Vendor kHip{"hip",
                   "libamdhip64.so.7",
                   "librocblas.so.5",
                   "hipMalloc",
                   "hipModuleLaunchKernel",
                   "hipEventSynchronize",
-                  {"hipGetDevice", "hipModuleLaunchKernel"}};
+                  {"hipGetDevice", "hipThreadExchangeStreamCaptureMode", "hipModuleLaunchKernel"}};
 
 void change(const std::function<void(Options&)>& edit) {
   Options next = options();
@@ -361,6 +361,22 @@ class Host {
     call("cuCtxGetDevice", "hipGetDevice", &index);
     return current == context_ && index == stream.device.index();
   }
+  /// Runs `body` while the stream is captured, in the global mode. The capture must stay valid, and
+  /// the thread's mode as it was.
+  void capture(const std::function<void()>& body) {
+    call("cuStreamBeginCapture_v2", "hipStreamBeginCapture", stream.handle, 0);
+    body();
+    int mode = 0;
+    call("cuThreadExchangeStreamCaptureMode", "hipThreadExchangeStreamCaptureMode", &mode);
+    EXPECT_EQ(mode, 0);
+    void* graph = nullptr;
+    call("cuStreamEndCapture", "hipStreamEndCapture", stream.handle, &graph);
+  }
+  /// The new one is ordered with the default stream.
+  void use_a_blocking_stream() {
+    call("cuStreamCreate", "hipStreamCreateWithFlags", &stream.handle, 0U);
+  }
+  void expect_no_last_hip_error() { call("", "hipGetLastError"); }
 
   Stream stream;
   float* memory = nullptr;
@@ -494,6 +510,69 @@ TEST_P(Drivers, LaunchAsAnotherThreadsFirstCall) {
     Array x = twice(floats({1, 2}));
     std::thread([&] { x = twice(x); }).join();
     EXPECT_TRUE(near(x, {4, 8}));
+  });
+}
+
+TEST_P(Drivers, LeaveTheHostsCaptureOfAGraphValid) {
+  with(vendor_, [&](standin::Control& /*driver*/) {
+    Host host(vendor_);
+    const auto work = [] {
+      EXPECT_TRUE(near(floats({1, 2}) + 1, {2, 3}));
+      trim_memory();
+    };
+    host.capture(work);
+    host.capture([&] { std::thread(work).join(); });
+  });
+}
+
+TEST_P(Drivers, DoNotJoinAStreamThatIsBeingCaptured) {
+  with(vendor_, [&](standin::Control& /*driver*/) {
+    Host host(vendor_);
+    const Stream by_default{host.stream.device};
+    const auto expect_refusal = [](Stream stream) {
+      for (const auto join : {wait_for_stream, make_stream_wait}) {
+        EXPECT_THAT(harness::error_of(ErrorKind::State, [&] { join(stream); }),
+                    HasSubstr("make this call outside the capture"));
+      }
+    };
+    host.capture([&] {
+      expect_refusal(host.stream);
+      wait_for_stream(by_default);
+    });
+    host.use_a_blocking_stream();
+    host.capture([&] { expect_refusal(by_default); });
+    EXPECT_TRUE(near(on_stream(host.stream, [] { return floats({1, 2}) + 1; }), {2, 3}));
+  });
+}
+
+// As the destructor of a static object that is older than the driver.
+TEST_P(Drivers, AreNotCalledOnceTheyHaveShutDown) {
+  with(vendor_, [](standin::Control& driver) {
+    static Array x;
+    static standin::Control& watched = driver;
+    std::atexit([] {
+      watched.clear();
+      EXPECT_THAT(error_of([] { static_cast<void>(x.to_vector<float>()); }),
+                  HasSubstr("the process is exiting"));
+      x = Array();
+      trim_memory();
+      EXPECT_THAT(watched.log(), ::testing::IsEmpty());
+      std::fflush(nullptr);
+      _exit(HasFailure() ? 1 : 0);
+    });
+    x = floats({1, 2});
+    std::exit(2);
+  });
+}
+
+TEST(Hip, OrdersStreamsIfItWillNotSayWhetherTheyAreCaptured) {
+  with(kHip, [](standin::Control& driver) {
+    Host host(kHip);
+    driver.inject({.call = "hipStreamIsCapturing", .code = 1});
+    host.write({1, 2, 3, 4});
+    wait_for_stream(host.stream);
+    EXPECT_TRUE(near(borrow({host.memory, host.stream.device}, float32, {4}) + 1, {2, 3, 4, 5}));
+    host.expect_no_last_hip_error();
   });
 }
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
 #include <numeric>
@@ -13,9 +14,11 @@ namespace standin {
 namespace {
 
 constexpr size_t kLogLimit = 1'000'000;
+constexpr int kDeinitialized = 4;
 
 // For the handlers of exit and fork. There is one machine in each library.
 Machine* instance = nullptr;
+std::atomic<bool> is_shut_down = false;
 
 template <class T>
 void read_number(const char* variable, T& value) {
@@ -117,13 +120,17 @@ int Machine::report(std::string_view name, const Failure& failure) {
 
 void Machine::initialize() {
   if (config.devices <= 0) answer(kNoDevice);
-  if (initialized_in_ == 0) initialized_in_ = getpid();
+  if (initialized_in_ == 0) {
+    initialized_in_ = getpid();
+    std::atexit([] { is_shut_down = true; });
+  }
   check_initialized();
 }
 
 void Machine::check_initialized() const {
   if (initialized_in_ == 0) refuse(kNotInitialized, "the driver is not initialised");
   if (initialized_in_ != getpid()) refuse(kNotInitialized, "called in a forked child");
+  if (is_shut_down) refuse(kDeinitialized, "called after the driver's exit handler");
 }
 
 void Machine::check_device(int device) const {

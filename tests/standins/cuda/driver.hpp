@@ -5,6 +5,7 @@
 #include <optional>
 #include <thread>
 
+#include "standins/common/capture.hpp"
 #include "standins/common/handles.hpp"
 #include "standins/common/machine.hpp"
 #include "standins/cuda/ptx/program.hpp"
@@ -20,9 +21,6 @@ using Address = unsigned long long;
 constexpr int kInvalidContext = 201;
 constexpr int kIllegalState = 401;
 constexpr int kNotSupported = 801;
-constexpr int kCaptureUnsupported = 900;
-constexpr int kCaptureInvalidated = 901;
-constexpr int kCaptureImplicit = 906;
 
 struct Graph {
   struct Node {
@@ -39,10 +37,7 @@ struct Graph {
 struct Queue;
 
 struct Capture {
-  enum Mode { kGlobal, kThreadLocal, kRelaxed };
-
-  Mode mode = kGlobal;
-  std::thread::id thread;
+  CaptureRule rule;
   std::vector<std::shared_ptr<Queue>> queues;  ///< The first began it, and the rest joined.
   Graph graph;
   bool is_invalid = false;

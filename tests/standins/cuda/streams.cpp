@@ -41,18 +41,24 @@ Graphs& graphs() {
   refuse(code, "{}", why);
 }
 
-/// The stream's capture, if any. The legacy stream cannot be used while a blocking stream has one.
-std::shared_ptr<Capture> capture_of(const Queue& queue) {
+/// The legacy stream cannot be used while a blocking stream is captured. This is that capture.
+std::shared_ptr<Capture> capture_against(const Queue& queue) {
   for (const auto& capture : driver().captures) {
     for (const auto& other : capture->queues) {
       if (queue.stream->kind == Stream::Kind::kLegacy &&
           other->stream->kind == Stream::Kind::kBlocking &&
           other->stream->device == queue.stream->device) {
-        invalidate(*capture, kCaptureImplicit,
-                   "the legacy stream would depend on a captured stream");
+        return capture;
       }
     }
   }
+  return nullptr;
+}
+
+/// The stream's capture, if any.
+std::shared_ptr<Capture> capture_of(const Queue& queue) {
+  if (const auto other = capture_against(queue))
+    invalidate(*other, kCaptureImplicit, "the legacy stream would depend on a captured stream");
   std::shared_ptr<Capture> capture = queue.captured.capture.lock();
   if (capture && capture->is_invalid)
     refuse(kCaptureInvalidated, "the capture has been invalidated");
@@ -82,7 +88,13 @@ Marker& live_event(Handle handle) {
   refuse(kCapturedEvent, "the event was last recorded in a capture");
 }
 
+void await(const Mark& mark) {
+  check_unsafe_call();
+  machine().synchronize(mark);
+}
+
 void poll(const Mark& mark) {
+  check_unsafe_call();
   if (!machine().streams.poll(mark)) answer(kNotReady);
   if (mark.stream != nullptr) machine().check_alive(mark.stream->device);
 }
@@ -184,8 +196,7 @@ void submit(Handle stream, Work work, bool is_kernel) {
 
 void check_unsafe_call() {
   for (const auto& capture : driver().captures) {
-    const bool is_own = capture->thread == std::this_thread::get_id();
-    if (capture->mode == Capture::kGlobal || (is_own && capture->mode != Capture::kRelaxed)) {
+    if (capture->rule.bars_caller()) {
       invalidate(*capture, kCaptureUnsupported, "it is illegal during a capture");
     }
   }
@@ -217,7 +228,7 @@ STANDIN_ENTRY cuStreamDestroy_v2(Handle stream) {
 }
 
 STANDIN_ENTRY cuStreamSynchronize(Handle stream) {
-  return entry(__func__, [&] { machine().synchronize(end_of(stream)); });
+  return entry(__func__, [&] { await(end_of(stream)); });
 }
 
 STANDIN_ENTRY cuStreamQuery(Handle stream) {
@@ -260,7 +271,7 @@ STANDIN_ENTRY cuEventRecord(Handle handle, Handle stream) {
 }
 
 STANDIN_ENTRY cuEventSynchronize(Handle event) {
-  return entry(__func__, [&] { machine().synchronize(live_event(event).mark); });
+  return entry(__func__, [&] { await(live_event(event).mark); });
 }
 
 STANDIN_ENTRY cuEventQuery(Handle event) {
@@ -285,13 +296,13 @@ STANDIN_ENTRY cuEventElapsedTime_v2(float* milliseconds, Handle start, Handle en
 STANDIN_ENTRY cuStreamBeginCapture_v2(Handle stream, int mode) {
   return entry(__func__, [&] {
     Queue& queue = find_queue(stream);
-    if (mode < Capture::kGlobal || mode > Capture::kRelaxed) refuse(kInvalidValue, "unknown mode");
+    const CaptureRule rule(mode);
     if (queue.stream->kind == Stream::Kind::kLegacy)
       refuse(kCaptureUnsupported, "the legacy stream cannot be captured");
     if (!queue.captured.capture.expired())
       refuse(kIllegalState, "the stream is already being captured");
-    driver().captures.push_back(std::make_shared<Capture>(Capture{
-        static_cast<Capture::Mode>(mode), std::this_thread::get_id(), {queue.shared_from_this()}}));
+    driver().captures.push_back(
+        std::make_shared<Capture>(Capture{rule, {queue.shared_from_this()}}));
     queue.captured = {driver().captures.back()};
   });
 }
@@ -304,7 +315,7 @@ STANDIN_ENTRY cuStreamEndCapture(Handle stream, Handle* graph) {
     if (!capture) refuse(kIllegalState, "the stream is not being captured");
     if (capture->queues[0].get() != &queue)
       invalidate(*capture, kCaptureUnmatched, "another stream began the capture");
-    if (capture->mode != Capture::kRelaxed && capture->thread != std::this_thread::get_id()) {
+    if (!capture->rule.may_caller_end()) {
       invalidate(*capture, kCaptureWrongThread, "another thread began the capture");
     }
     std::erase(driver().captures, capture);
@@ -316,9 +327,14 @@ STANDIN_ENTRY cuStreamEndCapture(Handle stream, Handle* graph) {
 
 STANDIN_ENTRY cuStreamIsCapturing(Handle stream, int* status) {
   return entry(__func__, [&] {
+    if (capture_against(find_queue(stream))) answer(kCaptureImplicit);
     const auto capture = find_queue(stream).captured.capture.lock();
     out(status) = !capture ? 0 : capture->is_invalid ? 2 : 1;
   });
+}
+
+STANDIN_ENTRY cuThreadExchangeStreamCaptureMode(int* mode) {
+  return entry(__func__, [&] { CaptureRule::exchange(mode); });
 }
 
 STANDIN_ENTRY cuGraphCreate(Handle* graph, unsigned flags) {

@@ -1,7 +1,9 @@
 // HIP's entry points, after hip_runtime_api.h. Handles are plain pointers here, and errors ints.
 
+#include <algorithm>
 #include <cstring>
 
+#include "standins/common/capture.hpp"
 #include "standins/hip/codes.hpp"
 #include "standins/hip/launch.hpp"
 #include "standins/hip/release.hpp"
@@ -16,7 +18,14 @@ constexpr unsigned kEventDisableTiming = 2;
 constexpr unsigned kHostMallocFlags = 0xe0000007;
 constexpr int kComputeUnits = 60;
 
+/// It keeps no graph, only whether one would have been spoilt.
+struct Capture {
+  CaptureRule rule;
+  bool is_invalid = false;
+};
+
 struct Objects {
+  std::map<const Stream*, Capture> captures;
   Handles<void*, Event> events{"event"};
   Handles<void*, Module> modules{"module"};
   Handles<void*, Function> functions{"function"};
@@ -57,15 +66,53 @@ void check_flags(unsigned flags, unsigned known) {
   if ((flags & ~known) != 0) refuse(kInvalidValue, "unknown flags {:#x}", flags & ~known);
 }
 
+/// Refuses the call, and spoils the capture, if there is a capture that `forbids` it.
+template <class Forbids>
+void check_captures(int code, Forbids forbids) {
+  for (auto& [stream, capture] : objects.captures) {
+    if (!forbids(*stream, capture)) continue;
+    capture.is_invalid = true;
+    refuse(code, "it is illegal during a capture");
+  }
+}
+
+void check_unsafe_call() {
+  check_captures(kCaptureUnsupported,
+                 [](const Stream&, const Capture& capture) { return capture.rule.bars_caller(); });
+}
+
+bool is_blocking_stream_captured() {
+  return std::ranges::any_of(objects.captures, [](const auto& entry) {
+    return entry.first->kind == Stream::Kind::kBlocking;
+  });
+}
+
+/// The stand-in cannot add to a graph, so a stream that is being captured takes no work.
+Stream& live_stream(void* handle) {
+  Stream& stream = runtime.stream(handle);
+  check_captures(kCaptureImplicit, [&](const Stream& captured, const Capture&) {
+    return handle == nullptr && captured.kind == Stream::Kind::kBlocking;
+  });
+  check_captures(kCaptureUnsupported,
+                 [&](const Stream& captured, const Capture&) { return &captured == &stream; });
+  return stream;
+}
+
+void await(const Mark& mark) {
+  check_unsafe_call();
+  machine.synchronize(mark);
+}
+
 /// Waits for all the work of the block's device first.
 void release(void* address, bool pinned) {
+  check_unsafe_call();
   if (address == nullptr) return;
   if (const auto* block = machine.memory.find(number(address))) machine.synchronize(block->device);
   machine.memory.release(number(address), pinned);
 }
 
 void copy(Direction direction, const void* to, const void* from, size_t bytes, void* handle) {
-  Stream& stream = runtime.stream(handle);
+  Stream& stream = live_stream(handle);
   machine.enqueue(stream, machine.copy(direction, number(to), number(from), bytes));
   // The header promises that a copy to pageable memory is synchronous.
   if (direction == Direction::kToHost && machine.memory.find(number(to)) == nullptr) {
@@ -74,6 +121,7 @@ void copy(Direction direction, const void* to, const void* from, size_t bytes, v
 }
 
 void query(const Mark& mark) {
+  check_unsafe_call();
   if (!machine.streams.poll(mark)) answer(kNotReady);
   if (mark.stream != nullptr) machine.check_alive(mark.stream->device);
 }
@@ -181,7 +229,10 @@ int hipGetDeviceProperties(void* result, int ordinal) {
 }
 
 int hipDeviceSynchronize() {
-  return call(__func__, [&] { machine.synchronize(device()); });
+  return call(__func__, [&] {
+    check_captures(kCaptureUnsupported, [](const Stream&, const Capture&) { return true; });
+    machine.synchronize(device());
+  });
 }
 
 // Memory
@@ -196,6 +247,7 @@ int hipMemGetInfo(size_t* free, size_t* total) {
 int hipMalloc(void** address, size_t bytes) {
   return call(__func__, [&] {
     out(address) = nullptr;
+    check_unsafe_call();
     if (bytes == 0) return;
     *address =
         reinterpret_cast<void*>(machine.memory.allocate(device(), bytes, machine.config.memory));
@@ -206,6 +258,7 @@ int hipHostMalloc(void** address, size_t bytes, unsigned flags) {
   return call(__func__, [&] {
     out(address) = nullptr;
     check_flags(flags, kHostMallocFlags);
+    check_unsafe_call();
     if (bytes != 0) *address = machine.memory.allocate_pinned(device(), bytes);
   });
 }
@@ -246,21 +299,21 @@ int hipStreamDestroy(void* stream) {
 
 int hipStreamSynchronize(void* handle) {
   return call(__func__, [&] {
-    Stream& stream = runtime.stream(handle);
+    Stream& stream = live_stream(handle);
     // Queueing on the null stream makes it wait for the blocking streams.
     if (handle == nullptr) machine.streams.enqueue(stream, {});
-    machine.synchronize(stream.end());
+    await(stream.end());
   });
 }
 
 int hipStreamQuery(void* stream) {
-  return call(__func__, [&] { query(runtime.stream(stream).end()); });
+  return call(__func__, [&] { query(live_stream(stream).end()); });
 }
 
 int hipStreamWaitEvent(void* stream, void* event, unsigned flags) {
   return call(__func__, [&] {
     check_flags(flags, 0);
-    machine.streams.wait(runtime.stream(stream), objects.events.at(event)->mark);
+    machine.streams.wait(live_stream(stream), objects.events.at(event)->mark);
   });
 }
 
@@ -279,7 +332,7 @@ int hipEventDestroy(void* event) {
 int hipEventRecord(void* event_handle, void* stream_handle) {
   return call(__func__, [&] {
     Event& event = *objects.events.at(event_handle);
-    Stream& stream = runtime.stream(stream_handle);
+    Stream& stream = live_stream(stream_handle);
     if (event.device != stream.device) {
       refuse(kInvalidHandle, "the event and the stream are of different devices");
     }
@@ -288,7 +341,7 @@ int hipEventRecord(void* event_handle, void* stream_handle) {
 }
 
 int hipEventSynchronize(void* event) {
-  return call(__func__, [&] { machine.synchronize(objects.events.at(event)->mark); });
+  return call(__func__, [&] { await(objects.events.at(event)->mark); });
 }
 
 int hipEventQuery(void* event) {
@@ -306,6 +359,36 @@ int hipEventElapsedTime(float* milliseconds, void* start, void* stop) {
     query(second.mark);
     out(milliseconds) = static_cast<float>(*second.time - *first.time);
   });
+}
+
+// Capture
+
+int hipStreamBeginCapture(void* stream, int mode) {
+  return call(__func__, [&] {
+    if (stream == nullptr) refuse(kCaptureUnsupported, "the null stream cannot be captured");
+    objects.captures.emplace(&live_stream(stream), Capture{CaptureRule(mode)});
+  });
+}
+
+int hipStreamEndCapture(void* stream, void** graph) {
+  return call(__func__, [&] {
+    out(graph) = nullptr;
+    const auto ended = objects.captures.extract(&runtime.stream(stream));
+    if (ended.empty()) refuse(kInvalidValue, "the stream is not being captured");
+    if (ended.mapped().is_invalid) answer(kCaptureInvalidated);
+  });
+}
+
+int hipStreamIsCapturing(void* stream, int* status) {
+  return call(__func__, [&] {
+    if (stream == nullptr && is_blocking_stream_captured()) answer(kCaptureImplicit);
+    const auto found = objects.captures.find(&runtime.stream(stream));
+    out(status) = found == objects.captures.end() ? 0 : found->second.is_invalid ? 2 : 1;
+  });
+}
+
+int hipThreadExchangeStreamCaptureMode(int* mode) {
+  return call(__func__, [&] { CaptureRule::exchange(mode); });
 }
 
 // Modules
@@ -340,7 +423,7 @@ int hipModuleLaunchKernel(void* function, unsigned grid_x, unsigned grid_y, unsi
   return call(__func__, [&] {
     launch(objects.functions.at(function),
            {{grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes},
-           runtime.stream(stream), parameters, extra);
+           live_stream(stream), parameters, extra);
   });
 }
 

@@ -1,5 +1,8 @@
 // rocBLAS's entry points. Its work goes on the streams of the stand-in HIP library.
 
+#include <cstdlib>
+#include <filesystem>
+
 #include "standins/common/gemm.hpp"
 #include "standins/hip/runtime.hpp"
 
@@ -55,6 +58,25 @@ Stream& stream_of(const Context& context) {
   return stream;
 }
 
+/// rocBLAS aborts if its folder of kernels has no index for the chip. With no folder at all, this
+/// stands for a build that needs none.
+void load_kernels() {
+  namespace fs = std::filesystem;
+  Dl_info self{};
+  dladdr(reinterpret_cast<void*>(&load_kernels), &self);
+  const char* chosen = std::getenv("ROCBLAS_TENSILE_LIBPATH");
+  fs::path folder =
+      chosen != nullptr ? chosen : fs::path(self.dli_fname).parent_path() / "rocblas/library";
+  if (chosen == nullptr && !fs::exists(folder)) return;
+  const std::string& arch = machine.config.arch;
+  if (chosen == nullptr && fs::exists(folder / arch)) folder /= arch;
+  for (const std::string& part : {"_lazy_" + arch, "_" + arch, std::string()}) {
+    if (fs::exists(folder / ("TensileLibrary" + part + ".dat"))) return;
+  }
+  fmt::print(stderr, "stand-in: rocBLAS cannot read its kernels for {}\n", arch);
+  std::abort();
+}
+
 template <class T>
 Gemm::Matrix matrix(const T* address, int leading, int64_t stride, int operation = kPlain) {
   if (operation < kPlain || operation > kConjugateTransposed) {
@@ -83,6 +105,7 @@ int strided_gemm(std::string_view name, void* handle, int operation_a, int opera
                  int count) {
   return machine.call(name, [&] {
     Stream& stream = stream_of(context(handle));
+    load_kernels();
     if (m > 0 && n > 0 && count > 0 && (!c || (k > 0 && (!a || !b)))) {
       refuse(kBadPointer, "a matrix is null");
     }
