@@ -14,8 +14,10 @@
 #include <cstdlib>
 #include <mutex>
 #include <string_view>
+#include <vector>
 
 #include "hotfuse/host.hpp"
+#include "runtime/thread_pool.hpp"
 #include "support/futex.hpp"
 #include "support/process.hpp"
 #include "support/timeline/timeline.hpp"
@@ -127,6 +129,30 @@ int seats_of(std::string_view configuration) {
   return std::clamp(threads, 48, 4096);
 }
 
+/// OpenBLAS's kernels prefetch past the panel that they have packed. While those pages are not
+/// mapped, each prefetch walks the page tables, which makes a product of 256 x 256 matrices
+/// take 3.5 times as long in a virtual machine on Zen 1. Reading maps them, and takes no memory.
+void map_buffers(void* library, int count) {
+  constexpr std::size_t kPackedBytes = std::size_t{2} << 20;
+  constexpr std::size_t kPageBytes = 4096;
+  void* (*take)(int) = nullptr;
+  void (*release)(void*) = nullptr;
+  if (!find_symbol(library, "blas_memory_alloc", take) ||
+      !find_symbol(library, "blas_memory_free", release)) {
+    return;
+  }
+  std::vector<void*> buffers;
+  while (std::ssize(buffers) < count) {
+    void* buffer = take(0);
+    if (buffer == nullptr) break;
+    buffers.push_back(buffer);
+    for (std::size_t at = 0; at < kPackedBytes; at += kPageBytes) {
+      static_cast<void>(static_cast<const volatile char*>(buffer)[at]);
+    }
+  }
+  std::ranges::for_each(buffers, release);
+}
+
 struct Loaded {
   ForkSafeMutex mutex;
   std::atomic<bool> ready{false};
@@ -163,6 +189,8 @@ OpenBlas load_openblas(const char* name) {
     return {.description = fmt::format("OpenBLAS is not used: {} takes 64-bit integers", name)};
   }
   blas.seats = seats_of(blas.description);
+  constexpr int kMostMapped = 16;  // Each takes a fraction of a millisecond.
+  map_buffers(library, std::min({blas.seats, thread_count(), kMostMapped}));
   return blas;
 }
 
