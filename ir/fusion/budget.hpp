@@ -55,6 +55,11 @@ constexpr int kRecomputedScalarOps = 64;
 constexpr int kRecomputedBroadcastCost = 32;
 constexpr int kRecomputedSharedCost = 2;
 
+/// 0-d arithmetic on more results than this, such as a norm over many tensors, is computed again
+/// only for few users. Each user's record would hold every address.
+constexpr int kRereadResults = 8;
+constexpr int kFewUsers = 64;
+
 /// A wider Concat is not computed in place by its users: each part is written to its slice.
 constexpr std::size_t kInlineConcatParts = 4;
 

@@ -16,6 +16,7 @@ struct Facts {
   bool follows_reduction = false;
   bool is_costly = false;  ///< For a 0-d node: whether a math function is in its expression.
   int cost = 0;            ///< Of its expression as a tree, down to what is stored; capped.
+  int results = 0;         ///< How many computed arrays that tree ends in; capped.
 };
 
 /// How a node is used. One way is by one root, through one chain of views.
@@ -28,6 +29,7 @@ struct Use {
   bool broadcast = false;
   Reason needs_memory;  ///< Why its user cannot compute it, though it can see through views.
   int views = 0;        ///< The longest run of views above it.
+  int ways = 1;         ///< At most how many there are; capped.
 
   void join(const Use& other) {
     if (count == Count::None) {
@@ -36,6 +38,7 @@ struct Use {
     }
     if (other.count == Count::Many || owner != other.owner || path != other.path) {
       count = Count::Many;
+      ways = std::min(ways + other.ways, budget::kFewUsers + 1);
     }
     broadcast |= other.broadcast;
     if (needs_memory.empty()) needs_memory = other.needs_memory;
@@ -110,7 +113,9 @@ class Placer {
       if (!is_scalar && !placement.root.empty() && !is_view(node)) placement.inlined = false;
     }
     if (!placement.inlined) {
-      facts = {.stored = true, .follows_reduction = op_class == OpClass::Reduction};
+      facts = {.stored = true,
+               .follows_reduction = op_class == OpClass::Reduction,
+               .results = node.op == Op::Input ? 0 : 1};
     }
   }
 
@@ -133,6 +138,7 @@ class Placer {
       const bool spread = operand.op == Op::Broadcast;
       if (spread && graph_[operand.operands[0]].shape.empty()) continue;
       facts.cost = std::min(facts.cost + known.cost, budget::kProgramCost);
+      facts.results = std::min(facts.results + known.results, budget::kProgramCost);
       facts.is_costly |= is_scalar && known.is_costly;
       facts.follows_reduction |= known.follows_reduction && !spread;
       streams += spread ? 0 : 1;
@@ -166,6 +172,10 @@ class Placer {
     // Beside products and loops there is an earlier launch or stage in which to do it once.
     if (facts.is_costly && has_heavy_nodes_ && use.count == Use::Count::Many)
       return reason::kShared;
+    if (node.shape.empty() && facts.results > budget::kRereadResults &&
+        use.ways > budget::kFewUsers) {
+      return reason::kShared;
+    }
     if (node.shape.empty() || node.operands.empty()) return {};
     if (!fuses_) return reason::kOff;
     if (!use.needs_memory.empty()) return use.needs_memory;

@@ -199,6 +199,17 @@ TEST_F(Fusion, LargeMatricesAndVectorsShareOneAdamProgram) {
   each_plan([](const ir::Plan& plan) { EXPECT_EQ(plan.kernels.at(0).programs.size(), 1); });
 }
 
+TEST_F(Fusion, ANormOverManyTensorsIsNotAddedUpAgainForEach) {
+  constexpr std::size_t kTensors = 120;
+  std::vector<Expr> tensors{input({20})};
+  const auto total = [](Expr x) { return reshaped(summed(x, {0}), {}); };
+  Expr norm = total(tensors[0]);
+  while (tensors.size() < kTensors) norm = norm + total(tensors.emplace_back(input({20})));
+  for (const Expr x : tensors) output({x / like(norm, x)});
+  expect_launches(5);
+  each_plan([&](const ir::Plan& plan) { EXPECT_LT(plan.patches.size(), 8 * kTensors); });
+}
+
 TEST_F(Fusion, AnUpdateOfADonatedArrayWritesOnlyItsPatch) {
   output({input({100'000}, kDonated).apply(Op::Update, input({10}) * 2, IntVector{5, 3, 10})});
   expect_launches(2);  // A patch is finished first, since it may read its base.
