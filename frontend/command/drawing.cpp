@@ -302,7 +302,7 @@ class Artist {
                     : fmt::format("{}:", fmt::join(edge.values, ", "))};
     for (const std::string_view reason : edge.reasons) append_wrapped(label, reason);
     if (edge.reasons.empty()) append_wrapped(label, "an earlier launch writes it");
-    for (std::string& line : label) line.insert(0, " ");
+    for (std::string& line : label) line = fmt::format(" {}", line);
     say("  {} -> {} [label={}, color=\"#c2410c\", fontcolor=\"#9a3412\", penwidth=1.6]\n", from, to,
         quoted(label, "\\l"));
   }
