@@ -206,8 +206,11 @@ Array log_sigmoid(const Array& x) {
   return widely(x, Unary{[](const Array& v) { return -softplus(-v); }});
 }
 
+// The rule has one factor, so that a loop keeps one value for it in each round.
 Array swish(const Array& x) {
-  return widely(x, Unary{[](const Array& v) { return v * sigmoid(v); }});
+  return with_rule(
+      x, [](const Array& v) { return v * sigmoid(v); },
+      [](const Array& v, const Array& dv) { return (sigmoid(v) + (v * sigmoid_slope(v))) * dv; });
 }
 
 Array gelu(const Array& x, bool approximate) {
