@@ -48,6 +48,9 @@ struct Lanes {
       mask;  ///< A bool. Where it is false no memory is touched, and a load gives 0.
   /// A hint, for a whole contiguous store that is aligned to its size: it need not be cached.
   bool streams = false;
+  /// A hint, for a contiguous access: the mask holds in the lanes below this uniform int64, which
+  /// is positive. It buys faster code with compile time.
+  std::optional<Value> count;
 };
 
 class Emitter {

@@ -166,9 +166,10 @@ Scope Scope::at_step(Value index, bool is_aligned) const {
   return inner;
 }
 
-Scope Scope::at_tail(Value index, Value mask) const {
+Scope Scope::at_tail(Value index, Value mask, std::optional<Value> count) const {
   Scope inner = *this;
   inner.mask_ = mask;
+  inner.count_ = count;
   inner.move(code_->stage.lane_axis, std::span(&index, 1));
   return inner;
 }
@@ -341,8 +342,11 @@ Lanes Scope::lanes_of(std::size_t number) const {
             code_->builder.multiply(track.strides[axis], code_->builder.number(spacing_)),
             {}};
   }
-  return {track.affine->strides[axis].is(1) ? Lanes::Kind::Contiguous : Lanes::Kind::Strided,
-          track.strides[axis], track.is_padded ? std::nullopt : mask_};
+  const bool is_contiguous = track.affine->strides[axis].is(1);
+  return {.kind = is_contiguous ? Lanes::Kind::Contiguous : Lanes::Kind::Strided,
+          .stride = track.strides[axis],
+          .mask = track.is_padded ? std::nullopt : mask_,
+          .count = is_contiguous && !track.is_padded ? count_ : std::nullopt};
 }
 
 std::optional<Value> Scope::inside(const Port& port, Copy copy) const {
@@ -383,6 +387,7 @@ Value Scope::load(Value pointer, DType dtype, Lanes lanes, std::optional<Value> 
       mask = lanes.kind == Lanes::Kind::Uniform ? builder->any(mask) : builder->spread(mask);
     }
     lanes.mask = mask;
+    lanes.count.reset();
   }
   return builder->load(pointer, dtype, lanes);
 }

@@ -87,8 +87,8 @@ class Scope {
   [[nodiscard]] Scope at_jam(std::span<const Value> indices) const;
   /// Inside the loop of whole steps along the lane axis. `is_aligned` says that `runs_are_aligned`.
   [[nodiscard]] Scope at_step(Value index, bool is_aligned) const;
-  /// Inside the tail of the lane axis.
-  [[nodiscard]] Scope at_tail(Value index, Value mask) const;
+  /// Inside the tail of the lane axis. `count` is the hint that `Lanes` has.
+  [[nodiscard]] Scope at_tail(Value index, Value mask, std::optional<Value> count) const;
 
   /// On a GPU: whether each lane can take its elements of a whole step with one access, for every
   /// contiguous tensor, at every point inside this scope.
@@ -138,6 +138,7 @@ class Scope {
   std::uint32_t spacing_ = 1;  ///< Elements from one lane to the next.
   bool is_aligned_ = false;
   std::optional<Value> mask_;
+  std::optional<Value> count_;
   std::vector<Value> cursors_;  ///< For each track, and each copy along the jammed axis.
   std::vector<bool> known_;     ///< For each instruction.
   std::vector<Value> values_;   ///< For each instruction and copy.

@@ -100,6 +100,14 @@ class StageLowering {
     return lanes_are_reduced() && stage_.jam > 1 && !b_.machine().is_gpu();
   }
 
+  /// Whether each row has a tail, or a tail has whole vectors. A product has too many accesses to
+  /// spend time on each.
+  [[nodiscard]] bool has_hot_tails() const {
+    constexpr std::uint32_t kLongStep = 4;
+    return !b_.machine().is_gpu() && stage_.sinks[0].kind != Sink::Kind::Contract &&
+           (stage_.lane_axis >= tile_.start.size() || stage_.unroll >= kLongStep);
+  }
+
   /// Whether a lane's index is below `count`.
   [[nodiscard]] Value lanes_below(Value count) const {
     const Value most = b_.min(count, b_.number(stage_.lanes));
@@ -225,7 +233,8 @@ class StageLowering {
     if (stage_.overruns) return;
     const Value at = b_->begin_loop(from, to, b_.number(stage_.lanes));
     lanes_left_ = b_.subtract(to, at);
-    body(scope.at_tail(at, lanes_below(lanes_left_)));
+    body(scope.at_tail(at, lanes_below(lanes_left_),
+                       has_hot_tails() ? std::optional(lanes_left_) : std::nullopt));
     b_->end_loop();
   }
 
@@ -249,7 +258,7 @@ class StageLowering {
     const Body point = [&](const Scope& inner) {
       for (std::size_t sink = 0; sink < stage_.sinks.size(); ++sink) {
         const Sink::Kind kind = stage_.sinks[sink].kind;
-        if (kind == Sink::Kind::Store) traffic_.store(inner, sink, lanes_left_);
+        if (kind == Sink::Kind::Store) traffic_.store(inner, sink);
         if (kind == Sink::Kind::Scatter) inner.scatter(sink, code_.first_result(sink));
       }
       accumulators.add(inner, chain);

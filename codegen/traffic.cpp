@@ -16,10 +16,6 @@ constexpr std::int64_t kStreamedBytes = std::int64_t{16} << 20;
 /// A core gathers streamed stores in a few buffers, and is slow once they run out.
 constexpr std::size_t kMostStreams = 2;
 
-/// With whole steps this long, a tail has whole vectors too. A masked store is many times dearer
-/// than a plain one on AMD's processors.
-constexpr std::uint32_t kLongStep = 4;
-
 std::int64_t bytes_of(DType dtype) { return static_cast<std::int64_t>(itemsize(dtype)); }
 
 }  // namespace
@@ -100,25 +96,19 @@ void Traffic::fetch_ahead(const Scope& step) const {
   }
 }
 
-void Traffic::store(const Scope& point, std::size_t sink, Value left) const {
+void Traffic::store(const Scope& point, std::size_t sink) const {
   const std::size_t result = code_.first_result(sink);
-  std::optional<Value> is_quick = streams_[sink];
-  if (point.mask()) {
-    is_quick.reset();
-    if (!tile_.stages.empty() && stage_.unroll >= kLongStep && walks(stage_.sinks[sink].access)) {
-      is_quick = b_.apply(Op::LessEqual, {b_.number(stage_.lanes), left});
-    }
-  }
-  if (is_quick) {
-    b_->begin_if(*is_quick, false);
+  const std::optional<Value> streams = point.mask() ? std::nullopt : streams_[sink];
+  if (streams) {
+    b_->begin_if(*streams, false);
     for (const Copy copy : point.copies()) {
       b_->store(point.destination(sink, copy).first, point.result(result, copy),
-                {.kind = Lanes::Kind::Contiguous, .streams = !point.mask()});
+                {.kind = Lanes::Kind::Contiguous, .streams = true});
     }
     b_->begin_else();
   }
   point.store(sink, result);
-  if (is_quick) b_->end_if();
+  if (streams) b_->end_if();
 }
 
 }  // namespace hotfuse::codegen

@@ -17,8 +17,8 @@ class Traffic {
   /// if the later stages did not fetch the next tile's operands.
   void fetch_ahead(const Scope& step) const;
 
-  /// Writes a Store sink. `left` counts from a tail's vector to the end of its row.
-  void store(const Scope& point, std::size_t sink, Value left) const;
+  /// Writes a Store sink.
+  void store(const Scope& point, std::size_t sink) const;
 
  private:
   /// Whether the innermost loop walks straight through a tensor, of which each tile has its part.

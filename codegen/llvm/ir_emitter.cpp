@@ -177,8 +177,14 @@ class IrEmitter final : public Emitter {
 
   /// The test is made once before the loop and then at its foot, as loop rotation would leave it.
   Value begin_loop(Value from, Value to, Value step) override {
-    Region loop{
-        .after = append_block(builder_, "loop.done"), .to = uniform(to), .step = uniform(step)};
+    Region loop{.after = append_block(builder_, "loop.done"),
+                .to = uniform(to),
+                .step = uniform(step),
+                .is_loop = true};
+    if (runs_once(uniform(from), loop)) {
+      open_.push_back(loop);
+      return from;
+    }
     llvm::BasicBlock* before = builder_.GetInsertBlock();
     llvm::BasicBlock* body = append_block(builder_, "loop");
     branch(builder_.CreateICmpSLT(uniform(from), loop.to), body, loop.after);
@@ -190,19 +196,23 @@ class IrEmitter final : public Emitter {
   }
 
   void leave_loop_if(Value condition) override {
-    ensure(!open_.empty() && open_.back().index != nullptr, "leave_loop_if leaves a loop");
+    ensure(!open_.empty() && open_.back().is_loop, "leave_loop_if leaves a loop");
     llvm::BasicBlock* rest = append_block(builder_, "loop.rest");
     builder_.CreateCondBr(uniform(condition), open_.back().after, rest);
     builder_.SetInsertPoint(rest);
   }
 
   void end_loop() override {
-    ensure(!open_.empty() && open_.back().index != nullptr, "end_loop ends a loop");
+    ensure(!open_.empty() && open_.back().is_loop, "end_loop ends a loop");
     const Region& loop = open_.back();
-    llvm::Value* next = builder_.CreateNSWAdd(loop.index, loop.step);
-    loop.index->addIncoming(next, builder_.GetInsertBlock());
-    builder_.CreateCondBr(builder_.CreateICmpSLT(next, loop.to), loop.index->getParent(),
-                          loop.after);
+    if (loop.index == nullptr) {
+      builder_.CreateBr(loop.after);
+    } else {
+      llvm::Value* next = builder_.CreateNSWAdd(loop.index, loop.step);
+      loop.index->addIncoming(next, builder_.GetInsertBlock());
+      builder_.CreateCondBr(builder_.CreateICmpSLT(next, loop.to), loop.index->getParent(),
+                            loop.after);
+    }
     close_region();
   }
 
@@ -217,7 +227,7 @@ class IrEmitter final : public Emitter {
 
   /// The block where a false condition leads becomes the other branch.
   void begin_else() override {
-    ensure(!open_.empty() && open_.back().index == nullptr, "begin_else follows a branch");
+    ensure(!open_.empty() && !open_.back().is_loop, "begin_else follows a branch");
     llvm::BasicBlock* otherwise =
         std::exchange(open_.back().after, append_block(builder_, "if.done"));
     open_.back().is_unlikely = false;
@@ -227,7 +237,7 @@ class IrEmitter final : public Emitter {
   }
 
   void end_if() override {
-    ensure(!open_.empty() && open_.back().index == nullptr, "end_if ends a branch");
+    ensure(!open_.empty() && !open_.back().is_loop, "end_if ends a branch");
     builder_.CreateBr(open_.back().after);
     close_region();
   }
@@ -241,14 +251,25 @@ class IrEmitter final : public Emitter {
     bool into_records = false;
   };
 
-  /// An open loop or, without an index, an open branch.
+  /// An open loop or branch. A loop that is known to run once has no index.
   struct Region {
     llvm::BasicBlock* after = nullptr;
     llvm::PHINode* index = nullptr;
     llvm::Value* to = nullptr;
     llvm::Value* step = nullptr;
+    bool is_loop = false;
     bool is_unlikely = false;
   };
+
+  /// No later pass would remove such a loop.
+  static bool runs_once(llvm::Value* from, const Region& loop) {
+    const auto* first = llvm::dyn_cast<llvm::ConstantInt>(from);
+    const auto* to = llvm::dyn_cast<llvm::ConstantInt>(loop.to);
+    const auto* step = llvm::dyn_cast<llvm::ConstantInt>(loop.step);
+    if (first == nullptr || to == nullptr || step == nullptr) return false;
+    const std::int64_t length = to->getSExtValue() - first->getSExtValue();
+    return length > 0 && length <= step->getSExtValue();
+  }
 
   Value add(const Item& value) {
     values_.push_back(value);
@@ -286,6 +307,7 @@ class IrEmitter final : public Emitter {
     if (lanes.kind == Lanes::Kind::Indexed) place.stride = varying(lanes.stride);
     if (lanes.mask) place.mask = shaped(*lanes.mask, lanes.kind != Lanes::Kind::Uniform);
     place.streams = lanes.streams;
+    if (lanes.count) place.count = uniform(*lanes.count);
     return place;
   }
 

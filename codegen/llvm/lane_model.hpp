@@ -32,6 +32,7 @@ struct Place {
   llvm::Value* stride = nullptr;  ///< In elements, if the kind is Strided or Indexed.
   llvm::Value* mask = nullptr;    ///< Varying unless the kind is Uniform.
   bool streams = false;
+  llvm::Value* count = nullptr;
 
   [[nodiscard]] unsigned element_bytes() const {
     return static_cast<unsigned>(element->getPrimitiveSizeInBits().getFixedValue() / 8);

@@ -4,7 +4,9 @@
 // costs as much to compile as several instructions. So such accesses are spelled out here.
 
 #include <llvm/ADT/DenseMap.h>
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IntrinsicsX86.h>
+#include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 
 #include "codegen/llvm/lane_model.hpp"
@@ -20,12 +22,14 @@ struct MaskedInstructions {
   unsigned contiguous = kNone;
   unsigned gather = kNone;
   unsigned scatter = kNone;
+  /// Without them, a masked access takes tens of operations on some of AMD's processors.
+  bool has_mask_registers = false;
 };
 
 MaskedInstructions masked_instructions(const Target& target) {
   if (target.family != Family::X86 || target.level < 3) return {};
   if (target.level == 3) return {.contiguous = 4, .gather = 4};
-  return {.contiguous = 1, .gather = 4, .scatter = 4};
+  return {.contiguous = 1, .gather = 4, .scatter = 4, .has_mask_registers = true};
 }
 
 /// Up to this many lanes, a masked access is straight-line code. Past it, a loop is smaller.
@@ -36,7 +40,7 @@ class VectorLanes final : public LaneModel {
   VectorLanes(IrBuilder& builder, const Target& target)
       : builder_(builder),
         masked_(masked_instructions(target)),
-        can_stream_(target.family == Family::X86) {}
+        is_x86_(target.family == Family::X86) {}
 
   Parameters begin(llvm::Module& module, std::string_view name) override {
     llvm::Type* pointer = builder_.getPtrTy();
@@ -111,6 +115,9 @@ class VectorLanes final : public LaneModel {
   }
 
   llvm::Value* load(const Place& place) override {
+    if (place.count != nullptr && is_x86_ && !masked_.has_mask_registers && !is_scalar(place)) {
+      return load_within_page(place);
+    }
     llvm::Value* first = place.pointer;
     const bool is_indexed = place.kind == Lanes::Kind::Indexed;
     if (is_indexed) first = builder_.CreateGEP(place.element, first, place.stride);
@@ -155,7 +162,9 @@ class VectorLanes final : public LaneModel {
       store_lane(place, place.pointer, 0, value);
     } else if (place.kind == Lanes::Kind::Contiguous && place.mask == nullptr) {
       llvm::StoreInst* store = builder_.CreateAlignedStore(value, place.pointer, place.alignment());
-      if (place.streams && can_stream_) stream(*store, lanes_ * place.element_bytes());
+      if (place.streams && is_x86_) stream(*store, lanes_ * place.element_bytes());
+    } else if (place.count != nullptr && !masked_.has_mask_registers) {
+      store_by_halves(place, value);
     } else if (place.kind == Lanes::Kind::Contiguous &&
                place.element_bytes() >= masked_.contiguous) {
       builder_.CreateMaskedStore(value, place.pointer, place.alignment(), place.mask);
@@ -250,6 +259,61 @@ class VectorLanes final : public LaneModel {
     builder_.CreateAlignedStore(lane_of(value, lane), pointer, place.alignment());
   }
 
+  /// A whole vector cannot fault if it lies in the page of its first lane.
+  llvm::Value* load_within_page(Place place) {
+    constexpr unsigned kPageBytes = 4096;
+    llvm::Type* type = vector_of(place.element);
+    llvm::Value* offset = builder_.CreateAnd(
+        builder_.CreatePtrToInt(place.pointer, builder_.getInt32Ty()), kPageBytes - 1);
+    llvm::BasicBlock* within = append_block(builder_, "page");
+    llvm::BasicBlock* across = append_block(builder_, "page.end");
+    llvm::BasicBlock* after = append_block(builder_, "page.done");
+    builder_.CreateCondBr(
+        builder_.CreateICmpUGT(offset,
+                               builder_.getInt32(kPageBytes - (lanes_ * place.element_bytes()))),
+        across, within, llvm::MDBuilder(builder_.getContext()).createUnlikelyBranchWeights());
+    builder_.SetInsertPoint(within);
+    llvm::Value* whole = builder_.CreateAlignedLoad(type, place.pointer, place.alignment());
+    builder_.CreateBr(after);
+    builder_.SetInsertPoint(across);
+    place.count = nullptr;
+    llvm::Value* part = load(place);
+    across = builder_.GetInsertBlock();
+    builder_.CreateBr(after);
+    builder_.SetInsertPoint(after);
+    llvm::PHINode* loaded = builder_.CreatePHI(type, 2);
+    loaded->addIncoming(whole, within);
+    loaded->addIncoming(part, across);
+    return builder_.CreateSelect(place.mask, loaded, llvm::Constant::getNullValue(type));
+  }
+
+  /// A plain store for each bit of the count, from the widest. Every row takes the same branches.
+  void store_by_halves(const Place& place, llvm::Value* value) {
+    llvm::Value* count = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, place.count,
+                                                        builder_.getInt64(lanes_));
+    for (unsigned width = lanes_; width > 0; width /= 2) {
+      llvm::Value* pointer = builder_.CreateGEP(
+          place.element, place.pointer, builder_.CreateAnd(count, (lanes_ - 1) & ~(2 * width - 1)));
+      llvm::Value* low =
+          builder_.CreateShuffleVector(value, llvm::createSequentialMask(0, width, 0));
+      llvm::BasicBlock* before = builder_.GetInsertBlock();
+      llvm::BasicBlock* part = append_block(builder_, "part");
+      llvm::BasicBlock* after = append_block(builder_, "part.done");
+      builder_.CreateCondBr(builder_.CreateIsNull(builder_.CreateAnd(count, width)), after, part);
+      builder_.SetInsertPoint(part);
+      builder_.CreateAlignedStore(low, pointer, place.alignment());
+      llvm::Value* high = width == lanes_ ? low
+                                          : builder_.CreateShuffleVector(
+                                                value, llvm::createSequentialMask(width, width, 0));
+      builder_.CreateBr(after);
+      builder_.SetInsertPoint(after);
+      llvm::PHINode* rest = builder_.CreatePHI(low->getType(), 2);
+      rest->addIncoming(low, before);
+      rest->addIncoming(high, part);
+      value = rest;
+    }
+  }
+
   llvm::GlobalVariable* in_memory(llvm::Constant* constant) {
     llvm::GlobalVariable*& global = constants_[constant];
     if (global == nullptr) {
@@ -320,7 +384,7 @@ class VectorLanes final : public LaneModel {
 
   IrBuilder& builder_;
   MaskedInstructions masked_;
-  bool can_stream_;
+  bool is_x86_;
   bool has_streamed_ = false;
   unsigned lanes_ = 1;
   llvm::DenseMap<std::pair<llvm::Value*, unsigned>, llvm::Value*> splats_;

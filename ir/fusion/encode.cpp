@@ -1,6 +1,6 @@
-// This is where numbers leave the code. Three kinds are built into a kernel: a stride of 0, a
-// stride of 1 along the lanes, and the distance between the features of a product's block. Every
-// other number goes into the record.
+// This is where numbers leave the code. Four kinds are built into a kernel: a stride of 0, a
+// stride of 1 along the lanes, the distance between the features of a product's block, and the
+// widths of a loop that has products and no rows. Every other number goes into the record.
 #include "ir/fusion/encode.hpp"
 
 #include <algorithm>
@@ -19,23 +19,26 @@ constexpr std::int64_t kSquaresAhead = 2;
 class StageEncoder {
  public:
   StageEncoder(const Pieces& pieces, const Draft& whole, const ScratchPlan& scratch,
-               const Machine& machine, const DraftStage& draft, Task& task, Stage& stage)
+               const Machine& machine, bool is_serial, const DraftStage& draft, Task& task,
+               Stage& stage)
       : pieces_(pieces),
         whole_(whole),
         scratch_(scratch),
         machine_(machine),
         draft_(draft),
         task_(task),
-        stage_(stage) {}
+        stage_(stage),
+        is_fitted_(is_serial && draft.depth > 0 &&
+                   std::ranges::max(draft.extents) <= kLongestFitted) {}
 
   void encode() {
-    stage_.is_replicated = draft_.is_replicated;
+    stage_.is_replicated = draft_.is_replicated || is_fitted_;
     stage_.axes.reserve(draft_.extents.size());
     stage_.ports.reserve(draft_.reads.size());
     stage_.sinks.reserve(draft_.writes.size());
     for (std::size_t axis = 0; axis < draft_.extents.size(); ++axis) {
       stage_.axes.push_back(
-          {axis < whole_.parallel.size() ? Word{} : argument(draft_.extents[axis]),
+          {axis < whole_.parallel.size() ? Word{} : word(draft_.extents[axis], is_fitted_),
            draft_.reduced[axis]});
     }
     for (const Read& read : draft_.reads) stage_.ports.push_back(port(read));
@@ -65,6 +68,10 @@ class StageEncoder {
   Word argument(std::int64_t value) {
     task_.record.push_back(value);
     return {true, stage_.argument_count++};
+  }
+
+  Word word(std::int64_t value, bool is_fixed) {
+    return is_fixed ? Word{false, value} : argument(value);
   }
 
   /// There each buffer ends with a whole vector.
@@ -108,13 +115,13 @@ class StageEncoder {
       const std::int64_t stride =
           is_lane && draft_.extents[axis] == 1 && varies ? 1 : at.strides[axis];
       const bool is_jammed = stage_.jam > 1 && axis == stage_.jam_axis;
-      const bool is_fixed = stride == 0 || (stride == 1 && (is_lane || is_jammed)) ||
-                            (is_jammed && stage_.jam_fits && is_between_features(at, axis, space));
-      result.strides.push_back(is_fixed ? Word{false, stride} : argument(stride));
+      const bool is_fixed =
+          stride == 0 || (stride == 1 && (is_lane || is_jammed)) ||
+          (is_jammed && stage_.jam_fits && is_between_features(at, axis, space)) ||
+          (is_fitted_ && std::ranges::count(draft_.extents, stride) > 0);
+      result.strides.push_back(word(stride, is_fixed));
     }
-    for (const std::int64_t stride : at.rounds) {
-      result.rounds.push_back(stride == 0 ? Word{} : argument(stride));
-    }
+    for (const std::int64_t stride : at.rounds) result.rounds.push_back(word(stride, stride == 0));
     return result;
   }
 
@@ -176,6 +183,8 @@ class StageEncoder {
   const DraftStage& draft_;
   Task& task_;
   Stage& stage_;
+  /// Whether its extents are built in. On a few vectors, loops would cost as much as the work.
+  bool is_fitted_;
   std::vector<Bound> bounds_;
 };
 
@@ -222,6 +231,8 @@ void encode(const Pieces& pieces, Draft draft, const ScratchPlan& scratch, const
   task.program.parallel_axes = static_cast<std::uint32_t>(draft.parallel.size());
   const std::size_t first_step = task.record.size();
   Steering steering(scratch, task.record);
+  const bool is_serial = !machine.is_gpu() && element_count(draft.parallel) == 1 &&
+                         std::ranges::any_of(draft.stages, &DraftStage::contracts);
   for (DraftStage& each : draft.stages) {
     if (draft.is_stepped) task.record.push_back(0);
     Stage& stage = task.program.stages.emplace_back();
@@ -231,7 +242,7 @@ void encode(const Pieces& pieces, Draft draft, const ScratchPlan& scratch, const
     }
     coalesce_inner_axes(each, draft.parallel.size());
     choose_lanes(pieces, draft, each, machine, stage);
-    StageEncoder(pieces, draft, scratch, machine, each, task, stage).encode();
+    StageEncoder(pieces, draft, scratch, machine, is_serial, each, task, stage).encode();
   }
   if (!draft.is_stepped) return;
   task.record.push_back(kEndOfSteps);

@@ -16,6 +16,9 @@ namespace {
 /// Longer rows keep most of their lanes busy.
 constexpr std::int64_t kLongestShortRow = 32;
 
+/// The instructions that add up the lanes of a vector, beside the others of a product's block.
+constexpr std::int64_t kSharedLaneSum = 3;
+
 bool is_scattered(std::int64_t stride) { return stride != 0 && stride != 1; }
 
 /// The elements that an access takes for one index of the parallel axes.
@@ -37,11 +40,14 @@ class Estimate {
     for (DraftStage stage : draft.stages) {
       if (stage.steers() || stage.is_replicated) continue;
       coalesce_inner_axes(stage, 1);
-      add_stage(stage, draft.row_size(stage), cpu_lanes(pieces, stage, machine));
+      const std::uint32_t lanes = cpu_lanes(pieces, stage, machine);
+      add_stage(stage, draft.row_size(stage), lanes);
       const auto add_copy = [&](BufferId buffer, const Linear& at) {
         if (seen.insert(buffer).second && is_scattered(at.strides[0])) {
-          across_rows += kCopyCost * static_cast<double>(row_elements(stage, at, 1) *
-                                                         (at.rounds.empty() ? 1 : stage.rounds));
+          const std::int64_t width = row_elements(stage, at, 1);
+          const std::int64_t moved = suits_squares(width, lanes) ? round_up(width, lanes) : width;
+          across_rows +=
+              kCopyCost * static_cast<double>(moved * (at.rounds.empty() ? 1 : stage.rounds));
         }
       };
       for (const Read& read : stage.reads) {
@@ -59,18 +65,17 @@ class Estimate {
 
  private:
   static constexpr double kCopyCost = 0.6;
-  /// Of adding up the lanes of a vector: by itself, and beside those of a product's block.
+  /// Of adding up the lanes of a vector by itself.
   static constexpr double kLaneSum = 12;
-  static constexpr double kSharedLaneSum = 3;
   static constexpr double kRowsInTile = 128;
-  /// Of starting a row's loop, and of a masked store, which the next load must often wait for.
+  /// Of starting a row's loop, and of storing part of a vector.
   static constexpr double kRowStart = 4;
-  static constexpr double kMaskedStore = 8;
+  static constexpr double kMaskedStore = 3;
 
   void add_stage(const DraftStage& stage, std::int64_t row, double lanes) {
     const double points = static_cast<double>(row) * static_cast<double>(stage.rounds);
     const double cost = stage.contracts() ? 1 : stage.cost;
-    const double lane_sum = stage.contracts() ? kSharedLaneSum : kLaneSum;
+    const double lane_sum = stage.contracts() ? double{kSharedLaneSum} : kLaneSum;
     across_rows += points * ((cost / lanes) + (stage.reduced[0] ? lane_sum / kRowsInTile : 0));
 
     const std::size_t axis = natural_lane_axis(stage, 0);
@@ -140,6 +145,18 @@ class Stager {
     }
   }
 
+  /// For lanes along the features: a loop's product with transposed weights would add up lanes in
+  /// every round. Each tile turns them once, before the loop.
+  void turn_weights(const Machine& machine) {
+    for (DraftStage& stage : std::exchange(draft_.stages, {})) {
+      if (stage.depth == 0) outside_ = draft_.stages.size();
+      for (Read& read : stage.reads) {
+        if (is_transposed_weight(stage, read, machine)) bring_in_weight(stage, read);
+      }
+      draft_.stages.push_back(std::move(stage));
+    }
+  }
+
  private:
   /// A tile's part of a tensor, over its own axes, and a dense buffer that holds it.
   struct Copy {
@@ -197,22 +214,52 @@ class Stager {
             .rounds = rounds};
   }
 
-  /// A tensor that never changes is copied once, outside all loops.
   void bring_in(const DraftStage& stage, Read& read) {
-    Copy copy = describe(stage, read.buffer, read.at);
+    read.buffer = held_copy(stage, describe(stage, read.buffer, read.at), Stage::Kind::Transpose);
+  }
+
+  /// A tensor that never changes is copied once, outside all loops.
+  BufferId held_copy(const DraftStage& stage, Copy copy, Stage::Kind kind) {
     const auto same = std::ranges::find_if(copies_, [&](const Copy& other) {
       return other.tensor == copy.tensor && other.extents == copy.extents && other.at == copy.at;
     });
-    if (same != copies_.end()) {
-      copy = *same;
-    } else if (!writes_.contains(copy.tensor) && copy.at.rounds.empty()) {
-      const auto place = draft_.stages.begin() + static_cast<std::ptrdiff_t>(outside_++);
-      draft_.stages.insert(place, copying_stage(copy, 0, 1, true));
-      copies_.push_back(copy);
-    } else {
+    if (same != copies_.end()) return same->held;
+    if (writes_.contains(copy.tensor) || !copy.at.rounds.empty()) {
       draft_.stages.push_back(copying_stage(copy, stage.depth, stage.rounds, true));
+      return copy.held;
     }
-    read.buffer = copy.held;
+    const auto place = draft_.stages.begin() + static_cast<std::ptrdiff_t>(outside_++);
+    DraftStage& copying = *draft_.stages.insert(place, copying_stage(copy, 0, 1, true));
+    copying.kind = kind;
+    copying.is_replicated = copy.at.strides[0] == 0;
+    if (copying.is_replicated) copying.writes[0].at.strides[0] = 0;
+    copies_.push_back(copy);
+    return copy.held;
+  }
+
+  /// The stage's axes are the rows, the results and the terms.
+  [[nodiscard]] bool is_transposed_weight(const DraftStage& stage, const Read& read,
+                                          const Machine& machine) const {
+    if (stage.depth == 0 || !stage.contracts() ||
+        stage.reduced != std::vector{false, false, true} || !read.is_load() ||
+        !read.guards.empty() || read.at.chooses() || !read.at.rounds.empty() ||
+        writes_.contains(read.buffer) || read.at.strides[0] != 0 ||
+        !is_scattered(read.at.strides[1]) || stage.writes[0].at.strides[1] != 1) {
+      return false;
+    }
+    const std::int64_t results = stage.extents[1];
+    const std::int64_t terms = stage.extents[2];
+    const std::int64_t lanes = cpu_lanes(pieces_, stage, machine);
+    return !is_large(results * terms) &&
+           terms * ceil_div(results, lanes) < results * (ceil_div(terms, lanes) + kSharedLaneSum);
+  }
+
+  void bring_in_weight(const DraftStage& stage, Read& read) {
+    const Copy copy{read.buffer,
+                    {1, stage.extents[2], stage.extents[1]},
+                    {read.at.base, {0, read.at.strides[2], read.at.strides[1]}}};
+    read.buffer = held_copy(stage, copy, Stage::Kind::Nest);
+    read.at = {0, {0, 1, stage.extents[1]}};
   }
 
   [[nodiscard]] bool is_transposed(const DraftStage& stage, const Read& read) const {
@@ -249,19 +296,29 @@ class Stager {
       0;  ///< Where the stage being done begins, or the outermost loop around it.
 };
 
+bool rows_are_better(const Pieces& pieces, const std::vector<bool>& escapes, const Draft& draft,
+                     const Machine& machine) {
+  if (is_small(draft.parallel[0])) return false;
+  const Estimate estimate(pieces, escapes, draft, machine);
+  return estimate.across_rows < estimate.along_features;
+}
+
 }  // namespace
 
 void choose_layout(Pieces& pieces, std::vector<bool>& escapes, Draft& draft,
                    const Machine& machine) {
   const bool has_product = std::ranges::any_of(draft.stages, &DraftStage::contracts);
-  if (draft.parallel.size() > 1 || is_small(draft.parallel[0])) return;
+  if (draft.parallel.size() > 1) return;
   if (!draft.is_stepped && !has_product) {
+    if (is_small(draft.parallel[0])) return;
     const std::int64_t widest = widest_row(draft);
     if (widest > kLongestShortRow) Stager(pieces, escapes, draft).turn_transposed();
     if (widest == 1 || widest > kLongestShortRow) return;
   }
-  const Estimate estimate(pieces, escapes, draft, machine);
-  if (estimate.along_features <= estimate.across_rows) return;
+  if (!rows_are_better(pieces, escapes, draft, machine)) {
+    Stager(pieces, escapes, draft).turn_weights(machine);
+    return;
+  }
   draft.pitch = tile_capacity(draft) + kPitchPadding;
   for (const DraftStage& stage : draft.stages) {
     for (const Write& write : stage.writes) {

@@ -41,9 +41,6 @@ constexpr double kLeastSteppedWork = 1 << 18;
 constexpr double kLeastPartialWork = 1 << 26;
 constexpr std::int64_t kSteppedPartialElements = std::int64_t{1} << 19;
 
-/// Code is fitted to a number of features up to this.
-constexpr std::int64_t kLongestFitted = 256;
-
 /// A product of at most this many terms needs no blocks to be as accurate as a library's.
 constexpr std::int64_t kUnblockedTerms = 1024;
 
@@ -174,13 +171,13 @@ void schedule_for_cpu(const Draft& whole, const DraftStage& draft, const Machine
 }
 
 /// For a copy between a tensor and scratch: the inner axis along which the tensor is dense, if it
-/// is long enough for whole squares to beat an access for each lane.
+/// suits squares.
 std::optional<std::uint32_t> transposed_axis(const DraftStage& draft, std::uint32_t lanes) {
   const Read& read = draft.reads[0];
   const Linear& tensor = read.at.strides[0] == 1 ? draft.writes[0].at : read.at;
   const std::size_t last = draft.extents.size() - 1;
-  const bool pays = last > 0 && tensor.strides[last] == 1 && 3 * draft.extents[last] >= lanes &&
-                    itemsize(read.dtype) >= 4;
+  const bool pays = last > 0 && tensor.strides[last] == 1 &&
+                    suits_squares(draft.extents[last], lanes) && itemsize(read.dtype) >= 4;
   return pays ? std::optional(last) : std::nullopt;
 }
 

@@ -6,6 +6,14 @@
 
 namespace hotfuse::ir {
 
+/// Code is fitted to a number of features up to this.
+constexpr std::int64_t kLongestFitted = 256;
+
+/// Whether rows this wide are transposed faster by whole squares than with an access for each lane.
+constexpr bool suits_squares(std::int64_t width, std::uint32_t lanes) {
+  return width >= 6 || width >= lanes;
+}
+
 struct Tiles {
   std::int64_t size = 1;  ///< Indices of the tiled axis in one.
   std::int64_t count = 1;

@@ -1,5 +1,5 @@
-// Outputs so large that a CPU streams them past its cache, in rows that allow it and rows that
-// don't.
+// How a CPU moves data: outputs so large that it streams them past its cache, in rows that allow it
+// and rows that don't, and rows that end in part of a vector.
 #include "engine/harness.hpp"
 #include "reference/sketch.hpp"
 
@@ -7,6 +7,7 @@ namespace hotfuse::testing {
 namespace {
 
 using LargeOutputs = OnEachTarget;
+using ShortRows = OnEachTarget;
 
 /// Expects `element(i)` at each flat index of the sketch's one output. Its one input counts from 0.
 template <class F>
@@ -42,7 +43,34 @@ TEST_P(LargeOutputs, OfRowsAreWholeAtAnyAlignment) {
   }
 }
 
+// The inputs end at an unreadable page. In place, a store past a row would spoil the next.
+TEST_P(ShortRows, TouchNothingPastTheirEnds) {
+  constexpr std::int64_t kRows = 211;
+  for (const DType dtype : {DType::UInt8, DType::Float16, DType::Float32, DType::Float64}) {
+    for (const std::int64_t width : {2, 3, 5, 6, 7, 9, 12, 15, 19, 33, 46}) {
+      const bool donated = width % 3 == 0;
+      reference::Sketch sketch;
+      const ir::Expr x = sketch.input({kRows, width}, {.donated = donated}, dtype);
+      sketch.output({x + reference::like(sketch.input({1, width}, {}, dtype), x)});
+      const auto bits = [&](std::int64_t value) {
+        return is_float(dtype) ? bits_from_double(dtype, static_cast<double>(value))
+                               : static_cast<Bits>(value);
+      };
+      std::vector<reference::Values> inputs(2);
+      reference::Values expected;
+      for (std::int64_t i = 0; i < kRows * width; ++i) {
+        inputs[0].push_back(bits(i % 101));
+        if (i < width) inputs[1].push_back(bits(i + 1));
+        expected.push_back(bits((i % 101) + (i % width) + 1));
+      }
+      EXPECT_TRUE(execute(sketch.graph, inputs, sketch.layouts)[0] == expected)
+          << name(dtype) << " " << width;
+    }
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Cpu, LargeOutputs, ::testing::ValuesIn(cpu_targets()), target_label);
+INSTANTIATE_TEST_SUITE_P(Cpu, ShortRows, ::testing::ValuesIn(cpu_targets()), target_label);
 
 }  // namespace
 }  // namespace hotfuse::testing

@@ -253,6 +253,20 @@ TEST_F(WholeStep, ThroughOneTrajectoryIsAtMostThreeLaunchesAtAnyLength) {
   EXPECT_EQ(counts.kernels(), 0);
 }
 
+// The backward loop reads a turned copy of each weight, which has no rows.
+TEST_F(WholeStep, ThroughAFewTrajectoriesAgreesWithFusionOff) {
+  const auto loss = [](const Arrays& w, const Arrays& data) {
+    const auto round = [&](const Array& y) {
+      return std::pair(y + 0.25 * through(w, y, nn::swish), Nothing());
+    };
+    const Array end = scan(round, data[0], 3).first;
+    return sum(end * end);
+  };
+  for (const std::int64_t batch : {1, 2, 13}) {
+    EXPECT_LE(train(loss, network({5, 24, 11, 5}), {noise({batch, 5})}), 3) << batch;
+  }
+}
+
 TEST_F(WholeStep, CompilesNothingForAnotherBatchInItsSizeClass) {
   fit({2, 10, 10, 1}, 500, nn::relu);
   const Arrays weights = network({2, 10, 10, 1});
