@@ -63,6 +63,9 @@ class Emitter {
   /// Begins the kernel's one function. It returns after the last thing emitted.
   virtual Entry begin(std::string_view name) = 0;
 
+  /// A hint, after `begin`: instructions are emitted in a good order, even if it costs spills.
+  virtual void keep_order() {}
+
   /// The lanes of the varying values made from now on: a power of two. On a GPU a thread's lane
   /// is its index modulo this.
   virtual void set_lanes(unsigned lanes) = 0;

@@ -2,6 +2,7 @@
 // groups. A GPU block finds its record in the table, and does one group.
 #include "codegen/lower.hpp"
 
+#include <algorithm>
 #include <bit>
 
 #include "codegen/stage.hpp"
@@ -118,12 +119,21 @@ void lower_program(const Builder& b, const ir::TileProgram& program, const Share
   if (!is_gpu) b->end_loop();
 }
 
+bool has_product(const ir::TileProgram& program) {
+  return std::ranges::any_of(program.stages, [](const ir::Stage& stage) {
+    return !stage.sinks.empty() && stage.sinks[0].kind == ir::Sink::Kind::Contract;
+  });
+}
+
 }  // namespace
 
 void lower(const ir::Kernel& kernel, const ir::Machine& machine, const ir::Arithmetic& arithmetic,
            Emitter& emitter) {
   const Builder b(emitter, machine, arithmetic);
   const Entry entry = b->begin(ir::kernel_name(kernel));
+  // The copies of a math function alternate, to hide its latency, and a scheduler that is short of
+  // registers would put them one after another. A product does need its registers.
+  if (std::ranges::none_of(kernel.programs, has_product)) b->keep_order();
   const Share share = machine.is_gpu() ? find_share(b, entry, kernel.record_words())
                                        : Share{entry.records, entry.first, entry.bound};
   if (kernel.programs.size() == 1) {

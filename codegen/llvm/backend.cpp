@@ -15,6 +15,7 @@
 #include <map>
 #include <vector>
 
+#include "codegen/llvm/ir_emitter.hpp"
 #include "support/error.hpp"
 
 // lld starts by initialising every back end, which would link them all in and touch their pages.
@@ -107,7 +108,7 @@ constexpr auto kPassesNotWorthItOnGpus = std::to_array<std::string_view>({
 /// Families whose speed has not been measured keep all that changes their code much.
 class LeanPasses final : public llvm::legacy::PassManager {
  public:
-  explicit LeanPasses(Family family) : family_(family) {}
+  LeanPasses(Family family, bool keeps_order) : family_(family), keeps_order_(keeps_order) {}
 
   void add(llvm::Pass* pass) override {
     const llvm::PassInfo* info = llvm::Pass::lookupPassInfo(pass->getPassID());
@@ -124,11 +125,13 @@ class LeanPasses final : public llvm::legacy::PassManager {
     if (is_gpu && llvm::is_contained(kPassesNotWorthItOnGpus, name)) return true;
     // It would keep every float64 constant of a kernel in scalar registers, and spill them.
     if (family_ == Family::Amd) return name == "early-machinelicm";
+    if (family_ == Family::X86 && keeps_order_ && name == "machine-scheduler") return true;
     if (family_ == Family::X86 && llvm::is_contained(kPassesNotWorthItOnX86, name)) return true;
     return !is_gpu && llvm::is_contained(kIdlePasses, name);
   }
 
   Family family_;
+  bool keeps_order_;
   std::vector<std::unique_ptr<llvm::Pass>> skipped_;
 };
 
@@ -189,7 +192,9 @@ void Backend::describe(llvm::Function& kernel, const ir::Arithmetic& arithmetic)
 std::string Backend::generate(llvm::Module& module, Format format) {
   llvm::SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);
-  LeanPasses passes(target_.family);
+  LeanPasses passes(target_.family, llvm::any_of(module, [](const llvm::Function& function) {
+                      return function.hasFnAttribute(kKeepsOrder);
+                    }));
   passes.add(llvm::createTargetTransformInfoWrapperPass(machine_->getTargetIRAnalysis()));
   const bool refused =
       machine_->addPassesToEmitFile(passes, stream, nullptr,

@@ -49,6 +49,8 @@ class IrEmitter final : public Emitter {
     return function;
   }
 
+  void keep_order() override { builder_.GetInsertBlock()->getParent()->addFnAttr(kKeepsOrder); }
+
   void set_lanes(unsigned lanes) override { model_->set_lanes(lanes); }
 
   [[nodiscard]] DType dtype(Value value) const override { return item(value).dtype; }

@@ -13,6 +13,9 @@ class Module;
 
 namespace hotfuse::codegen {
 
+/// The attribute that `Emitter::keep_order` gives the function.
+constexpr const char* kKeepsOrder = "hotfuse-keeps-order";
+
 /// Adds what `emit` emits to `module`, which has the target's data layout. The function is in SSA
 /// form, and needs no middle-end pass.
 llvm::Function& emit_function(llvm::Module& module, const Target& target,

@@ -144,9 +144,9 @@ void schedule_for_cpu(const Draft& whole, const DraftStage& draft, const Machine
     stage.unroll *= !axis ? 4 : (draft.reduced[stage.lane_axis] ? 1 : 2);
   } else if (!whole.is_stepped && has_long_chain(draft, stage.lane_axis)) {
     // A core looks too little ahead to overlap such vectors, unless their instructions alternate.
-    // Each copy takes as long to compile as the first, and gains less the more the body loads.
+    // Each copy takes as long to compile as the first, and gains less the more the body streams.
     const auto loads = std::ranges::count_if(draft.reads, [&](const Read& read) {
-      return read.is_load() && read.at.strides[stage.lane_axis] != 0;
+      return read.is_load() && read.at.strides[stage.lane_axis] != 0 && read.at.strides[tiled] != 0;
     });
     const bool is_light = draft.cost <= 4 * kCheapBody && loads <= 2;
     stage.unroll *= is_light ? 4 : (draft.cost <= 8 * kCheapBody ? 2 : 1);
