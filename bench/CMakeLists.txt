@@ -18,6 +18,11 @@ add_executable(gpu_compile gpu_compile.cpp $<TARGET_OBJECTS:workload_table>)
 target_link_libraries(gpu_compile PRIVATE hotfuse_frontend)
 add_dependencies(gpu_compile hotfuse-compiler)
 
+# gpu_code.py runs kernels on the tests' stand-in for NVIDIA's driver.
+if(NOT HOTFUSE_BUILD_TESTS)
+  add_subdirectory(../tests/standins ${PROJECT_BINARY_DIR}/tests/standins)
+endif()
+
 find_package(benchmark REQUIRED)
 add_executable(engine_costs engine_costs.cpp code_costs.cpp)
 target_link_libraries(engine_costs PRIVATE hotfuse_frontend benchmark::benchmark)

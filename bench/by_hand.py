@@ -16,17 +16,27 @@ def check(status: int) -> None:
         raise RuntimeError(f"a CUDA call failed with status {status}")
 
 
-def to_ptx(target: str) -> str:
+def compile_for(target: str) -> tuple[str, str]:
+    """The PTX, and what ptxas says as it assembles that."""
     toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "lib64", "libnvrtc.so")
-    nvrtc = ctypes.CDLL(os.environ.get("HOTFUSE_NVRTC") or str(toolkit))
-    source, program, size = Path(__file__).with_suffix(".cu").read_bytes(), c_void_p(), c_size_t()
+    path = Path(os.environ.get("HOTFUSE_NVRTC") or toolkit)
+    # Some builds of NVRTC look for these only on the loader's path.
+    for builtins in path.parent.glob("libnvrtc-builtins.so.*"):
+        ctypes.CDLL(str(builtins))
+    nvrtc = ctypes.CDLL(str(path))
+    source, program = Path(__file__).with_suffix(".cu").read_bytes(), c_void_p()
     check(nvrtc.nvrtcCreateProgram(byref(program), source, b"by_hand.cu", 0, None, None))
-    options = (c_char_p * 1)(f"-arch=compute_{target.removeprefix('sm_')}".encode())
+    options = (c_char_p * 2)(f"-arch={target}".encode(), b"--ptxas-options=-v")
     check(nvrtc.nvrtcCompileProgram(program, len(options), options))
-    check(nvrtc.nvrtcGetPTXSize(program, byref(size)))
-    text = ctypes.create_string_buffer(size.value)
-    check(nvrtc.nvrtcGetPTX(program, text))
-    return text.value.decode()
+
+    def fetch(what: str) -> str:
+        size = c_size_t()
+        check(nvrtc[f"nvrtcGet{what}Size"](program, byref(size)))
+        text = ctypes.create_string_buffer(size.value)
+        check(nvrtc[f"nvrtcGet{what}"](program, text))
+        return text.value.decode()
+
+    return fetch("PTX"), fetch("ProgramLog")
 
 
 class Device:

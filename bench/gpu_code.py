@@ -1,7 +1,8 @@
 """Judges GPU code with no GPU: Hotfuse's through LLVM and through NVRTC, beside plain CUDA.
 
-Each runs once on the stand-in driver, which counts PTX instructions and bytes of global memory.
-Registers are those that ptxas gives it. The exit status is 1 if the three disagree.
+Each runs once on the stand-in driver, which counts the PTX instructions that warps issue, and the
+bytes of global memory that they ask for. Bytes moved count a sector once for each block, as a
+first-level cache would. Registers are those of the CUBIN. The exit status is 1 if the answers differ.
 """
 
 import argparse
@@ -104,8 +105,7 @@ def resident_warps(registers: int, shared_bytes: float) -> int:
 
 def usage_by_hand(job: Job, folder: Path) -> list[tuple[int, float]]:
     """The registers and shared bytes of each kernel."""
-    command = ["ptxas", "-v", f"-arch={TARGET}", "by_hand.ptx", "-o", "by_hand.cubin"]
-    said = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stderr
+    said = (folder / "by_hand.log").read_text()
     found = re.findall(r"(?s)function '(\w+)'.*?Used (\d+) registers([^\n]*)", said)
     return [
         (int(registers), sum(map(int, re.findall(r"(\d+) bytes smem", rest))))
@@ -125,8 +125,37 @@ def usage_of_ours(folder: Path, build: Path, settings: dict[str, str]) -> list[t
     ]
 
 
-def measure(name: str, way: str, scratch: Path, build: Path) -> tuple[Any, list[float]]:
-    """The answer; and instructions, bytes, registers and resident warps."""
+@dataclass(frozen=True)
+class Figures:
+    answer: Any
+    instructions: int
+    bytes_asked: int
+    bytes_moved: int
+    registers: int
+    warps: int  # Resident on one multiprocessor.
+
+    def beside(self, base: "Figures") -> str:
+        """A row of the table, and what it misses."""
+        ratios = {
+            "instructions": self.instructions / base.instructions,
+            "bytes": self.bytes_moved / base.bytes_moved,
+            "occupancy": base.warps / self.warps,
+        }
+        counts = [
+            (self.instructions, base.instructions),
+            (self.bytes_asked, base.bytes_asked),
+            (self.bytes_moved, base.bytes_moved),
+        ]
+        cells = "".join(f"{f'{n:,} ({n / b:.2f}x)':>20}" for n, b in counts)
+        missed = ", ".join(name for name, ratio in ratios.items() if ratio > GAP)
+        verdict = "  WRONG ANSWER" if not self.agrees(base) else missed and f"  MISSED: {missed}"
+        return f"{cells}{self.registers:>11}{self.warps / WARPS:>11.0%}{verdict}"
+
+    def agrees(self, base: "Figures") -> bool:
+        return np.allclose(self.answer, base.answer, rtol=1e-4, atol=1e-6)
+
+
+def measure(name: str, way: str, scratch: Path, build: Path) -> Figures:
     folder = scratch / f"{name} {way}"
     folder.mkdir()
     settings = os.environ | {
@@ -149,39 +178,39 @@ def measure(name: str, way: str, scratch: Path, build: Path) -> tuple[Any, list[
         if way == "by hand"
         else usage_of_ours(folder, build, settings)
     )
-    return np.load(folder / "answer.npy"), [
+    return Figures(
+        np.load(folder / "answer.npy"),
         stats["instructions"],
         stats["bytes_read"] + stats["bytes_written"],
+        stats["bytes_moved"],
         max(registers for registers, _ in usage),
         min(itertools.starmap(resident_warps, usage)),
-    ]
+    )
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     build = Path(__file__).resolve().parent.parent / "build"
-    parser.add_argument("--build", type=Path, default=build, help="with the tests built (build)")
+    parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"of {', '.join(JOBS)} (all)")
+    parser.add_argument("--build", type=Path, default=build, help="as ./dev bench leaves it")
     parser.add_argument("--one", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.one:
         run_once(arguments.one[0], arguments.one[1], Path(arguments.one[2]))
         return 0
+    if unknown := set(arguments.jobs) - set(JOBS):
+        parser.error(f"there is no job {min(unknown)}")
     status = 0
-    print(f"{TARGET:<22}{'instructions':>22}{'bytes':>22}{'registers':>11}{'occupancy':>11}")
+    heads = "".join(f"{head:>20}" for head in ("instructions", "bytes asked for", "bytes moved"))
+    print(f"{TARGET:<20}{heads}{'registers':>11}{'occupancy':>11}")
     with tempfile.TemporaryDirectory(prefix="hotfuse-bench-") as scratch:
-        Path(scratch, "by_hand.ptx").write_text(by_hand.to_ptx(TARGET))
-        for name in JOBS:
+        for suffix, text in zip(("ptx", "log"), by_hand.compile_for(TARGET), strict=True):
+            Path(scratch, f"by_hand.{suffix}").write_text(text)
+        for name in arguments.jobs or JOBS:
             rows = [measure(name, way, Path(scratch), arguments.build.resolve()) for way in WAYS]
-            expected, base = rows[0]
-            for way, (answer, (*counts, registers, warps)) in zip(WAYS, rows, strict=True):
-                cells = "".join(
-                    f"{f'{n:,} ({n / b:.2f}x)':>22}" for n, b in zip(counts, base, strict=False)
-                )
-                worst = max(counts[0] / base[0], counts[1] / base[1], base[3] / warps)
-                agrees = np.allclose(answer, expected, rtol=1e-4, atol=1e-6)
-                status |= not agrees
-                verdict = "  WRONG ANSWER" if not agrees else "  MISSED" if worst > GAP else ""
-                print(f"{name:<12}{way:<10}{cells}{registers:>11}{warps / WARPS:>11.0%}{verdict}")
+            for way, figures in zip(WAYS, rows, strict=True):
+                status |= not figures.agrees(rows[0])
+                print(f"{name:<12}{way:<8}{figures.beside(rows[0])}")
     return status
 
 

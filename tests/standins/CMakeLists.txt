@@ -30,8 +30,8 @@ function(standin_library target name major)
   add_dependencies(standins ${target})
 endfunction()
 
-file(GLOB vendors CONFIGURE_DEPENDS */CMakeLists.txt)
-foreach(vendor IN LISTS vendors)
-  cmake_path(GET vendor PARENT_PATH folder)
-  add_subdirectory(${folder})
-endforeach()
+add_subdirectory(cuda)
+# Without the tests, this folder is built for bench/gpu_code.py.
+if(HOTFUSE_BUILD_TESTS)
+  add_subdirectory(hip)
+endif()

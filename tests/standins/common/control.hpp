@@ -25,9 +25,12 @@ struct Stats {
   uint64_t kernels = 0;
   uint64_t gemms = 0;
   uint64_t compilations = 0;   ///< Of PTX, by the driver.
-  uint64_t instructions = 0;   ///< Summed over threads; 0 where nothing is interpreted.
+  uint64_t instructions = 0;   ///< Of PTX, or steps of LLVM IR: one for each warp that takes it.
   uint64_t bytes_read = 0;     ///< From global memory by kernels; see Access::count.
   uint64_t bytes_written = 0;  ///< To global memory by kernels.
+  /// CUDA only: the sectors of global memory that each block reads, and those that it writes, once
+  /// each. A first-level cache serves the rest.
+  uint64_t bytes_moved = 0;
   uint64_t accesses = 0;       ///< Loads and stores of global memory, one for each warp.
   uint64_t uncoalesced = 0;    ///< Those of them that waste sectors; see Access::count.
   uint64_t bytes_to_device = 0;

@@ -57,12 +57,12 @@ void write_stats() {
              R"({{"kernels": {}, "gemms": {}, "instructions": {}, "bytes_read": {}, )"
              R"("bytes_written": {}, "accesses": {}, "uncoalesced": {}, "bytes_to_device": {}, )"
              R"("bytes_to_host": {}, "bytes_on_device": {}, "pageable_copies": {}, "waits": {}, )"
-             R"("violations": {}, "compilations": {}}})"
+             R"("violations": {}, "compilations": {}, "bytes_moved": {}}})"
              "\n",
              stats.kernels, stats.gemms, stats.instructions, stats.bytes_read, stats.bytes_written,
              stats.accesses, stats.uncoalesced, stats.bytes_to_device, stats.bytes_to_host,
              stats.bytes_on_device, stats.pageable_copies, stats.waits, stats.violations,
-             stats.compilations);
+             stats.compilations, stats.bytes_moved);
   std::fclose(file);
 }
 

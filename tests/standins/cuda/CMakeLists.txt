@@ -7,4 +7,6 @@ set_source_files_properties(ptx/arithmetic.cpp ptx/builder.cpp ptx/execute.cpp P
 standin_library(standin_cublas cublas 13 cublas.cpp)
 target_link_libraries(standin_cublas PRIVATE standin_cuda)
 
-add_subdirectory(test)
+if(HOTFUSE_BUILD_TESTS)
+  add_subdirectory(test)
+endif()

@@ -244,6 +244,7 @@ void Builder::jump(std::string_view label, std::optional<Register> condition) {
 
 void Builder::add(Statement& statement, const std::optional<Operand>& guard) {
   used_temporaries_ = 0;
+  const size_t first = kernel.code.size();
   if (statement.opcode == "bra") {
     statement.take("uni");
     statement.expect(1);
@@ -261,6 +262,7 @@ void Builder::add(Statement& statement, const std::optional<Operand>& guard) {
     decode(statement);
   }
   if (!statement.modifiers.empty()) unknown_instruction();
+  kernel.code.at(first).is_first = true;
 }
 
 void Builder::decode(Statement& statement) {

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 #include <cfenv>
+#include <unordered_set>
 #include <utility>
 
 #include "standins/common/machine.hpp"
@@ -17,6 +18,7 @@ namespace {
 using Kind = Instruction::Kind;
 constexpr Mask kAllLanes = ~Mask{0};
 constexpr int kIllegalInstruction = 715;
+constexpr uint64_t kSectorBytes = 32;
 
 constexpr auto kLaneBits = [] {
   std::array<Mask, kLanes> bits{};
@@ -193,6 +195,19 @@ class Grid {
       }
       std::erase_if(running, [](const Warp* warp) { return warp->alive == 0; });
     }
+    for (std::unordered_set<uint64_t>& sectors : sectors_) {
+      machine_.counts.bytes_moved += kSectorBytes * sectors.size();
+      sectors.clear();
+    }
+  }
+
+  /// No access of a lane spans two sectors.
+  void note_sectors(uint64_t origin, const uint64_t* offsets, bool is_store) {
+    uint64_t previous = UINT64_MAX;
+    for (unsigned lane = 0; lane < kLanes; ++lane) {
+      const uint64_t sector = (origin + offsets[lane]) / kSectorBytes;
+      if (std::exchange(previous, sector) != sector) sectors_[is_store ? 1 : 0].insert(sector);
+    }
   }
 
   void run_to_barrier(Warp& warp) {
@@ -222,9 +237,10 @@ class Grid {
     const Instruction* const code = kernel_.code.data();
     const Mask lanes = path.lanes;
     const bool is_whole = lanes == warp.alive;
-    uint64_t steps = 0;
-    for (const Instruction* next = code + path.at; next != nullptr; ++steps) {
+    uint64_t issued = 0;
+    for (const Instruction* next = code + path.at; next != nullptr;) {
       const Instruction& step = *next++;
+      issued += step.is_first ? 1 : 0;
       if (step.kind == Kind::kCompute) {
         step.function(is_whole ? rows + step.data[0].row : spare_, rows + step.a.row,
                       rows + step.b.row, rows + step.c.row);
@@ -234,7 +250,7 @@ class Grid {
         next = control(step, lanes);
       }
     }
-    machine_.counts.instructions += steps * std::popcount(lanes);
+    machine_.counts.instructions += issued;
   }
 
   /// Returns the path's next instruction, or null if it has stopped.
@@ -395,6 +411,7 @@ class Grid {
       Access::misaligned(block.address + odd - window(space), size);
     }
 
+    if (space == Space::kGlobal) note_sectors(block.address, offsets, is_store);
     if (space == Space::kGlobal && (spread == 0 || gaps == 0)) {
       global_.count({&first, 1}, spread == 0 ? size : size * kLanes, is_store);
     } else if (space == Space::kGlobal) {
@@ -513,6 +530,7 @@ class Grid {
   std::vector<Row> rows_;
   std::vector<std::byte> shared_, local_;
   std::vector<History> history_;
+  std::array<std::unordered_set<uint64_t>, 2> sectors_;  ///< Read and written, by this block.
   Row spare_[2] = {};
   Dimensions block_{};
   Warp* warp_ = nullptr;

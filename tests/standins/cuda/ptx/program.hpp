@@ -78,6 +78,7 @@ struct Instruction {
   uint8_t width = 0;  ///< Bytes in each element of a load or store.
   uint8_t count = 0;  ///< Elements.
   bool is_signed = false;
+  bool is_first = false;  ///< Of the steps that one instruction of PTX was decoded into.
   Register a, b, c;
   std::array<Register, 4> data;
   uint32_t line = 0;

@@ -214,6 +214,14 @@ TEST_F(Ptx, CountsBytesAndUncoalescedAccesses) {
   EXPECT_EQ(stats.bytes_written, 256);
   EXPECT_EQ(stats.accesses, 6);
   EXPECT_EQ(stats.uncoalesced, 2);
+  EXPECT_EQ(stats.bytes_moved, 4 * 32 + 256);
+}
+
+TEST_F(Ptx, CountsEachInstructionOnceForAWarpHoweverManyLanesTakeIt) {
+  run("shfl.sync.bfly.b32 r0, t, 1, 31, -1; setp.eq.u32 p0, t, 0; @p0 add.s32 r0, r0, 1;"
+      "@!p0 bra JOIN; add.s32 r0, r0, 1; JOIN: st.global.u32 [own], r0;");
+  // Five are around the body, and only the first warp has the second addition.
+  EXPECT_EQ(control.stats().instructions, 2 * (5 + 5) + 1);
 }
 
 TEST_F(Ptx, LanesRejoinAfterALoopWhoseExitComesFirstInTheText) {

@@ -87,7 +87,7 @@ class Wave {
           perform(instruction);
         }
       }
-      machine_.counts.instructions += (block.instructions.size() + 1) * std::popcount(active_);
+      machine_.counts.instructions += block.instructions.size() + 1;
       paths_.pop_back();
       branch(block);
     }
