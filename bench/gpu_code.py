@@ -2,7 +2,7 @@
 
 Each runs once on the stand-in driver, which counts the PTX instructions that warps issue, and the
 bytes of global memory that they ask for. Bytes moved count a sector once for each block, as a
-first-level cache would. Registers are those of the CUBIN. The exit status is 1 if the answers differ.
+first-level cache would. Registers are those of the CUBIN. The exit status is 1 if answers differ.
 """
 
 import argparse

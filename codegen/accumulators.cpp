@@ -85,21 +85,29 @@ Value Accumulators::join_parts(const Reduction& reduction, std::size_t result) c
   return value;
 }
 
-/// Through shared memory. Each thread combines the values of its peers, in their order.
+Value Accumulators::is_first_peer() const {
+  const Value peer = b_.apply(Op::And, {tile_.thread, b_.number(shared_bits_)});
+  return b_.apply(Op::Equal, {peer, b_.number(0)});
+}
+
+/// Through shared memory. The first of the peers combines their values, in their order.
 Value Accumulators::join_waves(Op combiner, Value value, std::uint32_t bits) const {
   const DType dtype = b_->dtype(value);
-  const auto cell = [&](Value thread) { return b_->advance(tile_.scratch, thread, dtype); };
-  b_->store(cell(tile_.thread), b_->first_lane(value), {});
+  const Value cell = b_->advance(tile_.scratch, tile_.thread, dtype);
+  value = b_->first_lane(value);
+  b_->store(cell, value, {});
   b_->barrier();
-  const Value first = b_.apply(Op::And, {tile_.thread, b_.number(~std::int64_t{bits})});
-  value = b_->load(cell(first), dtype, {});
+  const Variable joined = b_->declare(value);
+  b_->begin_if(is_first_peer(), false);
   for (std::uint32_t peer = 1; peer <= bits; ++peer) {
     if ((peer & ~bits) != 0) continue;
-    value =
-        b_.compute(combiner, {b_->load(cell(b_.add(first, b_.number(peer))), dtype, {}), value});
+    value = b_.compute(combiner,
+                       {b_->load(b_->advance(cell, b_.number(peer), dtype), dtype, {}), value});
   }
+  b_->set(joined, value);
+  b_->end_if();
   b_->barrier();
-  return value;
+  return b_->get(joined);
 }
 
 Value Accumulators::join_threads(Op combiner, Value value) const {
@@ -159,7 +167,9 @@ void Accumulators::store(const Scope& scope, const Reduction& reduction,
   for (std::size_t i = 0; i < copies.size(); ++i) {
     values[i] = b_.compute(Op::Cast, {values[i]}, sink.dtype);
     if (!sink.group_stride) continue;
-    const auto [pointer, lanes] = scope.destination(reduction.sink, copies[i]);
+    auto [pointer, lanes] = scope.destination(reduction.sink, copies[i]);
+    // A GPU would fetch a partial that is not there yet from its main memory.
+    if (b_.machine().is_gpu()) lanes.mask = b_.apply(Op::Not, {tile_.is_first});
     const Value sum = b_.compute(sink.combiner, {values[i], b_->load(pointer, sink.dtype, lanes)});
     values[i] = b_.apply(Op::Select, {tile_.is_first, values[i], sum});
   }
@@ -177,15 +187,15 @@ void Accumulators::write(const Scope& scope, std::optional<Value> is_active) con
       values.push_back(join_threads(reduction.combiner, own_value(reduction, i)));
     }
   }
-  if (b_.machine().is_gpu()) {
-    const Value peer = b_.apply(Op::And, {tile_.thread, b_.number(shared_bits_)});
-    const Value is_first = b_.apply(Op::Equal, {peer, b_.number(0)});
+  const bool has_peers = b_.machine().is_gpu() && shared_bits_ != 0;
+  if (has_peers) {
+    const Value is_first = is_first_peer();
     b_->begin_if(is_active ? b_.apply(Op::And, {is_first, *is_active}) : is_first, false);
   }
   for (std::size_t i = 0; i < reductions_.size(); ++i) {
     store(scope, reductions_[i], std::span(values).subspan(i * results_, results_));
   }
-  if (b_.machine().is_gpu()) b_->end_if();
+  if (has_peers) b_->end_if();
 }
 
 }  // namespace hotfuse::codegen

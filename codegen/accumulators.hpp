@@ -21,7 +21,7 @@ class Accumulators {
   void write_together(const Scope& scope, std::optional<Value> wanted) const;
 
   /// Combines lanes and teams, and writes the results. On a GPU the whole block must get here;
-  /// `is_active` is false in a team that is past the end of its axis.
+  /// `is_active` is false in a team or a lane that is past the end of its axis.
   void write(const Scope& scope, std::optional<Value> is_active) const;
 
  private:
@@ -36,6 +36,8 @@ class Accumulators {
 
   [[nodiscard]] Value join_parts(const Reduction& reduction, std::size_t result) const;
   [[nodiscard]] Value own_value(const Reduction& reduction, std::size_t result) const;
+  /// On a GPU: whether this thread is the one, of those that share a result, that writes it.
+  [[nodiscard]] Value is_first_peer() const;
   [[nodiscard]] Value join_threads(ir::Op combiner, Value value) const;
   [[nodiscard]] Value join_waves(ir::Op combiner, Value value, std::uint32_t bits) const;
   void store(const Scope& scope, const Reduction& reduction, std::span<Value> values) const;

@@ -11,6 +11,9 @@ using ir::Port;
 /// `from`, an address or an index, moved `steps` along an axis.
 Value moved(const Builder& builder, const StageCode::Track& track, Value from, std::size_t axis,
             Value steps) {
+  if (!track.byte_strides.empty() && track.affine->strides[axis].is_argument) {
+    return builder->advance(from, builder.multiply(steps, track.byte_strides[axis]), DType::UInt8);
+  }
   const Value distance =
       track.affine->strides[axis].is(1) ? steps : builder.multiply(steps, track.strides[axis]);
   return track.element ? builder->advance(from, distance, *track.element)
@@ -25,6 +28,9 @@ void add_track(StageCode& code, const Tile& tile, const ir::Affine& affine,
   for (std::size_t axis = 0; axis < affine.strides.size(); ++axis) {
     track.strides.push_back(value_of(builder, tile, affine.strides[axis]));
     track.axes[axis] = !affine.strides[axis].is(0);
+    if (!element || !builder.machine().is_gpu()) continue;
+    const Value size = builder.number(static_cast<std::int64_t>(itemsize(*element)));
+    track.byte_strides.push_back(builder.multiply(track.strides.back(), size));
   }
   if (access.ahead) track.ahead = value_of(builder, tile, *access.ahead);
   if (access.choice) {

@@ -54,6 +54,8 @@ struct StageCode {
     const ir::Affine* affine = nullptr;  ///< Null for a port that has no index.
     std::optional<DType> element;        ///< Set if it is an address.
     std::vector<Value> strides;
+    std::vector<Value>
+        byte_strides;  ///< Only for a GPU's addresses, which it cannot scale for free.
     AxisSet axes;
     bool is_padded = false;
     std::optional<Value> ahead;

@@ -11,7 +11,8 @@
 // and so that is what stays in the cache.
 //
 // On a GPU, threads meet only for the results, so only the loops outside them must have the same
-// trip counts in all threads.
+// trip counts in all threads. Any other ends for each thread with its own last index, and needs no
+// mask.
 #include "codegen/stage.hpp"
 
 #include <algorithm>
@@ -74,10 +75,8 @@ class StageLowering {
           reduce(shared);
           return;
         }
-        if_active([&] {
-          along_lanes(shared, b_.number(0), extents_[stage_.lane_axis],
-                      [&](const Scope& lanes) { reduce(lanes); });
-        });
+        along_lanes(shared, b_.number(0), extents_[stage_.lane_axis],
+                    [&](const Scope& lanes) { reduce(lanes); });
       });
     });
   }
@@ -104,7 +103,7 @@ class StageLowering {
   /// spend time on each.
   [[nodiscard]] bool has_hot_tails() const {
     constexpr std::uint32_t kLongStep = 4;
-    return !b_.machine().is_gpu() && stage_.sinks[0].kind != Sink::Kind::Contract &&
+    return stage_.sinks[0].kind != Sink::Kind::Contract &&
            (stage_.lane_axis >= tile_.start.size() || stage_.unroll >= kLongStep);
   }
 
@@ -146,12 +145,6 @@ class StageLowering {
     if (may_spill) b_->end_if();
   }
 
-  void if_active(const std::function<void()>& body) const {
-    if (is_active_) b_->begin_if(*is_active_, false);
-    body();
-    if (is_active_) b_->end_if();
-  }
-
   void loops(Scope scope, std::span<const std::size_t> axes, const Body& body) const {
     for (const std::size_t axis : axes) {
       const bool takes_turns = axis == stage_.team_axis;
@@ -164,7 +157,7 @@ class StageLowering {
 
   /// Past the end of the axis, jammed copies repeat its last index and write the same values again;
   /// if they fit, the last step begins early instead.
-  /// A team that is wholly past it is not active.
+  /// A team that is wholly past it, and must still meet the others, is not active.
   void along_shared_axis(const Scope& scope, const Body& body) {
     if (!shared_axis_) {
       body(scope);
@@ -173,14 +166,16 @@ class StageLowering {
     const std::size_t axis = *shared_axis_;
     const bool has_teams = axis == stage_.team_axis;
     const Value last = b_.subtract(extents_[axis], b_.number(1));
-    Value first = b_->begin_loop(b_.number(0), extents_[axis],
+    const Value jam = b_.number(stage_.jam);
+    const Value own = has_teams ? b_.multiply(team_, jam) : b_.number(0);
+    const bool teams_meet = has_teams && lanes_are_reduced();
+    Value first = b_->begin_loop(teams_meet ? b_.number(0) : own, extents_[axis],
                                  b_.number(stage_.jam * (has_teams ? teams_ : 1)));
-    if (has_teams) {
-      first = b_.add(first, b_.multiply(team_, b_.number(stage_.jam)));
+    if (teams_meet) {
+      first = b_.add(first, own);
       is_active_ = b_.apply(Op::Less, {first, extents_[axis]});
     }
-    std::vector<Value> indices{has_teams ? b_.min(first, last) : first};
-    const Value jam = b_.number(stage_.jam);
+    std::vector<Value> indices{teams_meet ? b_.min(first, last) : first};
     if (stage_.jam_fits) indices[0] = b_.min(first, b_.subtract(extents_[axis], jam));
     // With nothing after them in their vector, results may be written as a whole one.
     const bool needs_mask = !stage_.sinks[0].access.is_padded;
@@ -209,7 +204,7 @@ class StageLowering {
       body(inner);
       b_->end_loop();
     };
-    if (!b_.machine().is_gpu() || stage_.unroll == 1) {
+    if (!b_.machine().is_gpu()) {
       loop(from, whole, false);
       return whole;
     }
@@ -226,8 +221,36 @@ class StageLowering {
     return whole;
   }
 
+  /// `along_lanes` on a GPU. An axis with no whole step is no longer than the lanes.
+  void along_threads(const Scope& scope, Value from, Value to, const Body& body) {
+    if (stage_.unroll > 1) from = whole_steps(scope, from, to, body);
+    const Value end =
+        b_.subtract(to, b_.convert(Op::Cast, b_->first_lane(b_->lane_index()), DType::Int64));
+    const Value step = b_.number(stage_.lanes);
+    const bool has_loop = stage_.unroll > 0;
+    if (!lanes_are_reduced() && stage_.team_axis && stage_.axes[*stage_.team_axis].reduced) {
+      // The teams meet in `body`. A thread that is past the end waits at the last index.
+      const Value at = has_loop ? b_->begin_loop(from, to, step) : from;
+      is_active_ = b_.apply(Op::Less, {at, end});
+      body(scope.at(stage_.lane_axis, b_.min(at, b_.subtract(end, b_.number(1)))));
+      is_active_.reset();
+      if (has_loop) b_->end_loop();
+    } else if (has_loop) {
+      body(scope.at(stage_.lane_axis, b_->begin_loop(from, end, step)));
+      b_->end_loop();
+    } else {
+      b_->begin_if(b_.apply(Op::Less, {from, end}), false);
+      body(scope.at(stage_.lane_axis, from));
+      b_->end_if();
+    }
+  }
+
   /// `from` is a multiple of a whole step.
   void along_lanes(const Scope& scope, Value from, Value to, const Body& body) {
+    if (b_.machine().is_gpu()) {
+      along_threads(scope, from, to, body);
+      return;
+    }
     traffic_.begin_row(scope, to);
     if (stage_.unroll > 0) from = whole_steps(scope, from, to, body);
     if (stage_.overruns) return;
@@ -263,13 +286,12 @@ class StageLowering {
       }
       accumulators.add(inner, chain);
     };
+    if (is_active_) b_->begin_if(*is_active_, false);
     if (lanes_are_reduced()) {
       const std::int64_t step = std::int64_t{std::max(stage_.unroll, 1U)} * stage_.lanes;
-      if_active([&] {
-        loops(scope, reduced_, [&](const Scope& outer) {
-          in_blocks(accumulators, stage_.lane_axis, step,
-                    [&](Value from, Value to) { along_lanes(outer, from, to, point); });
-        });
+      loops(scope, reduced_, [&](const Scope& outer) {
+        in_blocks(accumulators, stage_.lane_axis, step,
+                  [&](Value from, Value to) { along_lanes(outer, from, to, point); });
       });
     } else if (reduced_.empty()) {
       point(scope);
@@ -287,6 +309,7 @@ class StageLowering {
         });
       });
     }
+    if (is_active_) b_->end_if();
     if (writes_together()) {
       accumulators.write_together(scope, jam_lanes_);
     } else {

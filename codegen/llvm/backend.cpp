@@ -98,14 +98,14 @@ constexpr auto kPassesNotWorthItOnX86 = std::to_array<std::string_view>({
 });
 
 /// These leave a GPU kernel's machine code within a few percent in length and registers, and take
-/// a third of a long kernel's compile. Without loop strength reduction it would be a tenth longer.
+/// a third of a long kernel's compile.
 constexpr auto kPassesNotWorthItOnGpus = std::to_array<std::string_view>({
     "codegenprepare", "nary-reassociate", "slsr",
 });
 // clang-format on
 
 /// LLVM's pipeline, less those passes. A name that some version lacks merely matches nothing.
-/// Families whose speed has not been measured keep all that changes their code much.
+/// Families whose speed has not been measured keep all that improves their code much.
 class LeanPasses final : public llvm::legacy::PassManager {
  public:
   LeanPasses(Family family, bool keeps_order) : family_(family), keeps_order_(keeps_order) {}
@@ -126,8 +126,10 @@ class LeanPasses final : public llvm::legacy::PassManager {
     // It would keep every float64 constant of a kernel in scalar registers, and spill them.
     if (family_ == Family::Amd) return name == "early-machinelicm";
     if (family_ == Family::X86 && keeps_order_ && name == "machine-scheduler") return true;
+    // The pointers that it keeps for each loop take up to two thirds more registers.
+    if (family_ == Family::Nvidia) return name == "loop-reduce";
     if (family_ == Family::X86 && llvm::is_contained(kPassesNotWorthItOnX86, name)) return true;
-    return !is_gpu && llvm::is_contained(kIdlePasses, name);
+    return llvm::is_contained(kIdlePasses, name);
   }
 
   Family family_;

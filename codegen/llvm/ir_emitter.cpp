@@ -16,6 +16,16 @@
 namespace hotfuse::codegen {
 namespace {
 
+/// The lowering has unrolled what gains by it, and ptxas would spend registers on more.
+void forbid_unrolling(llvm::Instruction& foot) {
+  llvm::LLVMContext& context = foot.getContext();
+  llvm::MDNode* hint =
+      llvm::MDNode::get(context, llvm::MDString::get(context, "llvm.loop.unroll.disable"));
+  llvm::MDNode* loop = llvm::MDNode::getDistinct(context, {nullptr, hint});
+  loop->replaceOperandWith(0, loop);
+  foot.setMetadata(llvm::LLVMContext::MD_loop, loop);
+}
+
 class IrEmitter final : public Emitter {
  public:
   IrEmitter(llvm::Module& module, const Target& target)
@@ -212,8 +222,9 @@ class IrEmitter final : public Emitter {
     } else {
       llvm::Value* next = builder_.CreateNSWAdd(loop.index, loop.step);
       loop.index->addIncoming(next, builder_.GetInsertBlock());
-      builder_.CreateCondBr(builder_.CreateICmpSLT(next, loop.to), loop.index->getParent(),
-                            loop.after);
+      llvm::Instruction* foot = builder_.CreateCondBr(builder_.CreateICmpSLT(next, loop.to),
+                                                      loop.index->getParent(), loop.after);
+      if (slots_ != nullptr) forbid_unrolling(*foot);
     }
     close_region();
   }

@@ -42,8 +42,6 @@ constexpr Vendor kNvidia = {
     .describe =
         [](llvm::Function& kernel) {
           kernel.addFnAttr("nvvm.maxntid", std::to_string(ir::kBlockThreads));
-          // Left to guess, ptxas spills registers to fit one more block.
-          kernel.addFnAttr("nvvm.minctasm", "1");
         },
     .exchange = [](IrBuilder& builder, llvm::Value* word, llvm::Value* /*lane*/,
                    unsigned distance) -> llvm::Value* {

@@ -9,14 +9,14 @@ namespace {
 // Both vendors define the same names. An address is an integer until it is used, so that one may
 // leave its allocation, and so that the compiler knows which memory it is in.
 
-// Without the second launch bound, ptxas spills registers to fit one more block.
 constexpr std::string_view kNvidia = R"cpp(
-#define HF_KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads, 1)
+#define HF_KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads)
 #define HF_FUNCTION static __device__ __forceinline__
   extern __shared__ __align__(16) char hotfuse_scratch[];
   HF_FUNCTION unsigned hf_thread() { return threadIdx.x; }
   HF_FUNCTION unsigned hf_block() { return blockIdx.x; }
-  HF_FUNCTION char* hf_shared(unsigned long long at) { return hotfuse_scratch + (unsigned)at; }
+  HF_FUNCTION long long hf_scratch() { return __cvta_generic_to_shared(hotfuse_scratch); }
+  HF_FUNCTION char* hf_shared(unsigned long long at) { return (char*)__cvta_shared_to_generic(at); }
   HF_FUNCTION char* hf_global(unsigned long long at) { return (char*)__cvta_global_to_generic(at); }
   HF_FUNCTION void hf_barrier() { __syncthreads(); }
   HF_FUNCTION unsigned hf_exchange(unsigned x, unsigned by) { return __shfl_xor_sync(~0u, x, by); }
@@ -44,6 +44,7 @@ constexpr std::string_view kAmd = R"cpp(
   extern __attribute__((shared, aligned(16))) char hotfuse_scratch[];
   HF_FUNCTION unsigned hf_thread() { return __builtin_amdgcn_workitem_id_x(); }
   HF_FUNCTION unsigned hf_block() { return __builtin_amdgcn_workgroup_id_x(); }
+  HF_FUNCTION long long hf_scratch() { return 0; }
   HF_FUNCTION char* hf_shared(unsigned long long at) { return hotfuse_scratch + (unsigned)at; }
   HF_FUNCTION char* hf_global(unsigned long long at) {
     return (char*)(__attribute__((address_space(1))) char*)at;

@@ -25,7 +25,7 @@ class SourceEmitter final : public Emitter {
     open(fmt::format("HF_KERNEL({}) {}(const i64* table, i64 record_count, const hf_slots slots)",
                      ir::kBlockThreads, name));
     return {.records = define({.text = "(i64)table", .memory = kGlobal}),
-            .scratch = add({.text = "i64(0)", .memory = kShared}),
+            .scratch = define({.text = "hf_scratch()", .memory = kShared}),
             .first = define({.text = "hf_block()"}),
             .bound = add({.text = "record_count"}),
             .thread = define({.text = "hf_thread()"})};

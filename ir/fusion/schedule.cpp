@@ -30,8 +30,11 @@ constexpr std::int64_t kMostGpuPartials = 1024;
 /// A body up to this cost is short enough for the loop around it to matter.
 constexpr int kCheapBody = 16;
 
-/// From this length on, a row is work for a whole block rather than for one wave.
+/// From this length on, a row is work for a whole block, unless the tile has other rows.
 constexpr std::int64_t kBlockRow = 512;
+/// The elements of a row that a thread should have, to outweigh the cost of beginning and ending
+/// it.
+constexpr std::int64_t kThreadElements = 16;
 constexpr std::size_t kRunBytes = 16;
 
 /// A stepped program's tiles are halved until there are this many, if each still has this much
@@ -181,23 +184,36 @@ std::optional<std::uint32_t> transposed_axis(const DraftStage& draft, std::uint3
   return pays ? std::optional(last) : std::nullopt;
 }
 
+/// A product's few terms cost more to gather from a GPU's threads than to read far apart.
+std::size_t gpu_lane_axis(const Draft& whole, const DraftStage& draft) {
+  const std::size_t tiled = whole.parallel.size() - 1;
+  const std::size_t natural = natural_lane_axis(draft, tiled);
+  if (whole.is_stepped && draft.contracts() && natural != tiled && draft.reduced[natural] &&
+      is_small(draft.extents[natural])) {
+    for (std::size_t axis = draft.extents.size(); --axis > tiled;) {
+      if (!draft.reduced[axis] && draft.extents[axis] > 1) return axis;
+    }
+  }
+  return natural;
+}
+
 void schedule_for_gpu(const Draft& whole, const DraftStage& draft, std::size_t widest,
                       const Machine& machine, Stage& stage) {
   const std::size_t tiled = whole.parallel.size() - 1;
   const bool scatters = draft.has_sink(Sink::Kind::Scatter);
   const std::optional<std::uint32_t> kept = other_axis(draft, tiled, stage, false);
-  const bool is_long_row =
-      stage.lane_axis != tiled && !draft.contracts() && draft.extents[stage.lane_axis] >= kBlockRow;
-  if (!is_long_row)
-    stage.team_axis = kept || scatters ? kept : other_axis(draft, tiled, stage, true);
-  stage.lanes = kBlockThreads;
-  if (stage.team_axis) {
-    stage.lanes = static_cast<std::uint32_t>(stage.unroll == 0 ? kLargestSmall : machine.wave);
-  }
-  // A stepped program's tiles are too small to leave a thread several rows.
-  if (kept && draft.contracts() && !whole.is_stepped) {
+  const std::int64_t row =
+      stage.lane_axis != tiled && !draft.contracts() ? draft.extents[stage.lane_axis] : 0;
+  std::uint32_t team = stage.unroll == 0 ? kLargestSmall : machine.wave;
+  while (team < kBlockThreads && team * kThreadElements < row) team *= 2;
+  if (kept && team < kBlockThreads) stage.team_axis = kept;
+  if (!kept && !scatters && row < kBlockRow)
+    stage.team_axis = other_axis(draft, tiled, stage, true);
+  stage.lanes = stage.team_axis ? team : kBlockThreads;
+  // A loop's tiles are too small to leave a thread several rows.
+  if (kept && draft.contracts() && (!whole.is_stepped || (kept == tiled && draft.depth == 0))) {
     stage.jam_axis = *kept;
-    stage.jam = 4;
+    stage.jam = whole.is_stepped && stage.unroll > 0 ? 2 : 4;
   }
   // A lane takes a run only if every access of the step can: else neighbours would be far apart.
   bool has_runs = !draft.contracts() && !draft.is_finish && !scatters && !whole.is_stepped;
@@ -272,9 +288,11 @@ std::int64_t tile_size(const Pieces& pieces, const Draft& draft, std::int64_t ro
 std::int64_t stepped_tile_size(const Draft& draft, bool has_partials, const Machine& machine) {
   const std::int64_t widest = widest_row(draft);
   if (machine.is_gpu()) {
-    return std::clamp<std::int64_t>(static_cast<std::int64_t>(std::bit_floor(
-                                        static_cast<std::uint64_t>(2 * kBlockThreads / widest))),
-                                    kLargestSmall, kBlockThreads);
+    // Partials are dear beside few rows, unless a loop takes those through many rounds.
+    const bool wants_rows = has_partials && std::ranges::none_of(draft.stages, &DraftStage::steers);
+    const auto rows = static_cast<std::uint64_t>((wants_rows ? 4 : 2) * kBlockThreads / widest);
+    return std::clamp<std::int64_t>(static_cast<std::int64_t>(std::bit_floor(rows)), kLargestSmall,
+                                    kBlockThreads);
   }
   const std::int64_t step = draft.pitch > 0 ? kRowStep : 8;
   std::int64_t size = draft.pitch > 0
@@ -363,7 +381,7 @@ void choose_lanes(const Pieces& pieces, const Draft& whole, const DraftStage& dr
   const std::size_t axis =
       (whole.pitch > 0 && !draft.is_replicated) || draft.kind == Stage::Kind::Transpose
           ? tiled
-          : natural_lane_axis(draft, tiled);
+          : (machine.is_gpu() ? gpu_lane_axis(whole, draft) : natural_lane_axis(draft, tiled));
   stage.lane_axis = static_cast<std::uint32_t>(axis);
   // The tiled axis is never looked at, so that tensors of all sizes share a kernel.
   const bool is_short = axis != tiled && is_small(draft.extents[axis]);

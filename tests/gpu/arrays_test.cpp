@@ -189,6 +189,24 @@ TEST_F(OnAGpu, LargeProductsAreRightInEveryLayout) {
   check(flip(filled({2, kRows, kDepth}, float32), 0), filled({2, kDepth, kColumns}, float32));
 }
 
+TEST_F(OnAGpu, RowsAreRightHoweverManyThreadsShareOne) {
+  constexpr int kRows = 9;
+  const auto shift = jit([](const Array& x) { return x - sum(x, 1, true) + max(x, 1, true); });
+  for (const int width : {16, 17, 512, 513, 1024, 1030, 2048, 2052}) {
+    std::vector<float> values;
+    Doubles wanted;
+    for (int row = 0; row < kRows; ++row) {
+      for (int i = 0; i < width; ++i)
+        values.push_back(static_cast<float>((i + 7 * row) % width + row));
+      const int total = (width * (width - 1) / 2) + (width * row);
+      for (const float x : std::span(values).last(width))
+        wanted.push_back(x - total + (width - 1 + row));
+    }
+    const Array x = to_device(borrow(values.data(), {kRows, width}), gpu_);
+    EXPECT_TRUE(is(shift(x), float32, {kRows, width}, wanted)) << width;
+  }
+}
+
 TEST_F(OnAGpu, ASteadyLoopAllocatesNothing) {
   const auto f = jit(spread);
   Array x = zeros({20'000}, int32);

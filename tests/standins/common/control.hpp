@@ -31,8 +31,8 @@ struct Stats {
   /// CUDA only: the sectors of global memory that each block reads, and those that it writes, once
   /// each. A first-level cache serves the rest.
   uint64_t bytes_moved = 0;
-  uint64_t accesses = 0;       ///< Loads and stores of global memory, one for each warp.
-  uint64_t uncoalesced = 0;    ///< Those of them that waste sectors; see Access::count.
+  uint64_t accesses = 0;     ///< Loads and stores of global memory, one for each warp.
+  uint64_t uncoalesced = 0;  ///< Those of them that waste sectors; see Access::count.
   uint64_t bytes_to_device = 0;
   uint64_t bytes_to_host = 0;
   uint64_t bytes_on_device = 0;

@@ -310,9 +310,9 @@ TEST_F(Generated, CatchesARemovedBarrier) {
 
 TEST_F(Generated, CatchesARemovedBoundsCheck) {
   const auto square = [](ir::Expr x) { return x * x; };
-  EXPECT_THAT(fault_after(remove_bounds_checks, 1001, square), HasSubstr("of a block of 4004"));
+  EXPECT_THAT(fault_after(remove_bounds_checks, 101, square), HasSubstr("of a block of 404"));
   use_nvrtc();
-  EXPECT_THAT(fault_after(remove_bounds_checks, 1001, square), HasSubstr("of a block of 4004"));
+  EXPECT_THAT(fault_after(remove_bounds_checks, 101, square), HasSubstr("of a block of 404"));
 }
 
 }  // namespace
