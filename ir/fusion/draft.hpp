@@ -57,6 +57,8 @@ struct Draft {
   /// If not 0, the lanes lie along the tiled axis in every stage, and scratch holds this many
   /// elements along that axis for each feature.
   std::int64_t pitch = 0;
+  /// If not 0, the size of a tile, after which all that scratch holds repeats.
+  std::int64_t period = 0;
 
   /// The points of a stage for one index of the parallel axes.
   [[nodiscard]] std::int64_t row_size(const DraftStage& stage) const {

@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "ir/fusion/flatten.hpp"
 #include "ir/fusion/schedule.hpp"
 #include "ir/fusion/scratch.hpp"
 
@@ -313,7 +314,7 @@ void choose_layout(Pieces& pieces, std::vector<bool>& escapes, Draft& draft,
     if (is_small(draft.parallel[0])) return;
     const std::int64_t widest = widest_row(draft);
     if (widest > kLongestShortRow) Stager(pieces, escapes, draft).turn_transposed();
-    if (widest == 1 || widest > kLongestShortRow) return;
+    if (widest == 1 || widest > kLongestShortRow || flatten_rows(pieces, draft)) return;
   }
   if (!rows_are_better(pieces, escapes, draft, machine)) {
     Stager(pieces, escapes, draft).turn_weights(machine);

@@ -15,7 +15,8 @@ constexpr std::uint32_t kRowStep = 32;
 constexpr std::int64_t kPitchPadding = 16;
 
 /// Sets the draft's pitch if rows are the better way, and then adds the stages that copy tensors to
-/// and from new buffers. Every buffer with rows that does not escape will then be in scratch.
+/// and from new buffers. Every buffer with rows that does not escape will then be in scratch. A
+/// map over short rows may be flattened instead.
 void choose_layout(Pieces& pieces, std::vector<bool>& escapes, Draft& draft,
                    const Machine& machine);
 

@@ -265,6 +265,7 @@ std::int64_t step_along_tiles(const Stage& stage, std::size_t tiled) {
 
 std::int64_t tile_size(const Pieces& pieces, const Draft& draft, std::int64_t row,
                        std::int64_t partial, const Machine& machine) {
+  if (draft.period > 0) return draft.period;
   const std::size_t tiled = draft.parallel.size() - 1;
   // A tile is whole steps of the stages that do the most. All these are powers of two.
   std::int64_t multiple = 1;

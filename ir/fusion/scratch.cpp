@@ -222,7 +222,7 @@ ScratchPlan plan_scratch(const Pieces& pieces, const std::vector<bool>& escapes,
   for (const Life& life : lives) {
     if (!plan.offsets.contains(life.buffer)) continue;
     moved[life.buffer] = life.digits;
-    if (life.digits.empty()) plan.replicas.insert(life.buffer);
+    if (life.digits.empty() && draft.period == 0) plan.replicas.insert(life.buffer);
   }
   for (DraftStage& stage : draft.stages) {
     for (Write& write : stage.writes) {

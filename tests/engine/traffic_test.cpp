@@ -43,29 +43,38 @@ TEST_P(LargeOutputs, OfRowsAreWholeAtAnyAlignment) {
   }
 }
 
+/// Adds a row to each row of a matrix, in place for some widths.
+void expect_sums(DType dtype, std::int64_t rows, std::int64_t width) {
+  reference::Sketch sketch;
+  const ir::Expr x = sketch.input({rows, width}, {.donated = width % 3 == 0}, dtype);
+  sketch.output({x + reference::like(sketch.input({1, width}, {}, dtype), x)});
+  const auto bits = [&](std::int64_t value) {
+    return is_float(dtype) ? bits_from_double(dtype, static_cast<double>(value))
+                           : static_cast<Bits>(value);
+  };
+  std::vector<reference::Values> inputs(2);
+  reference::Values expected;
+  for (std::int64_t i = 0; i < rows * width; ++i) {
+    inputs[0].push_back(bits(i % 101));
+    if (i < width) inputs[1].push_back(bits(i + 1));
+    expected.push_back(bits((i % 101) + (i % width) + 1));
+  }
+  EXPECT_TRUE(execute(sketch.graph, inputs, sketch.layouts)[0] == expected)
+      << name(dtype) << " " << rows << " x " << width;
+}
+
 // The inputs end at an unreadable page. In place, a store past a row would spoil the next.
 TEST_P(ShortRows, TouchNothingPastTheirEnds) {
-  constexpr std::int64_t kRows = 211;
   for (const DType dtype : {DType::UInt8, DType::Float16, DType::Float32, DType::Float64}) {
     for (const std::int64_t width : {2, 3, 5, 6, 7, 9, 12, 15, 19, 33, 46}) {
-      const bool donated = width % 3 == 0;
-      reference::Sketch sketch;
-      const ir::Expr x = sketch.input({kRows, width}, {.donated = donated}, dtype);
-      sketch.output({x + reference::like(sketch.input({1, width}, {}, dtype), x)});
-      const auto bits = [&](std::int64_t value) {
-        return is_float(dtype) ? bits_from_double(dtype, static_cast<double>(value))
-                               : static_cast<Bits>(value);
-      };
-      std::vector<reference::Values> inputs(2);
-      reference::Values expected;
-      for (std::int64_t i = 0; i < kRows * width; ++i) {
-        inputs[0].push_back(bits(i % 101));
-        if (i < width) inputs[1].push_back(bits(i + 1));
-        expected.push_back(bits((i % 101) + (i % width) + 1));
-      }
-      EXPECT_TRUE(execute(sketch.graph, inputs, sketch.layouts)[0] == expected)
-          << name(dtype) << " " << width;
+      expect_sums(dtype, 211, width);
     }
+  }
+}
+
+TEST_P(ShortRows, KeepTheirOperandsInStepWhenThereAreMany) {
+  for (const DType dtype : {DType::UInt8, DType::Float32, DType::Float64}) {
+    for (const std::int64_t width : {2, 3, 7, 16, 30}) expect_sums(dtype, 9001, width);
   }
 }
 
