@@ -9,6 +9,7 @@ from typing import Any
 from contender import HOTFUSE
 from matplotlib import rcParams
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, LogLocator, NullLocator
 from results import Result
 
 COLOURS = {
@@ -19,8 +20,26 @@ COLOURS = {
     "numba": "#6a994e",
 }
 COLUMNS = 4
+# What a sweep's size counts, by the end of its name.
+SIZES = {
+    "rows": "width of a row",
+    "columns": "columns",
+    "recurrent": "width",
+    "width": "width",
+    "depth": "layers",
+    "batch": "batch",
+    "ensemble": "trajectories",
+}
 
 rcParams.update({"svg.fonttype": "none", "svg.hashsalt": HOTFUSE, "font.size": 9})
+
+
+def label_plainly(axis: Any, formatter: Any = "{x:g}") -> None:
+    """A logarithmic axis, with ticks between the powers of ten only if it has few of those."""
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter(formatter)
 
 
 def draw_speedups(axes: Any, results: Sequence[Result]) -> None:
@@ -34,6 +53,7 @@ def draw_speedups(axes: Any, results: Sequence[Result]) -> None:
     axes.set(xscale="log", ylim=(len(results) - 0.5, -0.5))
     axes.set_xlabel("times as fast as the fastest peer; a tick is the target")
     axes.margins(x=0.12)
+    label_plainly(axes.xaxis)
 
 
 def draw_sweep(axes: Any, name: str, results: Sequence[Result]) -> None:
@@ -47,7 +67,10 @@ def draw_sweep(axes: Any, name: str, results: Sequence[Result]) -> None:
                 best[result.workload.size] = 1e3 * min(each.median for each in series)
         if best:
             axes.loglog(list(best), list(best.values()), ".-", color=colour, label=system)
-    axes.set(title=name.removeprefix("sweep/"), ylabel="ms")
+    size = next((label for end, label in SIZES.items() if name.endswith(end)), "elements")
+    axes.set(title=name.removeprefix("sweep/"), xlabel=size, ylabel="ms")
+    label_plainly(axes.xaxis, EngFormatter(sep=""))
+    label_plainly(axes.yaxis)
     axes.legend(frameon=False, fontsize=7)
 
 
