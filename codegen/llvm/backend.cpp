@@ -123,13 +123,13 @@ class LeanPasses final : public llvm::legacy::PassManager {
   [[nodiscard]] bool is_skipped(std::string_view name) const {
     const bool is_gpu = family_ == Family::Nvidia || family_ == Family::Amd;
     if (is_gpu && llvm::is_contained(kPassesNotWorthItOnGpus, name)) return true;
+    // It shortens inner loops a little, but the pointers that it keeps can double the registers.
+    if (is_gpu && name == "loop-reduce") return true;
     // It would keep every float64 constant of a kernel in scalar registers, and spill them.
     if (family_ == Family::Amd) return name == "early-machinelicm";
     if (family_ == Family::X86 && keeps_order_ && name == "machine-scheduler") return true;
-    // The pointers that it keeps for each loop take up to two thirds more registers.
-    if (family_ == Family::Nvidia) return name == "loop-reduce";
     if (family_ == Family::X86 && llvm::is_contained(kPassesNotWorthItOnX86, name)) return true;
-    return llvm::is_contained(kIdlePasses, name);
+    return !is_gpu && llvm::is_contained(kIdlePasses, name);
   }
 
   Family family_;
