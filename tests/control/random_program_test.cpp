@@ -241,7 +241,7 @@ TEST(RandomPrograms, HaveTheDerivativesOfFiniteDifferences) {
 
 TEST(RandomGraphs, KeepTheirValuesWhenLoopsAreSimplified) {
   for (std::uint64_t seed = 0; seed < case_count(300, 5000); ++seed) {
-    const reference::Case test = reference::random_case(seed, reference::Flavour::Loops);
+    const reference::Case test = reference::random_case(seed, reference::Flavour::Mixed);
     SCOPED_TRACE("seed " + std::to_string(seed));
     ir::verify(test.graph);
     const ir::Graph graph = ir::simplify(test.graph);

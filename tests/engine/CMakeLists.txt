@@ -1,1 +1,1 @@
-hotfuse_suite(engine hotfuse_runtime hotfuse_reference)
+hotfuse_suite(engine hotfuse_frontend hotfuse_reference)

@@ -1,5 +1,6 @@
 #include "engine/harness.hpp"
 
+#include <fmt/core.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -20,6 +21,10 @@ namespace {
 using reference::Values;
 
 constexpr std::byte kUnwritten{0xa5};
+
+struct Fault : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
 
 /// Memory that ends at an unreadable page, and comes after one.
 runtime::Storage fenced(std::size_t bytes, bool writable) {
@@ -130,9 +135,10 @@ std::vector<Values> execute_on(Device device, const ir::Graph& graph,
   executable.run(arguments, results);
 
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    EXPECT_TRUE(layouts[i].donated || layouts[i].by_value ||
-                read_back(graph[graph.inputs()[i]], layouts[i], arguments[i], home(i)) == inputs[i])
-        << "input " << i << " was changed";
+    if (!layouts[i].donated && !layouts[i].by_value &&
+        read_back(graph[graph.inputs()[i]], layouts[i], arguments[i], home(i)) != inputs[i]) {
+      throw Fault(fmt::format("stray write: input {} was changed", i));
+    }
   }
   std::vector<Values> outputs;
   for (std::size_t i = 0; i < results.size(); ++i) {
@@ -140,10 +146,42 @@ std::vector<Values> execute_on(Device device, const ir::Graph& graph,
     if (receives(i)) results[i] = arguments[i];
     outputs.push_back(read_back(graph[graph.outputs()[i]],
                                 passed ? layouts[*passed] : ir::InputLayout{}, results[i], device));
-    EXPECT_TRUE(!receives(i) || device.is_gpu() ||
-                has_clean_gaps(graph[graph.outputs()[i]], layouts[i], results[i]))
-        << "output " << i << " was written between its elements";
+    if (receives(i) && !device.is_gpu() &&
+        !has_clean_gaps(graph[graph.outputs()[i]], layouts[i], results[i])) {
+      throw Fault(fmt::format("stray write: output {} was written between its elements", i));
+    }
   }
+  return outputs;
+}
+
+void compare(std::string_view kind, const ir::Graph& graph, std::span<const Values> outputs,
+             std::span<const reference::Expected> expected) {
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const DType dtype = graph[graph.outputs()[i]].dtype;
+    const std::string found = reference::difference(dtype, outputs[i], expected[i]);
+    if (!found.empty()) throw Fault(fmt::format("{}: output {}, {}", kind, i, found));
+  }
+}
+
+/// The tiers must have the same bits, in all but the elements that `expected` leaves open.
+std::vector<Values> execute_in_both_tiers(const ir::Graph& graph, std::span<const Values> inputs,
+                                          std::span<const ir::InputLayout> layouts,
+                                          std::span<const reference::Expected> expected) {
+  const Device device = runtime::gpu::default_device();
+  std::vector<Values> outputs = execute_on(device, graph, inputs, layouts);
+  if (!expected.empty()) compare("wrong value", graph, outputs, expected);
+  if (device.is_gpu() || options().compile == CompileMode::Off) return outputs;
+  std::vector<reference::Expected> same;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    same.push_back({outputs[i]});
+    if (expected.empty()) continue;
+    for (const double slack : expected[i].slacks) {
+      same.back().slacks.push_back(std::isnan(slack) ? slack : 0);
+    }
+  }
+  const runtime::Interpreted interpreted;
+  compare("the interpreter differs from compiled code", graph,
+          execute_on(device, graph, inputs, layouts), same);
   return outputs;
 }
 
@@ -151,20 +189,20 @@ std::vector<Values> execute_on(Device device, const ir::Graph& graph,
 
 std::vector<Values> execute(const ir::Graph& graph, std::span<const Values> inputs,
                             std::span<const ir::InputLayout> layouts) {
-  const Device device = runtime::gpu::default_device();
-  std::vector<Values> outputs = execute_on(device, graph, inputs, layouts);
-  if (device.is_gpu()) return outputs;
-  const runtime::Interpreted interpreted;
-  const std::vector<Values> again = execute_on(device, graph, inputs, layouts);
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    EXPECT_EQ(reference::difference(graph[graph.outputs()[i]].dtype, again[i], {outputs[i]}), "")
-        << "the interpreter differs from compiled code in output " << i;
-  }
-  return outputs;
+  return execute_in_both_tiers(graph, inputs, layouts, {});
 }
 
 std::vector<Values> execute(const ir::Graph& graph, std::span<const Values> inputs) {
   return execute(graph, inputs, std::vector<ir::InputLayout>(inputs.size()));
+}
+
+std::string fault_in(const reference::Case& test) {
+  try {
+    execute_in_both_tiers(test.graph, test.inputs, test.layouts, test.outputs);
+  } catch (const std::exception& error) {
+    return error.what();
+  }
+  return {};
 }
 
 double largest(DType dtype, const Values& values) {

@@ -8,9 +8,9 @@
 
 namespace hotfuse::testing {
 
-/// The outputs, from the default device. Fails the test if an input that was not donated changes.
+/// The outputs, from the default device. Throws if an input that was not donated changes.
 /// An input that is not donated ends at an unreadable page, so that reading past it is a crash.
-/// On the CPU it fails too unless the interpreter gives the same bits.
+/// On the CPU it throws too unless the interpreter gives the same bits.
 std::vector<reference::Values> execute(const ir::Graph& graph,
                                        std::span<const reference::Values> inputs,
                                        std::span<const ir::InputLayout> layouts);
@@ -18,6 +18,10 @@ std::vector<reference::Values> execute(const ir::Graph& graph,
 /// With dense inputs.
 std::vector<reference::Values> execute(const ir::Graph& graph,
                                        std::span<const reference::Values> inputs);
+
+/// Empty if the case is executed and gives what it expects. Otherwise the kind of fault comes
+/// first, up to a colon.
+std::string fault_in(const reference::Case& test);
 
 /// The greatest magnitude.
 double largest(DType dtype, const reference::Values& values);

@@ -44,7 +44,7 @@ class Child {
     avoid_inherited_stacks();
     EXPECT_NO_THROW(body());
     std::fflush(nullptr);
-    _exit(testing::Test::HasFailure() ? 1 : 0);
+    _exit(::testing::Test::HasFailure() ? 1 : 0);
   }
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
@@ -95,7 +95,7 @@ inline const Outcome kQuietSuccess{};
 
 class TemporaryFolder {
  public:
-  TemporaryFolder() : path_(testing::TempDir() + "hotfuse test é XXXXXX") {
+  TemporaryFolder() : path_(::testing::TempDir() + "hotfuse test é XXXXXX") {
     if (mkdtemp(path_.data()) == nullptr) throw std::runtime_error("cannot make " + path_);
   }
   TemporaryFolder(const TemporaryFolder&) = delete;
