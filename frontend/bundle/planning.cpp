@@ -5,6 +5,7 @@
 #include <set>
 
 #include "ir/fusion/budget.hpp"
+#include "ir/fusion/piece.hpp"
 #include "ir/origin.hpp"
 #include "ir/pipeline.hpp"
 #include "ir/resize.hpp"
@@ -75,27 +76,30 @@ Kernels plan_kernels(const Call& call, const Layouts& layouts, const codegen::Ta
 
 /// Finds the kernels for every size of one long extent. A kernel depends on a size through limits
 /// that it, or a multiple of it, lies above or below. So where two sizes need the same kernels,
-/// those between do too, and any other range is halved.
+/// those between do too, and any other range is halved. In a loop that is one tile, a size may
+/// count as features, and then its remainders matter too.
 class SizeSearch {
  public:
   SizeSearch(const Call& call, const ir::LongExtent& extent, const codegen::Target& target)
       : call_(call), extent_(extent), target_(target) {}
 
   Kernels run() && {
-    if (is_built_in(std::max(extent_.size(), ir::kLargestSmall + 1))) return {};
+    // Each size has kernels of its own, as the width of a product does.
+    if (variety(std::max(extent_.size(), ir::kLargestSmall + 1)) == kPeriod) return {};
     // A few rows may be a product's whole block, which is built for their number.
     for (std::int64_t size = 2; size <= ir::kLargestSmall + 1; ++size) visit(size);
-    for (const std::int64_t size : {ir::kLargestMedium, ir::kLargestMedium + 1, kLongest})
-      visit(size);
-    auto low = seen_.begin();
-    while (std::next(low) != seen_.end() && seen_.size() < kMostSizes) {
-      const auto& [high, names] = *std::next(low);
-      if (low->second == names || high - low->first == 1) {
-        ++low;
-        continue;
+    if (variety(ir::kLongestFitted + 1) > 1) {
+      for (std::int64_t size = 2; size <= ir::kLongestFitted; ++size) visit(size);
+      // Each remainder has limits of its own.
+      for (std::int64_t i = 0; i < kPeriod; ++i) search(ir::kLongestFitted + 1 + i, kPeriod);
+    } else {
+      search(ir::kLargestSmall + 1, 1);
+    }
+    // A size may be taken for a width, by itself or joined with another axis.
+    for (const std::int64_t width : ir::input_widths(call_.graph)) {
+      for (std::int64_t size = 2; size <= width; ++size) {
+        if (width % size == 0) visit(size);
       }
-      const double middle = std::sqrt(static_cast<double>(low->first) * static_cast<double>(high));
-      visit(std::clamp(static_cast<std::int64_t>(middle), low->first + 1, high - 1));
     }
     return std::move(found_);
   }
@@ -106,11 +110,30 @@ class SizeSearch {
   /// Enough for a dozen limits.
   static constexpr std::size_t kMostSizes = 160;
 
-  /// Whether each size has kernels of its own, as the width of a product does.
-  bool is_built_in(std::int64_t size) {
+  /// A long sum is dealt to as many chains as divide both its length and this.
+  static constexpr std::int64_t kPeriod = 4;
+
+  /// How many sets of kernels the sizes of one period need, from `size` on.
+  std::int64_t variety(std::int64_t size) {
     std::set<Names> different;
-    for (std::int64_t each = size; each < size + 4; ++each) different.insert(visit(each));
-    return different.size() == 4;
+    for (std::int64_t each = size; each < size + kPeriod; ++each) different.insert(visit(each));
+    return std::ssize(different);
+  }
+
+  /// Among the sizes `first + i * step`.
+  void search(std::int64_t first, std::int64_t step) {
+    const auto below = [&](std::int64_t size) { return size - ((size - first) % step); };
+    std::set sizes{first, below(ir::kLargestMedium), below(ir::kLargestMedium) + step,
+                   below(kLongest)};
+    for (auto low = sizes.begin(); std::next(low) != sizes.end() && sizes.size() < kMostSizes;) {
+      const std::int64_t high = *std::next(low);
+      if (visit(*low) == visit(high) || high - *low == step) {
+        ++low;
+        continue;
+      }
+      const double middle = std::sqrt(static_cast<double>(*low) * static_cast<double>(high));
+      sizes.insert(std::clamp(below(static_cast<std::int64_t>(middle)), *low + step, high - step));
+    }
   }
 
   /// There are none if the graph makes no sense at this size, or is past a limit.

@@ -20,6 +20,9 @@ constexpr SizeClass size_class(std::int64_t count) {
 constexpr bool is_small(std::int64_t count) { return size_class(count) == SizeClass::Small; }
 constexpr bool is_large(std::int64_t count) { return size_class(count) == SizeClass::Large; }
 
+/// Code is fitted to a number of features up to this.
+constexpr std::int64_t kLongestFitted = 256;
+
 /// Costs are in the op table's units. They bound compile time, register pressure and the number of
 /// memory streams.
 namespace budget {

@@ -28,8 +28,7 @@ class StageEncoder {
         draft_(draft),
         task_(task),
         stage_(stage),
-        is_fitted_(is_serial && draft.depth > 0 &&
-                   std::ranges::max(draft.extents) <= kLongestFitted) {}
+        is_fitted_(is_serial && draft.depth > 0) {}
 
   void encode() {
     stage_.is_replicated = draft_.is_replicated || is_fitted_;
@@ -37,9 +36,10 @@ class StageEncoder {
     stage_.ports.reserve(draft_.reads.size());
     stage_.sinks.reserve(draft_.writes.size());
     for (std::size_t axis = 0; axis < draft_.extents.size(); ++axis) {
-      stage_.axes.push_back(
-          {axis < whole_.parallel.size() ? Word{} : word(draft_.extents[axis], is_fitted_),
-           draft_.reduced[axis]});
+      stage_.axes.push_back({axis < whole_.parallel.size()
+                                 ? Word{}
+                                 : word(draft_.extents[axis], is_width(draft_.extents[axis])),
+                             draft_.reduced[axis]});
     }
     for (const Read& read : draft_.reads) stage_.ports.push_back(port(read));
     for (const Write& write : draft_.writes) {
@@ -68,6 +68,10 @@ class StageEncoder {
   Word argument(std::int64_t value) {
     task_.record.push_back(value);
     return {true, stage_.argument_count++};
+  }
+
+  [[nodiscard]] bool is_width(std::int64_t number) const {
+    return is_fitted_ && pieces_.widths.contains(number);
   }
 
   Word word(std::int64_t value, bool is_fixed) {
@@ -118,7 +122,7 @@ class StageEncoder {
       const bool is_fixed =
           stride == 0 || (stride == 1 && (is_lane || is_jammed)) ||
           (is_jammed && stage_.jam_fits && is_between_features(at, axis, space)) ||
-          (is_fitted_ && std::ranges::count(draft_.extents, stride) > 0);
+          is_width(stride);
       result.strides.push_back(word(stride, is_fixed));
     }
     for (const std::int64_t stride : at.rounds) result.rounds.push_back(word(stride, stride == 0));
@@ -183,7 +187,7 @@ class StageEncoder {
   const DraftStage& draft_;
   Task& task_;
   Stage& stage_;
-  /// Whether its extents are built in. On a few vectors, loops would cost as much as the work.
+  /// Whether its widths are built in. On a few vectors, loops would cost as much as the work.
   bool is_fitted_;
   std::vector<Bound> bounds_;
 };

@@ -8,6 +8,8 @@ namespace {
 /// So many rows of any width are whole vectors.
 constexpr std::int64_t kBlockRows = 16;
 constexpr std::int64_t kTileElements = 4096;
+/// So that the repeated operands stay in the cache, and are sure to fit in scratch.
+constexpr std::size_t kMostReads = 32;
 
 bool is_flat(const Linear& at, std::int64_t width) {
   return !at.chooses() && at.strides[0] == at.strides[1] * width;
@@ -20,7 +22,7 @@ bool repeats(const Read& read) {
 bool can_flatten(const Draft& draft) {
   const DraftStage& map = draft.stages[0];
   if (draft.stages.size() > 1 || draft.parallel.size() > 1 || map.extents.size() != 2 ||
-      map.reduces() || !is_large(element_count(map.extents))) {
+      map.reads.size() > kMostReads || map.reduces() || !is_large(element_count(map.extents))) {
     return false;
   }
   const std::int64_t width = map.extents[1];

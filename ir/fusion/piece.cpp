@@ -42,9 +42,20 @@ std::vector<BufferId> Piece::targets() const {
   return written;
 }
 
+std::set<std::int64_t> input_widths(const Graph& graph) {
+  std::set<std::int64_t> widths;
+  for (const NodeId id : graph.inputs()) {
+    const Ints shape = graph[id].shape;
+    if (shape.size() > 1 && shape.back() > 1 && shape.back() <= kLongestFitted) {
+      widths.insert(shape.back());
+    }
+  }
+  return widths;
+}
+
 Pieces cut_into_pieces(const Graph& graph, std::span<const InputLayout> inputs,
                        const Machine& machine, std::size_t carried) {
-  Pieces all;
+  Pieces all{.widths = input_widths(graph)};
   std::vector<Leaf> leaves;
   for (const NodeId id : graph.inputs()) {
     const InputLayout& layout = inputs[leaves.size()];

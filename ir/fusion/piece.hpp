@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "ir/fusion/budget.hpp"
@@ -130,10 +131,15 @@ struct Pieces {
   std::vector<Buffer> buffers;  ///< Those of the inputs come first.
   std::vector<Piece> pieces;    ///< Each after those that it reads from.
   std::vector<BufferId> outputs;
+  std::set<std::int64_t> widths;  ///< The graph's `input_widths`.
 
   Buffer& operator[](BufferId id) { return buffers[index(id)]; }
   const Buffer& operator[](BufferId id) const { return buffers[index(id)]; }
 };
+
+/// The extents that may be built into code: the last of several axes of an input, up to
+/// `kLongestFitted`. No batch or trip count is among them, unless it happens to be equal to one.
+std::set<std::int64_t> input_widths(const Graph& graph);
 
 /// Cuts a simplified graph into pieces that together compute its outputs. The first `carried`
 /// outputs get buffers of their own, even those that are inputs.

@@ -6,9 +6,6 @@
 
 namespace hotfuse::ir {
 
-/// Code is fitted to a number of features up to this.
-constexpr std::int64_t kLongestFitted = 256;
-
 /// Whether rows this wide are transposed faster by whole squares than with an access for each lane.
 constexpr bool suits_squares(std::int64_t width, std::uint32_t lanes) {
   return width >= 6 || width >= lanes;

@@ -249,6 +249,13 @@ const std::map<std::string, Model> kModels{
        };
        return sum(scan(step, w[0], x).second * x);
      }},
+    {"descent",
+     [](const Array& x, const Array& w) {
+       const auto step = [&](const Array& v) {
+         return std::pair{v - matmul(tanh(matmul(x, v)), x), Nothing()};
+       };
+       return sum(scan(step, w[0], 3).first);
+     }},
     {"chosen", [](const Array& x, const Array& w) { return sum(take(w, argmax(x, 1), 0) * x); }},
 };
 
@@ -260,7 +267,8 @@ TEST(BundledGraphs, OneBatchSizeGivesTheKernelsOfEveryOther) {
       // As many rows as features, which must not be mistaken for each other.
       const bundle::Kernels all = bundle::kernels_for_all_sizes(
           bundle::unpack_call(call_of(model, 8, is_transposed)), target);
-      for (const std::int64_t rows : {5, 16, 17, 100, 128, 2048, 2049, 16385, 1000000}) {
+      for (const std::int64_t rows :
+           {5, 16, 17, 100, 128, 1502, 2048, 2049, 16385, 20000, 1000000}) {
         const bundle::Call call = bundle::unpack_call(call_of(model, rows, is_transposed));
         for (const auto& [part, request] : bundle::kernels_for(call, target)) {
           EXPECT_TRUE(all.contains(part)) << name << ", " << rows << " rows: " << part;
