@@ -23,6 +23,7 @@ class Generator : Dice {
 
   /// In elements that the reference computes, before derivatives.
   static constexpr std::int64_t kMostWork = 250'000;
+  static constexpr std::int64_t kLargestWeight = 250'000;
 
   // random_graph.cpp
   DType random_dtype();

@@ -46,7 +46,8 @@ Expr Generator::fitted(Expr x, Expr like) {
   if (ir::same(from, to)) return x;
   if (x.node().size() == 0) return like;
   if (has_layers_ && is_float(x.node().dtype) && !to.empty() && from.size() == to.size() &&
-      ir::same(from.first(to.size() - 1), to.first(to.size() - 1))) {
+      ir::same(from.first(to.size() - 1), to.first(to.size() - 1)) &&
+      from.back() * to.back() <= kLargestWeight) {
     return dense(x, to.back());
   }
   const std::int64_t size = like.node().size();

@@ -51,7 +51,8 @@ Expr Generator::layer(Expr x) {
     const std::int64_t width = x.shape().back();
     const std::int64_t rows = x.node().size() / std::max<std::int64_t>(width, 1);
     const std::int64_t wish = chance(width >= kLibraryWidth ? 60 : 20) ? width : random_width();
-    const Expr y = dense(x, std::min(wish, (most_elements_ / (rows + 1)) + 1));
+    const Expr y = dense(
+        x, std::min({wish, (most_elements_ / (rows + 1)) + 1, (kLargestWeight / (width + 1)) + 1}));
     return chance(60) ? activation(y) : y;
   }
   if (kind < 52) return activation(x);
