@@ -347,10 +347,11 @@ TEST_P(Waves, CatchesARemovedBarrier) {
 
 TEST_P(Waves, CatchesARemovedBoundsCheck) {
   const reference::Case test = case_of(1001, square, own_number);
-  const char* check = ", label %active";
+  const char* check = ", label %loop";  // A thread with no element does not enter the loop.
   EXPECT_EQ(run(test, mutated(check, unchanged)), reference::run(test.graph, test.inputs));
   EXPECT_EQ(status, 0);
   run(test, mutated(check, [](const std::string& line) {
+        if (line.find("!llvm.loop") != std::string::npos) return line;
         return "br i1 true" + line.substr(line.find(','));
       }));
   EXPECT_EQ(status, 700);
