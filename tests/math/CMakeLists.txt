@@ -1,2 +1,2 @@
 find_library(MPFR_LIBRARY mpfr REQUIRED)
-hotfuse_suite(math hotfuse_ir ${MPFR_LIBRARY})
+hotfuse_suite(math hotfuse_reference ${MPFR_LIBRARY})

@@ -11,6 +11,7 @@
 #include <random>
 
 #include "harness.hpp"
+#include "reference/scalar.hpp"
 
 namespace hotfuse::ir {
 namespace {
@@ -18,7 +19,9 @@ namespace {
 // Holds every value of every dtype exactly.
 using Wide = long double;
 static_assert(std::numeric_limits<Wide>::digits >= 64);
-__extension__ using Integer = __int128;
+using reference::float_op;
+using reference::Integer;
+using reference::integer_op;
 
 int width(DType dtype) { return dtype == DType::Bool ? 1 : 8 * static_cast<int>(itemsize(dtype)); }
 Bits wrap(DType dtype, Integer value) {
@@ -104,90 +107,16 @@ std::vector<Bits> edge_values(DType dtype) {
   return values;
 }
 
-Integer integer_reference(Op op, DType dtype, Integer a, Integer b) {
-  const auto floor_divide = [&] { return (a / b) - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0); };
-  const auto power = [&]() -> Integer {
-    if (b < 0 && a != 1 && a != -1) return 0;
-    Bits result = 1;
-    for (int bit = 63; bit >= 0; --bit) {
-      result *= result * (((b >> bit) & 1) != 0 ? static_cast<Bits>(a) : 1);
-    }
-    return result;
-  };
-  const bool shifts_out = b < 0 || b >= width(dtype);
-  // clang-format off
-  switch (op) {
-    case Op::Neg:        return -a;
-    case Op::Abs:        return a < 0 ? -a : a;
-    case Op::Not:        return ~a;
-    case Op::Add:        return a + b;
-    case Op::Sub:        return a - b;
-    case Op::Mul:        return static_cast<Bits>(a) * static_cast<Bits>(b);
-    case Op::FloorDiv:   return b == 0 ? 0 : floor_divide();
-    case Op::Remainder:  return b == 0 ? 0 : a - (floor_divide() * b);
-    case Op::Pow:        return power();
-    case Op::Max:        return std::max(a, b);
-    case Op::Min:        return std::min(a, b);
-    case Op::And:        return a & b;
-    case Op::Or:         return a | b;
-    case Op::Xor:        return a ^ b;
-    case Op::ShiftLeft:  return shifts_out ? 0 : a << b;
-    case Op::ShiftRight: return a >> (shifts_out ? 100 : b);
-    default:             throw std::logic_error("no reference");
-  }
-  // clang-format on
-}
-
-/// NumPy's divmod: the quotient is made to agree with the exact remainder.
-template <class Float>
-std::pair<Float, Float> divmod(Float a, Float b) {
-  Float rest = std::fmod(a, b);
-  if (b == 0) return {a / b, rest};
-  Float quotient = (a - rest) / b;
-  if (rest == 0) {
-    rest = std::copysign(Float{0}, b);
-  } else if ((b < 0) != (rest < 0)) {
-    rest += b;
-    quotient -= 1;
-  }
-  if (quotient == 0) return {std::copysign(Float{0}, a / b), rest};
-  const Float below = std::floor(quotient);
-  return {quotient - below > 0.5 ? below + 1 : below, rest};
-}
-
-template <class Float>
-Float float_reference(Op op, Float a, Float b) {
-  // clang-format off
-  switch (op) {
-    case Op::Neg:       return -a;
-    case Op::Abs:       return std::fabs(a);
-    case Op::Floor:     return std::floor(a);
-    case Op::Ceil:      return std::ceil(a);
-    case Op::Trunc:     return std::trunc(a);
-    case Op::Round:     return std::rint(a);
-    case Op::Sqrt:      return std::sqrt(a);
-    case Op::Add:       return a + b;
-    case Op::Sub:       return a - b;
-    case Op::Mul:       return a * b;
-    case Op::Div:       return a / b;
-    case Op::FloorDiv:  return divmod(a, b).first;
-    case Op::Remainder: return divmod(a, b).second;
-    case Op::Max:       return std::isnan(a) || a > b ? a : b;
-    case Op::Min:       return std::isnan(a) || a < b ? a : b;
-    case Op::CopySign:  return std::copysign(a, b);
-    default:            throw std::logic_error("no reference");
-  }
-  // clang-format on
-}
-
 Bits reference(Op op, DType dtype, Bits a, Bits b) {
   const Wide x = decode(dtype, a);
   const Wide y = decode(dtype, b);
   if (op == Op::Equal || op == Op::NotEqual) return Bits{(x == y) == (op == Op::Equal)};
   if (op == Op::Less || op == Op::LessEqual) return Bits{op == Op::Less ? x < y : x <= y};
-  if (dtype == DType::Float64) return encode(dtype, float_reference<double>(op, x, y));
-  if (is_float(dtype)) return encode(dtype, float_reference<float>(op, x, y));
-  return wrap(dtype, integer_reference(op, dtype, as_integer(dtype, a), as_integer(dtype, b)));
+  if (!is_float(dtype)) {
+    return wrap(dtype, integer_op(op, dtype, as_integer(dtype, a), as_integer(dtype, b)));
+  }
+  const double result = float_op(op, dtype, static_cast<double>(x), static_cast<double>(y));
+  return encode(dtype, dtype == DType::Float64 ? result : static_cast<float>(result));
 }
 
 /// Calls `check(op, dtype, result)` for each op that `reference` knows.

@@ -27,6 +27,39 @@ std::pair<T, T> divmod(T a, T b) {
   return {quotient - whole > T{0.5} ? whole + 1 : whole, rest};
 }
 
+Integer wide(DType dtype, Bits bits) {
+  return is_signed(dtype) ? Integer{bits_to_int(dtype, bits)} : Integer{bits};
+}
+
+Integer power(Integer base, Integer exponent) {
+  if (exponent < 0) {
+    if (base == -1) return exponent % 2 == 0 ? 1 : -1;
+    return base == 1 ? 1 : 0;
+  }
+  Bits result = 1;
+  for (auto square = static_cast<Bits>(base); exponent > 0; exponent /= 2, square *= square) {
+    if (exponent % 2 == 1) result *= square;
+  }
+  return result;
+}
+
+Bits cast(DType from, DType to, Bits bits) {
+  if (is_float(from)) return bits_from_double(to, bits_to_double(from, bits));
+  if (from == DType::UInt64 && is_float(to) && static_cast<std::int64_t>(bits) < 0) {
+    const auto half = static_cast<std::int64_t>((bits >> 1) | (bits & 1));
+    return bits_from_double(to, 2 * bits_to_double(to, bits_from_int(to, half)));
+  }
+  return bits_from_int(to, bits_to_int(from, bits));
+}
+
+template <class T>
+Bits compare(Op op, T a, T b) {
+  if (op == Op::Equal || op == Op::NotEqual) return (a == b) == (op == Op::Equal) ? 1 : 0;
+  return (op == Op::Less ? a < b : a <= b) ? 1 : 0;
+}
+
+}  // namespace
+
 /// Double has more than twice float32's bits, so rounding its result again changes nothing for
 /// the basic operations.
 double float_op(Op op, DType dtype, double a, double b) {
@@ -70,26 +103,8 @@ double float_op(Op op, DType dtype, double a, double b) {
   return op == Op::FloorDiv ? parts.first : parts.second;
 }
 
-__extension__ using Wide = __int128;
-
-Wide wide(DType dtype, Bits bits) {
-  return is_signed(dtype) ? Wide{bits_to_int(dtype, bits)} : Wide{bits};
-}
-
-Wide power(Wide base, Wide exponent) {
-  if (exponent < 0) {
-    if (base == -1) return exponent % 2 == 0 ? 1 : -1;
-    return base == 1 ? 1 : 0;
-  }
-  Bits result = 1;
-  for (auto square = static_cast<Bits>(base); exponent > 0; exponent /= 2, square *= square) {
-    if (exponent % 2 == 1) result *= square;
-  }
-  return result;
-}
-
-Wide integer_op(Op op, DType dtype, Wide a, Wide b) {
-  const bool shifts_out = b < 0 || b >= 8 * static_cast<Wide>(itemsize(dtype));
+Integer integer_op(Op op, DType dtype, Integer a, Integer b) {
+  const bool shifts_out = b < 0 || b >= 8 * static_cast<Integer>(itemsize(dtype));
   const auto floor_quotient = [&] { return (a / b) - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0); };
   // clang-format off
   switch (op) {
@@ -98,7 +113,7 @@ Wide integer_op(Op op, DType dtype, Wide a, Wide b) {
     case Op::Not: return dtype == DType::Bool ? 1 - a : ~a;
     case Op::Add: return a + b;
     case Op::Sub: return a - b;
-    case Op::Mul: return Wide{static_cast<Bits>(a) * static_cast<Bits>(b)};
+    case Op::Mul: return Integer{static_cast<Bits>(a) * static_cast<Bits>(b)};
     case Op::FloorDiv: return b == 0 ? 0 : floor_quotient();
     case Op::Remainder: return b == 0 ? 0 : a - (floor_quotient() * b);
     case Op::Pow: return power(a, b);
@@ -107,29 +122,12 @@ Wide integer_op(Op op, DType dtype, Wide a, Wide b) {
     case Op::And: return a & b;
     case Op::Or: return a | b;
     case Op::Xor: return a ^ b;
-    case Op::ShiftLeft: return shifts_out ? 0 : Wide{static_cast<Bits>(a) << static_cast<int>(b)};
+    case Op::ShiftLeft: return shifts_out ? 0 : Integer{static_cast<Bits>(a) << static_cast<int>(b)};
     case Op::ShiftRight: return a >> (shifts_out ? 127 : static_cast<int>(b));
     default: throw std::logic_error("the reference lacks an integer op");
   }
   // clang-format on
 }
-
-Bits cast(DType from, DType to, Bits bits) {
-  if (is_float(from)) return bits_from_double(to, bits_to_double(from, bits));
-  if (from == DType::UInt64 && is_float(to) && static_cast<std::int64_t>(bits) < 0) {
-    const auto half = static_cast<std::int64_t>((bits >> 1) | (bits & 1));
-    return bits_from_double(to, 2 * bits_to_double(to, bits_from_int(to, half)));
-  }
-  return bits_from_int(to, bits_to_int(from, bits));
-}
-
-template <class T>
-Bits compare(Op op, T a, T b) {
-  if (op == Op::Equal || op == Op::NotEqual) return (a == b) == (op == Op::Equal) ? 1 : 0;
-  return (op == Op::Less ? a < b : a <= b) ? 1 : 0;
-}
-
-}  // namespace
 
 Bits scalar_op(Op op, DType operand, DType result, Bits a, Bits b) {
   if (op == Op::Cast) return cast(operand, result, a);
@@ -141,7 +139,7 @@ Bits scalar_op(Op op, DType operand, DType result, Bits a, Bits b) {
     return compares ? compare(op, x, y) : bits_from_double(result, float_op(op, operand, x, y));
   }
   if (compares) return compare(op, wide(operand, a), wide(operand, b));
-  const Wide value = integer_op(op, operand, wide(operand, a), wide(operand, b));
+  const Integer value = integer_op(op, operand, wide(operand, a), wide(operand, b));
   return bits_from_int(result, static_cast<std::int64_t>(value));
 }
 
