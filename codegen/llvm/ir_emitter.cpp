@@ -189,10 +189,8 @@ class IrEmitter final : public Emitter {
 
   /// The test is made once before the loop and then at its foot, as loop rotation would leave it.
   Value begin_loop(Value from, Value to, Value step) override {
-    Region loop{.after = append_block(builder_, "loop.done"),
-                .to = uniform(to),
-                .step = uniform(step),
-                .is_loop = true};
+    Region loop{
+        .after = append_block(builder_, "loop.done"), .to = uniform(to), .step = uniform(step)};
     if (runs_once(uniform(from), loop)) {
       open_.push_back(loop);
       return from;
@@ -208,14 +206,14 @@ class IrEmitter final : public Emitter {
   }
 
   void leave_loop_if(Value condition) override {
-    ensure(!open_.empty() && open_.back().is_loop, "leave_loop_if leaves a loop");
+    ensure(!open_.empty() && open_.back().is_loop(), "leave_loop_if leaves a loop");
     llvm::BasicBlock* rest = append_block(builder_, "loop.rest");
     builder_.CreateCondBr(uniform(condition), open_.back().after, rest);
     builder_.SetInsertPoint(rest);
   }
 
   void end_loop() override {
-    ensure(!open_.empty() && open_.back().is_loop, "end_loop ends a loop");
+    ensure(!open_.empty() && open_.back().is_loop(), "end_loop ends a loop");
     const Region& loop = open_.back();
     if (loop.index == nullptr) {
       builder_.CreateBr(loop.after);
@@ -240,7 +238,7 @@ class IrEmitter final : public Emitter {
 
   /// The block where a false condition leads becomes the other branch.
   void begin_else() override {
-    ensure(!open_.empty() && !open_.back().is_loop, "begin_else follows a branch");
+    ensure(!open_.empty() && !open_.back().is_loop(), "begin_else follows a branch");
     llvm::BasicBlock* otherwise =
         std::exchange(open_.back().after, append_block(builder_, "if.done"));
     open_.back().is_unlikely = false;
@@ -250,7 +248,7 @@ class IrEmitter final : public Emitter {
   }
 
   void end_if() override {
-    ensure(!open_.empty() && !open_.back().is_loop, "end_if ends a branch");
+    ensure(!open_.empty() && !open_.back().is_loop(), "end_if ends a branch");
     builder_.CreateBr(open_.back().after);
     close_region();
   }
@@ -270,8 +268,9 @@ class IrEmitter final : public Emitter {
     llvm::PHINode* index = nullptr;
     llvm::Value* to = nullptr;
     llvm::Value* step = nullptr;
-    bool is_loop = false;
     bool is_unlikely = false;
+
+    [[nodiscard]] bool is_loop() const { return to != nullptr; }
   };
 
   /// No later pass would remove such a loop.

@@ -21,23 +21,19 @@ struct Facts {
 
 /// How a node is used. One way is by one root, through one chain of views.
 struct Use {
-  enum class Count : std::uint8_t { None, One, Many };
-
-  Count count = Count::None;
+  int ways = 0;  ///< Exact up to 1, and from there on an upper bound; capped.
   NodeId owner{};
   std::uint32_t path = 0;  ///< Names the nearest view on the chain, and so the chain.
   bool broadcast = false;
   Reason needs_memory;  ///< Why its user cannot compute it, though it can see through views.
   int views = 0;        ///< The longest run of views above it.
-  int ways = 1;         ///< At most how many there are; capped.
 
   void join(const Use& other) {
-    if (count == Count::None) {
+    if (ways == 0) {
       *this = other;
       return;
     }
-    if (other.count == Count::Many || owner != other.owner || path != other.path) {
-      count = Count::Many;
+    if (other.ways > 1 || owner != other.owner || path != other.path) {
       ways = std::min(ways + other.ways, budget::kFewUsers + 1);
     }
     broadcast |= other.broadcast;
@@ -170,8 +166,7 @@ class Placer {
     const Facts& facts = facts_[index(id)];
     if (is_view(node)) return use.views >= kLongestRunOfViews ? reason::kBudget : Reason{};
     // Beside products and loops there is an earlier launch or stage in which to do it once.
-    if (facts.is_costly && has_heavy_nodes_ && use.count == Use::Count::Many)
-      return reason::kShared;
+    if (facts.is_costly && has_heavy_nodes_ && use.ways > 1) return reason::kShared;
     if (node.shape.empty() && facts.results > budget::kRereadResults &&
         use.ways > budget::kFewUsers) {
       return reason::kShared;
@@ -183,7 +178,7 @@ class Placer {
         (facts.follows_reduction || facts.cost > budget::kRecomputedBroadcastCost)) {
       return reason::kBroadcast;
     }
-    if (use.count == Use::Count::Many) return facts.repeats ? Reason{} : reason::kShared;
+    if (use.ways > 1) return facts.repeats ? Reason{} : reason::kShared;
     return spent_[index(use.owner)] >= budget::kPieceCost ? reason::kBudget : Reason{};
   }
 
@@ -199,12 +194,12 @@ class Placer {
     const Node node = graph_[id];
     const Placement& placement = placements_[index(id)];
     Use use = uses_[index(id)];
-    if (use.count != Use::Count::None && placement.inlined) {
+    if (use.ways > 0 && placement.inlined) {
       if (const Reason why = objection(id, use); !why.empty()) make_root(id, why);
     }
     if (!placement.inlined) use = {};
-    if (!placement.root.empty()) use.join({.count = Use::Count::One, .owner = id});
-    if (use.count == Use::Count::None) return;
+    if (!placement.root.empty()) use.join({.ways = 1, .owner = id});
+    if (use.ways == 0) return;
 
     use.views = is_view(node) ? use.views + 1 : 0;
     use.broadcast = node.op == Op::Broadcast || (use.broadcast && is_view(node));
