@@ -41,7 +41,9 @@ write_basic_package_version_file(hotfuseConfigVersion.cmake COMPATIBILITY AnyNew
 install(TARGETS hotfuse EXPORT hotfuse
   LIBRARY COMPONENT hotfuse_runtime NAMELINK_COMPONENT hotfuse_development)
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME hotfuse_development)
-install(DIRECTORY include/ ${PROJECT_SOURCE_DIR}/support/include/ TYPE INCLUDE)
+# The headers left out serve only the bindings in this tree.
+install(DIRECTORY include/ ${PROJECT_SOURCE_DIR}/support/include/ TYPE INCLUDE
+  REGEX "/(host|openmp|plan_key)[.]hpp$" EXCLUDE)
 install(EXPORT hotfuse NAMESPACE hotfuse:: FILE hotfuseConfig.cmake DESTINATION ${package})
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/hotfuseConfigVersion.cmake DESTINATION ${package})
 cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_INCLUDEDIR

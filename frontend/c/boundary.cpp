@@ -4,10 +4,7 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <mutex>
-#include <set>
-
-#include "support/process.hpp"
+#include <array>
 
 namespace hotfuse::c {
 namespace {
@@ -63,11 +60,6 @@ hotfuse_status report(hotfuse_status status, const char* prefix, const char* mes
   return status;
 }
 
-struct Interned {
-  ForkSafeMutex mutex;
-  std::set<std::string, std::less<>> strings;
-};
-
 }  // namespace
 
 hotfuse_status status_of_exception(const char* function) {
@@ -120,9 +112,9 @@ void refuse_kind(const Value& value, std::string_view name, std::string_view wan
 }
 
 std::string string_of(const text::Call& call, std::string_view key) {
-  const auto* string = call.value(key).as<std::string_view>();
+  const auto* string = call.value(key).as_string();
   if (string == nullptr) call.refuse(key, "a string");
-  return std::string(*string);
+  return *string;
 }
 
 hotfuse_status give_text(const char* function, const char** text,
@@ -151,13 +143,6 @@ void read_struct(const void* given, std::size_t size, std::span<std::byte> known
     misuse(ErrorKind::Value, "'{}' sets a member that needs a later release than Hotfuse {}", name,
            hotfuse_version());
   }
-}
-
-std::string_view intern(std::string_view text) {
-  auto& interned = process_wide<Interned>();
-  const std::lock_guard lock(interned.mutex);
-  const auto found = interned.strings.find(text);
-  return found != interned.strings.end() ? *found : *interned.strings.emplace(text).first;
 }
 
 DType dtype_from(hotfuse_dtype dtype) {

@@ -144,9 +144,6 @@ class Context {
   bool is_accepted_ = false;
 };
 
-/// A copy that ends in a null character and is never freed, since a Value only views its strings.
-std::string_view intern(std::string_view text);
-
 DType dtype_from(hotfuse_dtype dtype);
 hotfuse_dtype code_of(DType dtype);
 Device device_from(hotfuse_device device);

@@ -22,7 +22,7 @@ using text::Call;
 Index index_of(const Call& call, const Value& item) {
   if (item.is_none()) return newaxis;
   if (item.as<std::int64_t>() != nullptr) return item.integer();
-  const auto* word = item.as<std::string_view>();
+  const auto* word = item.as_string();
   if (word != nullptr && *word == "...") return ellipsis;
   const auto refuse = [&] {
     fail(ErrorKind::Type,
@@ -88,10 +88,10 @@ void add_devices(Builtins& table) {
     for (const Array& leaf : leaves_of(c.value("x"))) leaf.block_until_ready();
     return c.value("x");
   });
-  table.add("default_device", "", [](Call&) { return intern(to_string(default_device())); });
+  table.add("default_device", "", [](Call&) { return Value(to_string(default_device())); });
   table.add("devices", "", [](Call&) {
     text::Values names;
-    for (const Device device : devices()) names.emplace_back(intern(to_string(device)));
+    for (const Device device : devices()) names.emplace_back(to_string(device));
     return Value::list(std::move(names));
   });
   table.add("trim_memory", "", [](Call&) {

@@ -8,6 +8,7 @@
 namespace hotfuse::c {
 namespace {
 
+using detail::append_text;
 using detail::JitCall;
 
 /// What a plan keeps of the call that made it, with no arrays.
@@ -24,7 +25,7 @@ std::size_t append_structure(std::vector<std::int64_t>& key, const Value& value)
     key.push_back(value.is_leaf() ? kLeaf : kNone);
     return value.is_leaf() ? 1 : 0;
   }
-  if (const auto* string = value.as<std::string_view>()) {
+  if (const auto* string = value.as_string()) {
     key.push_back(kString);
     append_text(key, *string);
     return 0;
@@ -45,7 +46,7 @@ std::size_t append_structure(std::vector<std::int64_t>& key, const Value& value)
 }
 
 void note_strings(const Value& value, detail::ArgumentNote& note) {
-  if (const auto* string = value.as<std::string_view>()) note.add_value(*string);
+  if (const auto* string = value.as_string()) note.add_value(*string);
   if (const auto* dtype = value.as<DType>()) note.add_value(name(*dtype));
   if (value.compound() == nullptr || value.as_function() != nullptr) return;
   for (const Value& item : value.compound()->items) note_strings(item, note);
@@ -72,9 +73,9 @@ detail::CallNote note_of(const text::Arguments& given, const text::Values& all,
 }
 
 std::string string_of(const text::Call& call, std::string_view key, const Value& value) {
-  const auto* string = value.as<std::string_view>();
+  const auto* string = value.as_string();
   if (string == nullptr && !value.is_none()) call.refuse(key, "text");
-  return string != nullptr ? std::string(*string) : "";
+  return string != nullptr ? *string : "";
 }
 
 std::vector<detail::ArgumentNote> notes_of_constants(const text::Call& call) {
@@ -83,7 +84,7 @@ std::vector<detail::ArgumentNote> notes_of_constants(const text::Call& call) {
   std::vector<detail::ArgumentNote> notes;
   for (const Value& item : given.compound()->items) {
     const std::string text = string_of(call, "constants", item);
-    detail::ArgumentNote note{.name = std::string(given.compound()->keys[notes.size()])};
+    detail::ArgumentNote note{.name = given.compound()->keys[notes.size()]};
     note.is_static = true;
     append_text(note.structure, text);
     note.add_value(text);
@@ -105,13 +106,6 @@ std::vector<std::size_t> argnums(const text::Call& call, std::string_view key) {
 
 Value hollow(const Value& tree) {
   return with_leaves(tree, std::vector<Array>(leaves_of(tree).size(), 0));
-}
-
-void append_text(std::vector<std::int64_t>& key, std::string_view text) {
-  key.push_back(std::ssize(text));
-  const std::size_t first = key.size();
-  key.resize(first + (text.size() / sizeof(std::int64_t)) + 1);
-  text.copy(reinterpret_cast<char*>(&key[first]), text.size());
 }
 
 Value Jitted::operator()(text::Call& call) const {

@@ -3,6 +3,7 @@
 
 #include "frontend/c/boundary.hpp"
 #include "hotfuse/jit.hpp"
+#include "hotfuse/plan_key.hpp"
 
 namespace hotfuse::c {
 
@@ -30,8 +31,5 @@ Value make_traced(text::Call& call);
 
 /// The same tree, holding no arrays.
 Value hollow(const Value& tree);
-
-/// Appends words that no other text gives.
-void append_text(std::vector<std::int64_t>& key, std::string_view text);
 
 }  // namespace hotfuse::c

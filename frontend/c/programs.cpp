@@ -32,10 +32,10 @@ Value record_of(const NamedArrays& arrays) {
   std::vector<std::string_view> keys;
   text::Values items;
   for (const auto& [name, array] : arrays) {
-    keys.push_back(intern(name));
+    keys.emplace_back(name);
     items.emplace_back(array);
   }
-  return Value::record(std::move(keys), std::move(items));
+  return Value::record(keys, std::move(items));
 }
 
 Value program_value(const Program& program, std::uint64_t seed) {
@@ -52,7 +52,7 @@ Value program_value(const Program& program, std::uint64_t seed) {
 
 Value strings_value(const std::vector<std::string>& strings) {
   text::Values items;
-  for (const std::string& string : strings) items.emplace_back(intern(string));
+  for (const std::string& string : strings) items.emplace_back(string);
   return Value::list(std::move(items));
 }
 
@@ -60,18 +60,22 @@ Value ports_value(const std::vector<BundledFunction::Port>& ports) {
   std::vector<std::string_view> names;
   text::Values types;
   for (const auto& [name, dtype, shape] : ports) {
-    names.push_back(intern(name));
+    names.emplace_back(name);
     types.push_back(
         Value::record({"dtype", "shape"}, {dtype, Value::list({shape.begin(), shape.end()})}));
   }
-  return Value::record(std::move(names), std::move(types));
+  return Value::record(names, std::move(types));
 }
 
 Value function_value(const BundledFunction& function, std::string_view name) {
-  const auto body = [function](Call& call) { return record_of(function(named_arguments(call))); };
+  // A Function only views its name, so its body keeps that.
+  const auto kept = std::make_shared<const std::string>(name);
+  const auto body = [function, kept](Call& call) {
+    return record_of(function(named_arguments(call)));
+  };
   return Value::record(
       {"inputs", "outputs"}, {ports_value(function.inputs()), ports_value(function.outputs())},
-      std::make_shared<const text::Function>(text::make_function(intern(name), "...", body)));
+      std::make_shared<const text::Function>(text::make_function(*kept, "...", body)));
 }
 
 Value bundle_value(const Bundle& bundle) {

@@ -140,7 +140,7 @@ void call_on_buffers(const hotfuse_value* function, const hotfuse_buffer* inputs
 
   JitCall::Arguments& flat = jit.arguments();
   for (const Array& array : buffers->arrays) flat.leaves.push_back(&array);
-  for (const std::string_view name : buffers->names) append_text(flat.structure, name);
+  for (const std::string_view name : buffers->names) detail::append_text(flat.structure, name);
   flat.structure.push_back(jitted.variant);
   jit.set_destinations(output_count);
   if (!jit.find()) {

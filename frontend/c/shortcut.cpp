@@ -26,7 +26,7 @@ bool ShortCall::describe(std::span<const hotfuse_buffer> buffers) {
       words_.push_back(buffer.shape[axis]);
       if (has_strides) words_.push_back(buffer.strides[axis]);
     }
-    if (has_name) append_text(words_, buffer.name);
+    if (has_name) detail::append_text(words_, buffer.name);
     places_.emplace_back().data = reinterpret_cast<std::intptr_t>(buffer.data);
   }
   return true;

@@ -15,8 +15,8 @@ hotfuse_info info_of(const Value& value) {
             .integer = value.integer(),
             .real = value.real()};
   }
-  if (const auto* string = value.as<std::string_view>()) {
-    return {.kind = HOTFUSE_KIND_STRING, .string = intern(*string).data()};
+  if (const auto* string = value.as_string()) {
+    return {.kind = HOTFUSE_KIND_STRING, .string = string->c_str()};
   }
   if (const auto* dtype = value.as<DType>()) {
     return {.kind = HOTFUSE_KIND_DTYPE, .dtype = code_of(*dtype)};
@@ -56,7 +56,7 @@ std::string format(const Value& value) {
   if (value.is_none()) return "None";
   if (const auto* flag = value.as<bool>()) return *flag ? "True" : "False";
   if (value.is_leaf()) return to_string(value.leaf());
-  if (const auto* string = value.as<std::string_view>()) return fmt::format("\"{}\"", *string);
+  if (const auto* string = value.as_string()) return fmt::format("\"{}\"", *string);
   if (const auto* dtype = value.as<DType>()) return std::string(name(*dtype));
   const text::Compound* record = value.as_record();
   if (record == nullptr && value.as_list() == nullptr) return "<" + value.describe() + ">";
@@ -90,7 +90,8 @@ HOTFUSE_C_API hotfuse_status hotfuse_make_real(double real, hotfuse_value** resu
 }
 
 HOTFUSE_C_API hotfuse_status hotfuse_make_string(const char* string, hotfuse_value** result) {
-  return give(__func__, result, [&] { return intern(required(string, "string")); });
+  return give(__func__, result,
+              [&] { return Value(std::string_view(required(string, "string"))); });
 }
 
 HOTFUSE_C_API hotfuse_status hotfuse_make_dtype(hotfuse_dtype dtype, hotfuse_value** result) {
@@ -121,9 +122,9 @@ HOTFUSE_C_API hotfuse_status hotfuse_make_record(const char* const* keys,
         misuse(ErrorKind::Value, "item {} of 'keys' is a null pointer", names.size());
       }
       if (!seen.insert(key).second) misuse(ErrorKind::Value, "the key '{}' is given twice", key);
-      names.push_back(intern(key));
+      names.emplace_back(key);
     }
-    return Value::record(std::move(names), values_of(items, count, "items"));
+    return Value::record(names, values_of(items, count, "items"));
   });
 }
 
@@ -157,7 +158,7 @@ HOTFUSE_C_API hotfuse_status hotfuse_get_key(const hotfuse_value* record, std::s
                                              const char** key) {
   return guard(__func__, [&] {
     const text::Compound& fields = record_of(record);
-    *required(key, "key") = intern(fields.keys[checked_index(record->value, index)]).data();
+    *required(key, "key") = fields.keys[checked_index(record->value, index)].c_str();
   });
 }
 
@@ -166,8 +167,9 @@ HOTFUSE_C_API hotfuse_status hotfuse_get_field(const hotfuse_value* record, cons
   return give(__func__, result, [&] {
     const text::Compound& fields = record_of(record);
     if (const Value* field = record->value.field(required(key, "key"))) return *field;
+    const std::vector<std::string_view> known(fields.keys.begin(), fields.keys.end());
     misuse(ErrorKind::Index, "there is no '{}' in {}{}", key, record->value.describe(),
-           text::suggest(key, fields.keys));
+           text::suggest(key, known));
   });
 }
 

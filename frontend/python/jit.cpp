@@ -3,8 +3,8 @@
 #include "hotfuse/jit.hpp"
 
 #include <algorithm>
-#include <cstring>
 
+#include "hotfuse/plan_key.hpp"
 #include "sources.hpp"
 #include "tree.hpp"
 
@@ -220,10 +220,8 @@ class Jitted {
       words.insert(words.end(), {kFloat, std::bit_cast<std::int64_t>(PyFloat_AS_DOUBLE(object))});
     } else if (PyUnicode_CheckExact(object) && PyUnicode_IS_COMPACT_ASCII(object)) {
       const auto size = static_cast<std::size_t>(PyUnicode_GET_LENGTH(object));
-      words.insert(words.end(), {kText, static_cast<std::int64_t>(size)});
-      const std::size_t start = words.size();
-      words.resize(start + (size / sizeof(std::int64_t)) + 1);
-      std::memcpy(&words[start], PyUnicode_DATA(object), size);
+      words.push_back(kText);
+      detail::append_text(words, {static_cast<const char*>(PyUnicode_DATA(object)), size});
     } else if (PyTuple_CheckExact(object)) {
       const Descent descent;
       words.insert(words.end(), {kTuple, PyTuple_GET_SIZE(object)});

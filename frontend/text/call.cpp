@@ -145,8 +145,9 @@ std::optional<DType> Call::dtype(std::string_view key) const {
   return *value(key).as<DType>();
 }
 
-Shape Call::shape(std::string_view key) const {
-  const Value& given = value(key);
+Shape Call::shape(std::string_view key) const { return shape_in(key, value(key)); }
+
+Shape Call::shape_in(std::string_view key, const Value& given) const {
   if (given.as<std::int64_t>() != nullptr) return given.integer();
   if (given.as_list() == nullptr) refuse(key, "an integer or a list of integers");
   std::vector<std::int64_t> integers;
@@ -176,7 +177,7 @@ const Value& Call::function(std::string_view key) const {
 std::size_t Call::choice(std::string_view key,
                          std::initializer_list<std::string_view> words) const {
   if (!has(key)) return 0;
-  const auto* word = value(key).as<std::string_view>();
+  const auto* word = value(key).as_string();
   const auto* found = word != nullptr ? std::ranges::find(words, *word) : words.end();
   if (found != words.end()) return static_cast<std::size_t>(found - words.begin());
   std::string wanted;

@@ -49,6 +49,8 @@ class Call {
   [[nodiscard]] std::optional<DType> dtype(std::string_view key = "dtype") const;
   /// An integer or a list of them.
   [[nodiscard]] Shape shape(std::string_view key = "shape") const;
+  /// The same, from a part of that argument.
+  [[nodiscard]] Shape shape_in(std::string_view key, const Value& given) const;
   [[nodiscard]] Axes axes(std::string_view key = "axis", const Axes& fallback = {}) const;
   [[nodiscard]] const Values& list(std::string_view key) const;
   [[nodiscard]] const Value& function(std::string_view key) const;

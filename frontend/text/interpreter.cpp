@@ -223,7 +223,7 @@ Value Interpreter::evaluate_items(const SyntaxNode& node, const ScopePtr& scope)
   if (node.kind == Kind::List) return Value::list(std::move(items));
   std::vector<std::string_view> keys;
   for (const SyntaxId id : syntax_->children(node)) keys.push_back((*syntax_)[id].text);
-  return Value::record(std::move(keys), std::move(items));
+  return Value::record(keys, std::move(items));
 }
 
 Value Interpreter::evaluate_comprehension(const SyntaxNode& node, const ScopePtr& scope) {

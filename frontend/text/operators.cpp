@@ -132,8 +132,8 @@ std::optional<bool> same(const Value& a, const Value& b) {
   if (a.is_none() || b.is_none()) return a.is_none() == b.is_none();
   if (a.is_number() && b.is_number()) return *on_numbers("==", a, b)->as<bool>();
   if (a.as<DType>() != nullptr && b.as<DType>() != nullptr) return *a.as<DType>() == *b.as<DType>();
-  if (a.as<std::string_view>() != nullptr && b.as<std::string_view>() != nullptr) {
-    return *a.as<std::string_view>() == *b.as<std::string_view>();
+  if (a.as_string() != nullptr && b.as_string() != nullptr) {
+    return *a.as_string() == *b.as_string();
   }
   if (a.as_list() == nullptr || b.as_list() == nullptr) return std::nullopt;
   std::optional<bool> so_far = a.as_list()->size() == b.as_list()->size();
@@ -270,7 +270,7 @@ Value attribute(const Value& object, std::string_view key) {
     }
     known = {"T", "mT", "dtype", "ndim", "size", "shape"};
   } else if (const Compound* record = object.as_record()) {
-    known = record->keys;
+    known.assign(record->keys.begin(), record->keys.end());
   }
   fail(ErrorKind::Type, "there is no '{}' in {}{}", key, object.describe(), suggest(key, known));
 }

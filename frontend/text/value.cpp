@@ -141,10 +141,10 @@ Value::Value(Compound compound) {
 
 Value Value::list(Values items) { return Value(Compound{Compound::Kind::List, std::move(items)}); }
 
-Value Value::record(std::vector<std::string_view> keys, Values items,
+Value Value::record(const std::vector<std::string_view>& keys, Values items,
                     std::shared_ptr<const Function> call) {
-  return Value(
-      Compound{Compound::Kind::Record, std::move(items), std::move(keys), std::move(call)});
+  return Value(Compound{
+      Compound::Kind::Record, std::move(items), {keys.begin(), keys.end()}, std::move(call)});
 }
 
 Value Value::function(Function function, Values held) {
@@ -156,6 +156,11 @@ Value Value::function(Function function, Values held) {
 
 const Compound* Value::compound() const {
   const auto* shared = as<std::shared_ptr<const Compound>>();
+  return shared != nullptr ? shared->get() : nullptr;
+}
+
+const std::string* Value::as_string() const {
+  const auto* shared = as<std::shared_ptr<const std::string>>();
   return shared != nullptr ? shared->get() : nullptr;
 }
 
@@ -205,7 +210,7 @@ std::string Value::describe() const {
   if (const auto* flag = as<bool>()) return *flag ? "True" : "False";
   if (as<std::int64_t>() != nullptr) return fmt::format("the integer {}", integer());
   if (as<double>() != nullptr) return fmt::format("the float {}", real());
-  if (const auto* string = as<std::string_view>()) return fmt::format("the string \"{}\"", *string);
+  if (const auto* string = as_string()) return fmt::format("the string \"{}\"", *string);
   if (const auto* dtype = as<DType>()) return fmt::format("the dtype {}", name(*dtype));
   if (const auto* array = as<Array>()) {
     return "an array of " + ir::format_type(array->dtype(), array->shape());

@@ -43,7 +43,7 @@ struct Compound {
 
   Kind kind = Kind::List;
   Values items;  ///< For a function, the values that its body holds.
-  std::vector<std::string_view> keys;
+  std::vector<std::string> keys;
   std::shared_ptr<const Function> function;  ///< A record that has one can be called, as a layer.
   int depth = 1;
   std::size_t size = 1;  ///< Of the whole tree, with a shared part counted each time.
@@ -56,12 +56,12 @@ class Value {
   Value(std::same_as<bool> auto flag) : held_(flag) {}
   Value(std::int64_t integer) : held_(integer) {}
   Value(std::same_as<double> auto real) : held_(real) {}
-  Value(std::string_view string) : held_(string) {}
+  Value(std::string_view string) : held_(std::make_shared<const std::string>(string)) {}
   Value(DType dtype) : held_(dtype) {}
   Value(Array array) : held_(std::move(array)) {}
 
   static Value list(Values items);
-  static Value record(std::vector<std::string_view> keys, Values items,
+  static Value record(const std::vector<std::string_view>& keys, Values items,
                       std::shared_ptr<const Function> call = {});
   /// `held` lists every Value that the body has captured, so that they count towards the depth.
   static Value function(Function function, Values held = {});
@@ -72,6 +72,7 @@ class Value {
     return std::get_if<T>(&held_);
   }
   [[nodiscard]] const Compound* compound() const;
+  [[nodiscard]] const std::string* as_string() const;
   [[nodiscard]] const Values* as_list() const;
   [[nodiscard]] const Compound* as_record() const;
   [[nodiscard]] const Function* as_function() const;
@@ -100,8 +101,8 @@ class Value {
  private:
   explicit Value(Compound compound);
 
-  std::variant<std::monostate, bool, std::int64_t, double, std::string_view, DType, Array,
-               std::shared_ptr<const Compound>>
+  std::variant<std::monostate, bool, std::int64_t, double, std::shared_ptr<const std::string>,
+               DType, Array, std::shared_ptr<const Compound>>
       held_;
 };
 

@@ -1,5 +1,6 @@
 // The C API's values, functions and settings, and what it does with bad arguments.
 #include <gmock/gmock.h>
+#include <malloc.h>
 
 #include <cstddef>
 #include <cstring>
@@ -63,6 +64,20 @@ TEST(CValues, EachKindIsMadeAndTakenApart) {
   EXPECT_THAT(refusal(HOTFUSE_ERROR_INDEX, [&] { item(record, 2); }), HasSubstr("no item 2"));
   EXPECT_THAT(refusal(HOTFUSE_ERROR_INDEX, [&] { field(record, "b"); }), HasSubstr("no 'b'"));
   EXPECT_THAT(refusal(HOTFUSE_ERROR_TYPE, [&] { item(word, 0); }), HasSubstr("list or a record"));
+}
+
+TEST(CValues, StringsAndKeysGoWithTheirValues) {
+  const std::string stem(1000, 's');
+  const std::size_t heap = mallinfo2().uordblks;
+  for (int i = 0; i < 2000; ++i) {
+    const std::string word = stem + std::to_string(i);
+    const char* key = word.c_str();
+    const Value record = get(hotfuse_make_record, &key, handles({string(word)}).data(), 1);
+    check(hotfuse_get_key(record.get(), 0, &key));
+    ASSERT_EQ(key, word);
+    ASSERT_EQ(info(item(record, 0)).string, word);
+  }
+  EXPECT_LE(mallinfo2().uordblks, heap + 100'000);
 }
 
 TEST(CValues, DtypesHaveTheirNumbers) {
