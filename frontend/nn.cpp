@@ -256,12 +256,12 @@ Array layer_norm(const Array& x, const std::optional<Array>& scale,
   });
 }
 
-Array one_hot(const Array& labels, std::int64_t num_classes, DType dtype) {
+Array one_hot(const Array& x, std::int64_t num_classes, DType dtype) {
   if (num_classes < 0) {
     throw Error(ErrorKind::Value,
                 "one_hot: there cannot be " + std::to_string(num_classes) + " classes");
   }
-  return fused([&] { return astype(expand_dims(labels, -1) == arange(num_classes), dtype); });
+  return fused([&] { return astype(expand_dims(x, -1) == arange(num_classes), dtype); });
 }
 
 Array mean_squared_error(const Array& predictions, const Array& targets, Reduction reduction) {

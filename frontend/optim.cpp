@@ -226,11 +226,11 @@ std::vector<Array> clip_by_global_norm(const std::vector<Array>& leaves, const A
   });
 }
 
-Schedule linear_schedule(const Array& start, const Array& end, const Array& steps) {
+Schedule linear_schedule(const Array& start, const Array& stop, const Array& steps) {
   return [=](const Array& step) {
     return fused([&] {
       const Array share = progress(step, steps);
-      return (start * (1 - share)) + (end * share);
+      return (start * (1 - share)) + (stop * share);
     });
   };
 }
@@ -245,11 +245,11 @@ Schedule exponential_decay(const Array& start, const Array& steps, const Array& 
   };
 }
 
-Schedule cosine_decay(const Array& start, const Array& steps, const Array& end) {
+Schedule cosine_decay(const Array& start, const Array& steps, const Array& stop) {
   return [=](const Array& step) {
     return fused([&] {
       const Array share = 0.5 * (1 + cos(std::numbers::pi * progress(step, steps)));
-      return (start * share) + (end * (1 - share));
+      return (start * share) + (stop * (1 - share));
     });
   };
 }

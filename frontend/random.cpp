@@ -127,17 +127,17 @@ Array key(const Array& seed) {
   return as_word("key", seed);
 }
 
-std::vector<Array> split(const Array& key, std::int64_t count) {
+std::vector<Array> split(const Array& key, std::int64_t num) {
   constexpr std::int64_t kMaxKeys = 1 << 16;
   require_key("split", key);
-  if (count < 0 || count > kMaxKeys) {
+  if (num < 0 || num > kMaxKeys) {
     fail(ErrorKind::Value,
-         "split: the count is {}, not from 0 to {}; fold_in(key, arange(n)) gives any number",
-         count, kMaxKeys);
+         "split: the count is {}, not from 0 to {}; fold_in(key, arange(n)) gives any number", num,
+         kMaxKeys);
   }
   return fused([&] {
     std::vector<Array> keys;
-    for (std::int64_t i = 0; i < count; ++i) keys.push_back(splitmix(key, asarray(i, uint64)));
+    for (std::int64_t i = 0; i < num; ++i) keys.push_back(splitmix(key, asarray(i, uint64)));
     return keys;
   });
 }

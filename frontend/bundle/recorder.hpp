@@ -1,5 +1,5 @@
 // Notes the calls that a process plans, for `precompile`. They go to each Recorder that lives, and
-// to the folder that HOTFUSE_RECORD names. There each is a small bundle with no code, written at
+// to the folder that `kRecordVariable` names. There each is a small bundle with no code, written at
 // once, so a process may end in any way and any number may share the folder.
 #pragma once
 
@@ -10,7 +10,7 @@
 
 namespace hotfuse::bundle {
 
-constexpr const char* kRecordVariable = "HOTFUSE_RECORD";
+constexpr const char* kRecordVariable = "HOTFUSE_INTERNAL_RECORD";
 
 bool is_recording();
 

@@ -95,13 +95,13 @@ std::vector<Padding> paddings(const Call& call) {
     const Value& before = ends != nullptr && ends->size() == 2 ? ends->front() : widths;
     const Value& after = ends != nullptr && ends->size() == 2 ? ends->back() : widths;
     if (before.as<std::int64_t>() == nullptr || after.as<std::int64_t>() == nullptr) {
-      call.refuse("widths", "an integer, a pair of them, or a pair for each axis");
+      call.refuse("pad_width", "an integer, a pair of them, or a pair for each axis");
     }
     return {before.integer(), after.integer()};
   };
-  const Values* items = call.value("widths").as_list();
+  const Values* items = call.value("pad_width").as_list();
   if (items == nullptr || (!items->empty() && items->front().as_list() == nullptr)) {
-    return {pair_of(call.value("widths"))};
+    return {pair_of(call.value("pad_width"))};
   }
   std::vector<Padding> widths;
   for (const Value& item : *items) widths.push_back(pair_of(item));
@@ -173,8 +173,12 @@ void add_reductions(Builtins& table) {
       return reduce(c.array("x"), c.axes(), c.flag("keepdims"), c.dtype());
     });
   }
-  for (const auto& [name, reduce] :
-       {std::pair{"mean", &mean}, {"max", &max}, {"min", &min}, {"any", &any}, {"all", &all}}) {
+  for (const auto& [name, reduce] : {std::pair{"mean", &mean},
+                                     {"max", &max},
+                                     {"min", &min},
+                                     {"any", &any},
+                                     {"all", &all},
+                                     {"count_nonzero", &count_nonzero}}) {
     table.add(name, "x, axis=, keepdims=", [reduce = reduce](Call& c) {
       return reduce(c.array("x"), c.axes(), c.flag("keepdims"));
     });
@@ -209,11 +213,90 @@ void add_layout(Builtins& table) {
       return join(c.arrays("arrays"), c.optional_integer("axis").value_or(0));
     });
   }
-  table.add("pad", "x, widths, value=", [](Call& c) {
-    return pad(c.array("x"), paddings(c), c.array("value", 0));
+  table.add("pad", "x, pad_width, constant_values=", [](Call& c) {
+    return pad(c.array("x"), paddings(c), c.array("constant_values", 0));
   });
   table.add("roll", "x, shift, axis=", [](Call& c) {
     return roll(c.array("x"), c.shape("shift"), c.axes());
+  });
+}
+
+Value list_of(const std::vector<Array>& arrays) {
+  return Value::list({arrays.begin(), arrays.end()});
+}
+
+/// The arguments that came by position.
+std::vector<Array> operands_of(const Call& call, const Values& given) {
+  std::vector<Array> arrays;
+  for (const Value& each : given) arrays.push_back(to_array(call.name(), each));
+  return arrays;
+}
+
+/// Its one parameter comes after any number of vectors, which no signature can say.
+Value make_grid(Call& call) {
+  const Value options = Value::function(make_function(call.name(), "indexing=", {}));
+  const Call named(call.interpreter(), options, {.keywords = call.rest().keywords});
+  const bool swaps = named.choice("indexing", {"xy", "ij"}) == 0;
+  return list_of(meshgrid(operands_of(call, call.rest().positional),
+                          swaps ? Indexing::Cartesian : Indexing::Matrix));
+}
+
+void add_arrangements(Builtins& table) {
+  table.add("moveaxis", "x, source, destination", [](Call& c) {
+    return moveaxis(c.array("x"), c.shape("source"), c.shape("destination"));
+  });
+  table.add("unstack", "x, axis=", [](Call& c) {
+    const Array x = c.array("x");
+    const std::int64_t axis = c.optional_integer("axis").value_or(0);
+    // A broadcast axis may be far longer than any list.
+    if (axis >= -x.ndim() && axis < x.ndim() && std::cmp_greater(x.shape(axis), kMaxValueSize)) {
+      fail(ErrorKind::Limit, "unstack: {} slices are past the limit of {} items", x.shape(axis),
+           kMaxValueSize);
+    }
+    return list_of(unstack(x, axis));
+  });
+  table.add("broadcast_arrays", "...",
+            [](Call& c) { return list_of(broadcast_arrays(operands_of(c, c.positional_rest()))); });
+  table.add("meshgrid", "...", make_grid);
+  table.add("tile", "x, repetitions",
+            [](Call& c) { return tile(c.array("x"), c.shape("repetitions")); });
+  table.add("repeat", "x, repeats, axis=", [](Call& c) {
+    return repeat(c.array("x"), c.integer("repeats"), c.optional_integer("axis"));
+  });
+  for (const auto& [name, keep] : {std::pair{"tril", &tril}, {"triu", &triu}}) {
+    table.add(name, "x, k=", [keep = keep](Call& c) {
+      return keep(c.array("x"), c.optional_integer("k").value_or(0));
+    });
+  }
+  table.add("diff", "x, axis=, n=", [](Call& c) {
+    return diff(c.array("x"), c.optional_integer("axis").value_or(-1),
+                c.optional_integer("n").value_or(1));
+  });
+}
+
+/// As numpy.tensordot takes them: how many, or a list for each operand.
+std::pair<Shape, Shape> summed_axes(const Call& call) {
+  if (const Values* both = call.value("axes").as_list()) {
+    if (both->size() != 2) call.refuse("axes", "a count, or the axes of each of the two arrays");
+    return {call.shape_in("axes", both->front()), call.shape_in("axes", both->back())};
+  }
+  const std::int64_t count = call.optional_integer("axes").value_or(2);
+  if (count < 0 || std::cmp_greater(count, Shape::kMaxRank)) call.refuse("axes", "a count of axes");
+  std::pair<Shape, Shape> axes;
+  for (std::int64_t i = 0; i < count; ++i) {
+    axes.first.push_back(i - count);
+    axes.second.push_back(i);
+  }
+  return axes;
+}
+
+void add_products(Builtins& table) {
+  table.add("tensordot", "x1, x2, axes=", [](Call& c) {
+    const auto [first, second] = summed_axes(c);
+    return tensordot(c.array("x1"), c.array("x2"), first, second);
+  });
+  table.add("vecdot", "x1, x2, axis=", [](Call& c) {
+    return vecdot(c.array("x1"), c.array("x2"), c.optional_integer("axis").value_or(-1));
   });
 }
 
@@ -252,6 +335,8 @@ void add_array_builtins(Builtins& table) {
   add_elementwise(table);
   add_reductions(table);
   add_layout(table);
+  add_arrangements(table);
+  add_products(table);
   add_indexing(table);
 }
 

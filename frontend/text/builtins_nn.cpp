@@ -77,8 +77,8 @@ void add_layers(Builtins& table) {
     return c.has("eps") ? nn::layer_norm(x, scale, bias, c.array("eps"))
                         : nn::layer_norm(x, scale, bias);
   });
-  table.add("nn.one_hot", "labels, num_classes, dtype=", [](Call& c) {
-    return nn::one_hot(c.array("labels"), c.integer("num_classes"), c.dtype().value_or(float32));
+  table.add("nn.one_hot", "x, num_classes, dtype=", [](Call& c) {
+    return nn::one_hot(c.array("x"), c.integer("num_classes"), c.dtype().value_or(float32));
   });
 }
 

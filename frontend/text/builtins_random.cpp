@@ -12,9 +12,9 @@ void add_keys(Builtins& table) {
   table.add("random.key", "seed=", [](Call& c) {
     return random::key(c.has("seed") ? c.array("seed") : Array(c.interpreter().next_seed()));
   });
-  table.add("random.split", "key, count=", [](Call& c) {
+  table.add("random.split", "key, num=", [](Call& c) {
     const std::vector<Array> keys =
-        random::split(c.array("key"), c.optional_integer("count").value_or(2));
+        random::split(c.array("key"), c.optional_integer("num").value_or(2));
     return Value::list({keys.begin(), keys.end()});
   });
   table.add("random.fold_in", "key, data",

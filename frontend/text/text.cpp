@@ -8,15 +8,22 @@
 
 namespace hotfuse {
 
+struct Program::Data {
+  std::shared_ptr<const text::Syntax> syntax;
+};
+
 Program Program::parse(std::string_view source, const std::string& name) {
-  return Program(std::make_shared<const text::Syntax>(name, source));
+  return Program(
+      std::make_shared<const Data>(Data{std::make_shared<const text::Syntax>(name, source)}));
 }
 
-Program Program::load(const std::string& path) { return Program(text::load_syntax(path)); }
+Program Program::load(const std::string& path) {
+  return Program(std::make_shared<const Data>(Data{text::load_syntax(path)}));
+}
 
 NamedArrays Program::initialize(const NamedArrays& given, std::uint64_t seed) const {
   const text::Evaluation result =
-      text::compute(syntax_, {text::Request::Purpose::Initialize, given, seed});
+      text::compute(data_->syntax, {text::Request::Purpose::Initialize, given, seed});
   NamedArrays arrays;
   for (const text::Port& port : result.inputs) arrays[port.name] = port.array;
   return arrays;
@@ -24,7 +31,7 @@ NamedArrays Program::initialize(const NamedArrays& given, std::uint64_t seed) co
 
 NamedArrays Program::operator()(const NamedArrays& inputs, std::uint64_t seed) const {
   const text::Evaluation result =
-      text::compute(syntax_, {text::Request::Purpose::Step, inputs, seed});
+      text::compute(data_->syntax, {text::Request::Purpose::Step, inputs, seed});
   NamedArrays arrays;
   for (const text::Port& port : result.outputs) arrays[port.name] = port.array;
   for (const text::Port& port : result.next) arrays[port.name] = port.array;

@@ -117,7 +117,7 @@ TEST(Language, ArraysIndexAndUpdateAsInNumPy) {
               ElementsAre(0, 1, 1, 11, 0, 1, 2, 3));
   EXPECT_THAT(result(x + "output y = sum(x, axis=0) + max(x) + x[0] @ [1, 1, 1, 1]"),
               ElementsAre(29, 32, 35, 38));
-  EXPECT_THAT(value("roll(pad([1, 2], (1, 2), value=9), 1)"), ElementsAre(9, 9, 1, 2, 9));
+  EXPECT_THAT(value("roll(pad([1, 2], (1, 2), constant_values=9), 1)"), ElementsAre(9, 9, 1, 2, 9));
 }
 
 TEST(Language, ANumberNeverWidensAnArray) {

@@ -5,7 +5,8 @@
  * it is to an array of no items.
  *
  * A struct that begins with `struct_size` may grow in a later release. Zero it, and set that member
- * to its sizeof. */
+ * to its sizeof. A later release may also add statuses, kinds of value, dtypes and kinds of device,
+ * but renumbers none. */
 #ifndef HOTFUSE_H
 #define HOTFUSE_H
 

@@ -1,4 +1,5 @@
-// The whole C++ API of Hotfuse.
+// The whole C++ API of Hotfuse. Include this file alone: a later release may rearrange the others,
+// and change anything in a namespace `detail`.
 #pragma once
 
 #include "hotfuse/array.hpp"

@@ -65,7 +65,7 @@ HOTFUSE_API Array layer_norm(const Array& x, const std::optional<Array>& scale =
                              const std::optional<Array>& bias = {}, const Array& eps = 1e-5);
 
 /// A new last axis, with 1 at each label. A label out of range gives zeros.
-HOTFUSE_API Array one_hot(const Array& labels, std::int64_t num_classes, DType dtype = float32);
+HOTFUSE_API Array one_hot(const Array& x, std::int64_t num_classes, DType dtype = float32);
 
 /// What becomes of the losses of the examples.
 enum class Reduction : std::uint8_t { Mean, Sum, None };

@@ -23,13 +23,13 @@ class Schedule {
   std::function<Array(const Array&)> rate_;
 };
 
-/// From `start` to `end` in `steps` updates, and then `end`.
-HOTFUSE_API Schedule linear_schedule(const Array& start, const Array& end, const Array& steps);
+/// From `start` to `stop` in `steps` updates, and then `stop`.
+HOTFUSE_API Schedule linear_schedule(const Array& start, const Array& stop, const Array& steps);
 /// `start * decay^(step / steps)`. With `staircase`, the exponent is rounded down.
 HOTFUSE_API Schedule exponential_decay(const Array& start, const Array& steps, const Array& decay,
                                        bool staircase = false);
-/// Half a cosine from `start` to `end` in `steps` updates, and then `end`.
-HOTFUSE_API Schedule cosine_decay(const Array& start, const Array& steps, const Array& end = 0.0);
+/// Half a cosine from `start` to `stop` in `steps` updates, and then `stop`.
+HOTFUSE_API Schedule cosine_decay(const Array& start, const Array& steps, const Array& stop = 0.0);
 /// A line from 0 to the first rate of `after` in `steps` updates, and then `after` from its start.
 HOTFUSE_API Schedule warmup(const Array& steps, Schedule after);
 

@@ -10,8 +10,8 @@ namespace hotfuse::random {
 /// A key is a 0-d uint64 array. `seed` is any integer.
 HOTFUSE_API Array key(const Array& seed);
 
-/// `count` new keys.
-HOTFUSE_API std::vector<Array> split(const Array& key, std::int64_t count = 2);
+/// `num` new keys.
+HOTFUSE_API std::vector<Array> split(const Array& key, std::int64_t num = 2);
 
 /// A new key for an integer, such as the number of a step. An array of integers gives an array of
 /// keys, for `vmap`.

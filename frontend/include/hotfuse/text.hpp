@@ -9,9 +9,6 @@
 #include "hotfuse/autodiff.hpp"
 
 namespace hotfuse {
-namespace text {
-class Syntax;
-}
 
 /// Arrays by name. One inside a list or a record is named by its path, such as "params.0.weight".
 using NamedArrays = std::map<std::string, Array>;
@@ -33,9 +30,10 @@ class HOTFUSE_API Program {
   NamedArrays operator()(const NamedArrays& inputs, std::uint64_t seed = 0) const;
 
  private:
-  explicit Program(std::shared_ptr<const text::Syntax> syntax) : syntax_(std::move(syntax)) {}
+  struct Data;
+  explicit Program(std::shared_ptr<const Data> data) : data_(std::move(data)) {}
 
-  std::shared_ptr<const text::Syntax> syntax_;
+  std::shared_ptr<const Data> data_;
 };
 
 namespace detail {

@@ -38,6 +38,7 @@ __all__ = [
     "softplus",
     "swish",
 ]
+__dir__ = __all__.copy  # Not what this module imports.
 
 _Init = Literal["he", "glorot", "lecun"]
 _Reduction = Literal["mean", "sum", "none"]

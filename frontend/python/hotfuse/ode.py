@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     _Field = Callable[[Array, Array], ArrayLike]
 
 __all__ = ["Solution", "Status", "check", "rk4", "rodas4", "tsit5"]
+__dir__ = __all__.copy  # Not what this module imports.
 
 
 class Status(enum.IntEnum):

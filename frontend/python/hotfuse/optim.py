@@ -37,6 +37,7 @@ __all__ = [
     "sgd",
     "warmup",
 ]
+__dir__ = __all__.copy  # Not what this module imports.
 
 
 class State(NamedTuple):
@@ -176,9 +177,9 @@ def _curve(name: str, *settings: Any) -> _Schedule:
     return functools.partial(_rate_at, name, *arrays)
 
 
-def linear_schedule(start: ArrayLike, end: ArrayLike, steps: ArrayLike) -> _Schedule:
-    """From `start` to `end` in `steps` updates, and then `end`."""
-    return _curve("linear_schedule", start, end, steps)
+def linear_schedule(start: ArrayLike, stop: ArrayLike, steps: ArrayLike) -> _Schedule:
+    """From `start` to `stop` in `steps` updates, and then `stop`."""
+    return _curve("linear_schedule", start, stop, steps)
 
 
 def exponential_decay(
@@ -188,9 +189,9 @@ def exponential_decay(
     return _curve("exponential_decay", start, steps, decay, bool(staircase))
 
 
-def cosine_decay(start: ArrayLike, steps: ArrayLike, end: ArrayLike = 0.0) -> _Schedule:
-    """Half a cosine from `start` to `end` in `steps` updates, and then `end`."""
-    return _curve("cosine_decay", start, steps, end)
+def cosine_decay(start: ArrayLike, steps: ArrayLike, stop: ArrayLike = 0.0) -> _Schedule:
+    """Half a cosine from `start` to `stop` in `steps` updates, and then `stop`."""
+    return _curve("cosine_decay", start, steps, stop)
 
 
 def warmup(steps: ArrayLike, after: _Rate) -> _Schedule:

@@ -26,6 +26,7 @@ __all__ = [
     "split",
     "uniform",
 ]
+__dir__ = __all__.copy  # Not what this module imports.
 
 
 class _Keys(tuple[Any, ...]):
