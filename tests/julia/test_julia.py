@@ -136,6 +136,17 @@ class Julia(CommandTest):
         self.assertEqual(len(samples), 3)
         self.julia("-e", "\n".join(samples), env=STANDINS)
 
+    def test_the_program_of_each_release_runs_and_the_public_names_are_those_listed(self):
+        programs = sorted(EXAMPLES.parent.glob("tests/compatibility/*/program.jl"))
+        self.assertTrue(programs)
+        code = """foreach(program -> Base.include(Module(), program), ARGS)
+        using Hotfuse
+        for name in names(Hotfuse)
+            println(Base.isexported(Hotfuse, name) ? "export " : "public ", name)
+        end"""
+        done = self.julia("-e", code, *programs)
+        self.assertEqual(done.stdout, (PACKAGE / "names.txt").read_text())
+
     def test_logit_grad(self):
         rows = self.example("logit_grad", r"Float(\d+) .*: (\d+) launch, at most (\S+)")
         self.assertEqual([launches for _, launches, _ in rows], [1] * 6)

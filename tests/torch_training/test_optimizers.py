@@ -264,3 +264,14 @@ def test_a_refused_step_changes_nothing():
     assert_same(ours, theirs, **TIGHT)
     with pytest.raises(ValueError, match=r"use torch\.optim for differentiable=True"):
         take_step(hotfuse.torch.SGD(make_params(), differentiable=True), 0)
+
+
+def test_the_package_adds_no_public_name_but_its_own_six():
+    def public(thing):
+        return {name for name in dir(thing) if not name.startswith("_")}
+
+    assert public(hotfuse.torch) == {"SGD", "RMSprop", "Adam", "AdamW", "backend", "compile_step"}
+    params = [torch.ones(1, requires_grad=True)]
+    for name, _ in PLAIN:
+        ours, theirs = (getattr(each, name)(params) for each in (hotfuse.torch, torch.optim))
+        assert public(ours) == public(theirs) and ours.defaults == theirs.defaults
