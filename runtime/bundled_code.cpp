@@ -5,8 +5,8 @@
 
 namespace hotfuse::runtime {
 
-// Releases that differ only in their last number must keep the meaning of every kernel. The digest
-// guards the builds between releases, since kernels hold ops and dtypes by number.
+// A release that keeps the first two numbers must raise kKernelAbi if it changes what a kernel
+// means, or mends wrong code. The digest is there because kernels hold ops and dtypes by number.
 std::string kernel_dialect() {
   cache::Packer tables;
   for (int op = 0; op < ir::kOpCount; ++op) tables.text(ir::info(static_cast<ir::Op>(op)).name);
