@@ -83,6 +83,9 @@ BundleFile::BundleFile(std::string_view bytes, std::string name)
 
 void BundleFile::read_index() {
   if (bytes_.empty()) refuse("it is empty");
+  if (bytes_.starts_with("version https://git-lfs")) {
+    refuse("it is a Git LFS pointer; run git lfs pull");
+  }
   if (!std::string_view(kMagic.data(), kMagic.size())
            .starts_with(bytes_.substr(0, kMagic.size()))) {
     refuse("it is not a Hotfuse bundle");
@@ -97,9 +100,9 @@ void BundleFile::read_index() {
                     header.version, kVersion));
   }
   if (header.file_bytes != size()) {
-    refuse(fmt::format("it is {}: it has {} bytes, and its header says {}",
-                       header.file_bytes > size() ? "cut short" : "damaged", size(),
-                       header.file_bytes));
+    refuse(fmt::format(
+        "it is {}: it has {} bytes, and its header says {}; copy it again, as a binary file",
+        header.file_bytes > size() ? "cut short" : "damaged", size(), header.file_bytes));
   }
   if (header.version == 0 || header.index_bytes > size() - sizeof header) {
     refuse("it is damaged: its header makes no sense");

@@ -6,6 +6,7 @@
 
 #include "support/error.hpp"
 #include "support/process.hpp"
+#include "support/spelling.hpp"
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -148,23 +149,15 @@ int detect_level() { return 0; }
 #error "Hotfuse runs on x86-64 and AArch64"
 #endif
 
-/// Not std::tolower, which depends on the locale.
-char lower_case(char letter) {
-  return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-}
-
-bool matches(std::string_view given, std::string_view name) {
-  return std::ranges::equal(given, name, {}, lower_case);
-}
-
 }  // namespace
 
 std::span<const Target> targets() { return kTargets; }
 
 const Target& find_target(std::string_view name) {
-  if (matches(name, "host")) return host_target();
+  const std::string word = folded(name);
+  if (word == "host") return host_target();
   for (const Target& target : kTargets) {
-    if (matches(name, target.name)) return target;
+    if (word == target.name) return target;
   }
   std::string known = "host";
   for (const Target& target : kTargets) known.append(", ").append(target.name);

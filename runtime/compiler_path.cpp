@@ -12,6 +12,7 @@
 
 #include "codegen/gpu_target.hpp"
 #include "runtime/compiler.hpp"
+#include "support/spelling.hpp"
 
 namespace hotfuse::runtime {
 namespace {
@@ -43,8 +44,9 @@ std::string parent(const std::string& path) { return path.substr(0, path.rfind('
 }  // namespace
 
 std::string compiler_path() {
-  const char* chosen = secure_getenv("HOTFUSE_COMPILER");
-  if (chosen != nullptr && *chosen != '\0') return chosen;
+  if (const auto chosen = setting_variable("HOTFUSE_COMPILER"); !chosen.empty()) {
+    return std::string(chosen);
+  }
   return parent(parent(own_file())) + "/libexec/hotfuse/hotfuse-compiler";
 }
 

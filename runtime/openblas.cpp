@@ -20,6 +20,7 @@
 #include "runtime/thread_pool.hpp"
 #include "support/futex.hpp"
 #include "support/process.hpp"
+#include "support/spelling.hpp"
 #include "support/timeline/timeline.hpp"
 
 namespace hotfuse::runtime {
@@ -161,8 +162,8 @@ struct Loaded {
 };
 
 OpenBlas load_chosen(const std::string& hosts_file) {
-  const char* chosen = secure_getenv("HOTFUSE_OPENBLAS");
-  if (chosen != nullptr && *chosen != '\0') return load_openblas(chosen);
+  const std::string chosen(setting_variable("HOTFUSE_OPENBLAS"));
+  if (!chosen.empty()) return load_openblas(chosen.c_str());
   if (!hosts_file.empty()) {
     if (OpenBlas blas = load_openblas(hosts_file.c_str()); blas.seats > 0) return blas;
   }

@@ -14,6 +14,7 @@
 #include "runtime/compiler.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
+#include "support/spelling.hpp"
 
 namespace hotfuse::runtime {
 namespace {
@@ -49,11 +50,6 @@ constexpr std::array<Search, 3> kSearches = {{
 
 const Search& search_for(VendorTool tool) { return kSearches.at(static_cast<std::size_t>(tool)); }
 
-std::string_view variable(const char* name) {
-  const char* value = secure_getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 /// The best first.
 Names file_names(VendorTool tool) {
   if (tool == VendorTool::Nvrtc) return {"libnvrtc.so.13", "libnvrtc.so.12"};
@@ -82,13 +78,13 @@ Names folders_to_search(const Search& search, const Names& files) {
     folders.push_back(fmt::format("{}/lib64", root));
     folders.push_back(fmt::format("{}/lib", root));
   };
-  for (std::string_view rest = variable("LD_LIBRARY_PATH"); !rest.empty();) {
+  for (std::string_view rest = environment_variable("LD_LIBRARY_PATH"); !rest.empty();) {
     const std::size_t end = std::min(rest.find(':'), rest.size());
     if (end > 0) folders.emplace_back(rest.substr(0, end));
     rest.remove_prefix(std::min(end + 1, rest.size()));
   }
-  for (const char* name : search.root_variables) add_root(variable(name));
-  add_root(variable("CONDA_PREFIX"));
+  for (const char* name : search.root_variables) add_root(environment_variable(name));
+  add_root(environment_variable("CONDA_PREFIX"));
   add_root(search.usual_root);
   add_cached_folders(files, folders);
   add_root("/usr");
@@ -119,7 +115,7 @@ std::optional<VendorLibrary> first_of(const Names& files, const Names& folders) 
 /// Nothing if it is not installed, or is turned off.
 std::optional<VendorLibrary> look_for(VendorTool tool, const Target& target) {
   const Search& search = search_for(tool);
-  if (const std::string chosen(variable(search.override_variable)); !chosen.empty()) {
+  if (const std::string chosen(setting_variable(search.override_variable)); !chosen.empty()) {
     if (chosen == "off") return {};
     if (auto library = library_at(chosen)) return library;
     fail(ErrorKind::Compile, "compile: {} is \"{}\", which is no file; give the path of {}",
@@ -142,7 +138,7 @@ std::optional<VendorLibrary> look_for(VendorTool tool, const Target& target) {
 VendorLibrary find_vendor_library(VendorTool tool, const Target& target) {
   if (auto library = look_for(tool, target)) return *library;
   const Search& search = search_for(tool);
-  if (!variable(search.override_variable).empty()) {
+  if (!setting_variable(search.override_variable).empty()) {
     fail(ErrorKind::Compile, "compile: {} is turned off by {}", search.name,
          search.override_variable);
   }

@@ -7,7 +7,6 @@
 #include <charconv>
 #include <climits>
 #include <cmath>
-#include <cstdlib>
 #include <mutex>
 #include <optional>
 
@@ -16,34 +15,13 @@
 #include "support/named_options.hpp"
 #include "support/process.hpp"
 #include "support/redis_address.hpp"
+#include "support/spelling.hpp"
 #include "support/timeline/listener.hpp"
 
 namespace hotfuse {
 namespace {
 
 constexpr std::string_view kUnits = "kmgt";
-
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  const std::size_t first = text.find_first_not_of(kSpace);
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(kSpace) - first + 1);
-}
-
-/// Trimmed and in lower case. std::tolower would depend on the locale.
-std::string folded(std::string_view text) {
-  std::string result(trimmed(text));
-  for (char& c : result) {
-    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
-  }
-  return result;
-}
-
-/// A set-user-ID program gets nothing, since its caller must not choose the code that it loads.
-std::string_view variable(const char* name) {
-  const char* value = secure_getenv(name);
-  return value == nullptr ? "" : value;
-}
 
 // Each `read` takes a value that is not empty. The error for a bad one begins with `what`.
 
@@ -92,7 +70,7 @@ void read(std::string_view text, std::string_view /*what*/, std::vector<std::str
   paths.clear();
   while (!text.empty()) {
     const std::size_t end = std::min(text.find(':'), text.size());
-    if (end > 0) paths.emplace_back(text.substr(0, end));
+    if (const auto path = trimmed(text.substr(0, end)); !path.empty()) paths.emplace_back(path);
     text.remove_prefix(std::min(end + 1, text.size()));
   }
 }
@@ -115,13 +93,13 @@ std::string show(const std::vector<std::string>& paths) {
 
 /// Empty if the environment names no folder.
 std::string default_cache_dir() {
-  if (const auto chosen = variable("HOTFUSE_CACHE_DIR"); !chosen.empty())
+  if (const auto chosen = setting_variable("HOTFUSE_CACHE_DIR"); !chosen.empty())
     return std::string(chosen);
   // The XDG specification says to ignore a relative path.
-  if (const auto base = variable("XDG_CACHE_HOME"); base.starts_with('/')) {
+  if (const auto base = environment_variable("XDG_CACHE_HOME"); base.starts_with('/')) {
     return fmt::format("{}/hotfuse", base);
   }
-  if (const auto home = variable("HOME"); !home.empty()) {
+  if (const auto home = environment_variable("HOME"); !home.empty()) {
     return fmt::format("{}/.cache/hotfuse", home);
   }
   return {};
@@ -131,8 +109,8 @@ std::string default_cache_dir() {
 std::string resolved(std::string path) {
   if (path.empty() || path.starts_with('/')) return path;
   // No shell expands the tilde in a Dockerfile, a unit file or a string literal.
-  if (path.starts_with("~/")) {
-    const std::string_view home = variable("HOME");
+  if (path == "~" || path.starts_with("~/")) {
+    const std::string_view home = environment_variable("HOME");
     return home.empty() ? "" : std::string(home) + path.substr(1);
   }
   std::array<char, PATH_MAX> here{};
@@ -283,7 +261,7 @@ std::string format_size(std::uint64_t bytes) {
 Options options_from_environment() {
   Options result;
   for (const Setting& each : kSettings) {
-    each.set(result, variable(each.variable), fmt::format("options: {}", each.variable));
+    each.set(result, setting_variable(each.variable), fmt::format("options: {}", each.variable));
   }
   return normalized(std::move(result));
 }

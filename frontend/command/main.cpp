@@ -11,6 +11,7 @@
 #include "frontend/command/commands.hpp"
 #include "frontend/text/source.hpp"
 #include "support/file.hpp"
+#include "support/spelling.hpp"
 
 namespace hotfuse::command {
 namespace {
@@ -42,7 +43,7 @@ void add_duration(CLI::App& app, const std::string& flag, std::optional<double>&
     const std::map<std::string, double> units{{"s", 1}, {"ms", 1e-3}, {"us", 1e-6}};
     double number = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-    const auto unit = units.find(CLI::detail::trim_copy(end));
+    const auto unit = units.find(folded(end));
     if (error != std::errc() || !std::isfinite(number) || number < 0 || unit == units.end()) {
       throw CLI::ValidationError(
           flag, fmt::format("expected a time such as 50ms, 1.5s or 200us, but found '{}'", text));
@@ -55,7 +56,7 @@ void add_duration(CLI::App& app, const std::string& flag, std::optional<double>&
 CLI::Option* add_names(CLI::App& app, const std::string& flag, std::vector<std::string>& names,
                        const std::string& help) {
   return app.add_option(flag, names, help)
-      ->transform([](std::string name) { return CLI::detail::trim(name); })
+      ->transform([](const std::string& name) { return folded(name); })
       ->type_name("NAMES")
       ->delimiter(',')
       ->allow_extra_args(false);
@@ -98,23 +99,15 @@ void add_explain(CLI::App& app, ExplainOptions& options) {
   CLI::App& command =
       *app.add_subcommand("explain", "Show a program's graph, launches, kernels and code");
   add_job_options(command, options.job);
-  command
-      .add_option("--target", options.targets,
-                  "Such as host, aarch64, sm_90 or gfx906, with commas between")
-      ->type_name("NAMES")
-      ->delimiter(',')
-      ->allow_extra_args(false);
+  add_names(command, "--target", options.targets,
+            "Such as host, aarch64, sm_90 or gfx906, with commas between");
   command
       .add_option("--draw", options.draw,
                   "Draw the graph and its kernels, as .svg, .png, .pdf or .dot")
       ->type_name("FILE");
-  command
-      .add_option(
-          "--show", options.show,
-          "Which parts, with commas between (default: the first four, and code with --target)")
+  add_names(command, "--show", options.show,
+            "Which parts, with commas between (default: the first four, and code with --target)")
       ->type_name("PARTS")
-      ->delimiter(',')
-      ->allow_extra_args(false)
       ->check(
           CLI::IsMember({"graph", "launches", "resources", "kernels", "code", "llvm", "source"}));
   add_folder(command, "--output", options.output,
@@ -223,6 +216,13 @@ int wrong_usage(std::string_view cause) {
                 kWrongUsage);
 }
 
+/// It would end up, unseen, in the name of a file.
+void refuse_carriage_return(std::string_view word) {
+  if (!word.ends_with('\r')) return;
+  throw UsageError(fmt::format(
+      "'{}' is followed by a carriage return; save the script with Unix line ends", trimmed(word)));
+}
+
 int execute(int argc, char** argv) {
   CLI::App app("Hotfuse: a JIT kernel fusion engine", "hotfuse");
   app.set_version_flag("--version", "hotfuse " HOTFUSE_VERSION);
@@ -239,6 +239,7 @@ int execute(int argc, char** argv) {
     if (mark != argv + argc) words.assign(mark + 1, argv + argc);
     argc = static_cast<int>(mark - argv);
   }
+  std::for_each(argv, argv + argc, refuse_carriage_return);
   bool succeeded = true;
   int status = kSuccess;
   add_run(app, run_options);

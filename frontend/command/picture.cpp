@@ -13,6 +13,7 @@
 #include "frontend/text/atomic_file.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
+#include "support/spelling.hpp"
 
 namespace hotfuse::command {
 namespace {
@@ -58,9 +59,7 @@ std::string render(const std::string& dot, const std::string& format) {
 }  // namespace
 
 std::string picture_format(const std::string& path) {
-  const std::size_t point = path.rfind('.');
-  std::string ending = point == std::string::npos ? "" : path.substr(point + 1);
-  for (char& c : ending) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  std::string ending = file_ending(path);
   if (ending == "gv") return "dot";
   if (ending == "dot" || ending == "svg" || ending == "png" || ending == "pdf") return ending;
   throw UsageError(fmt::format("--draw: {} must end in .svg, .png, .pdf or .dot", path));

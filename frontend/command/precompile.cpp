@@ -11,13 +11,14 @@
 #include "frontend/command/words.hpp"
 #include "hotfuse/bundle.hpp"
 #include "support/error.hpp"
+#include "support/spelling.hpp"
 
 namespace hotfuse::command {
 namespace {
 
 namespace fs = std::filesystem;
 
-bool is_bundle(const std::string& file) { return file.ends_with(".hfb"); }
+bool is_bundle(const std::string& file) { return file_ending(file) == "hfb"; }
 
 /// On a terminal it redraws one line. Elsewhere it prints a line for each quarter.
 class ProgressBar {
@@ -56,7 +57,7 @@ void check_usage(const PrecompileOptions& options) {
   for (const std::string& file : options.files) {
     if (is_bundle(file)) continue;
     ++programs;
-    if (!file.ends_with(".fuse") &&
+    if (file_ending(file) != "fuse" &&
         (!fs::exists(file, ignored) || access(file.c_str(), X_OK) == 0)) {
       throw UsageError(fmt::format("{} is not a .fuse program; put -- before a command", file));
     }

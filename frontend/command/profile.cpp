@@ -18,6 +18,7 @@
 #include "frontend/text/atomic_file.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
+#include "support/spelling.hpp"
 
 namespace hotfuse::command {
 namespace {
@@ -41,7 +42,9 @@ constexpr std::array<OutputFile, 3> kOutputFiles{{
      [](const Report& report) { return profile::chrome_trace(report); }},
 }};
 
-bool is_program(const ProfileOptions& options) { return options.run.job.file.ends_with(".fuse"); }
+bool is_program(const ProfileOptions& options) {
+  return file_ending(options.run.job.file) == "fuse";
+}
 
 bool is_saved(const ProfileOptions& options) {
   return options.command.empty() && !is_program(options);
@@ -62,7 +65,7 @@ void check_source(const ProfileOptions& options) {
     throw UsageError("profile needs one of a .fuse program, a saved profile, or -- and a command");
   }
   std::error_code ignored;
-  if (is_saved(options) && !job.file.ends_with(".json") &&
+  if (is_saved(options) && file_ending(job.file) != "json" &&
       (!fs::exists(job.file, ignored) || access(job.file.c_str(), X_OK) == 0)) {
     throw UsageError(fmt::format(
         "{} is not a .fuse program or a saved profile; put -- before a command", job.file));

@@ -156,6 +156,10 @@ void check_magic(std::string_view start, std::string_view what) {
     fail(ErrorKind::Value,
          "{}: a .npz or other zip archive is not supported; unzip it, or use numpy.save", what);
   }
+  if (start == "versio") {
+    fail(ErrorKind::Value,
+         "{}: this is not a .npy file; if it is a Git LFS pointer, run git lfs pull", what);
+  }
   if (!kMagic.starts_with(start)) {
     fail(ErrorKind::Value, "{}: this is not a .npy file; write one with numpy.save", what);
   }
@@ -181,7 +185,13 @@ NpyHeader read_npy_header(int fd, std::string_view what) {
     fail(ErrorKind::Limit, "{}: the header has {} bytes, past the limit of {}", what, length,
          kMaxHeaderBytes);
   }
-  return DictionaryReader(read_exactly(fd, length, what), what).read();
+  const std::string dictionary = read_exactly(fd, length, what);
+  // The line feed that ends the header would be taken for the first byte of the elements.
+  if (dictionary.ends_with('\r')) {
+    fail(ErrorKind::Value, "{}: its line ends were converted; copy it again, as a binary file",
+         what);
+  }
+  return DictionaryReader(dictionary, what).read();
 }
 
 std::string format_npy_header(DType dtype, ir::Ints shape) {

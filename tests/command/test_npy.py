@@ -84,6 +84,8 @@ class Npy(CommandTest):
             (npy_bytes(np.zeros(2, [("温度", "f4")]), version=(3, 0)), "structured"),
             (archive.getvalue(), ".npz"),
             (b"1.0,2.0\n", "not a .npy file"),
+            (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+            (good.replace(b"\n", b"\r\n"), "line ends were converted"),
             (good[:6] + b"\x04" + good[7:], "version 4.0"),
             (good.replace(b"(3,)", b"(x,)"), "header is damaged"),
         ]:

@@ -73,6 +73,39 @@ TEST(Options, EachVariableSetsItsOwnField) {
   expect("HOTFUSE_FLUSH_SUBNORMALS", "yes", {.flush_subnormals = true});
 }
 
+TEST(Options, EveryVariableMayHaveSpacesQuotesOrAWindowsLineEnd) {
+  const std::vector<std::tuple<const char*, std::string, Options>> cases{
+      {"HOTFUSE_CACHE_DIR", "/A b/\xe7", {.cache_dir = "/A b/\xe7"}},
+      {"HOTFUSE_CACHE_SIZE", "2gB", {.cache_size = 2147483648}},
+      {"HOTFUSE_CACHE_SHARED", "Yes", {.cache_shared = true}},
+      {"HOTFUSE_THREADS", "3", {.threads = 3}},
+      {"HOTFUSE_CPU_TARGET", "AArch64", {.cpu_target = "aarch64"}},
+      {"HOTFUSE_FUSION", "False", {.fusion = false}},
+      {"HOTFUSE_FAST_MATH", "ON", {.fast_math = true}},
+      {"HOTFUSE_FLUSH_SUBNORMALS", "1", {.flush_subnormals = true}},
+      {"HOTFUSE_GPU_COMPILER", "Vendor", {.gpu_compiler = GpuCompiler::Vendor}},
+      {"HOTFUSE_DEVICE", "HIP:1", {.device = "hip:1"}},
+      {"HOTFUSE_GPU_MEMORY", "1 K", {.gpu_memory = 1024}},
+      {"HOTFUSE_COMPILE", "FORBID", {.compile = CompileMode::Forbid}},
+      {"HOTFUSE_BUNDLE", "/a.hfb: /B c.hfb:", {.bundles = {"/a.hfb", "/B c.hfb"}}},
+      {"HOTFUSE_REMOTE_CACHE", "redis://localhost", {.remote_cache = "redis://localhost"}},
+      {"HOTFUSE_REMOTE_CACHE_SECRET", "It's a secret", {.remote_cache_secret = "It's a secret"}},
+      {"HOTFUSE_TRACE", "/T.json", {.trace = "/T.json"}}};
+  with_environment({}, [&] {
+    for (const auto& [name, value, expected] : cases) {
+      for (const auto& [before, after] :
+           {std::pair{"", ""}, {" \t", " "}, {"", "\r"}, {"\"", "\"\r"}, {"'", "'"}}) {
+        setenv(name, (before + value + after).c_str(), 1);
+        EXPECT_EQ(options_from_environment(), expected) << name;
+        setenv(name, std::string(before).append(after).c_str(), 1);
+        EXPECT_EQ(options_from_environment(), Options{}) << name;
+      }
+    }
+  });
+  with_environment({{"HOTFUSE_CACHE_DIR", "'/c '"}},
+                   [] { EXPECT_EQ(options_from_environment().cache_dir, "/c "); });
+}
+
 TEST(Options, TheCacheFolderFollowsTheXdgRules) {
   const auto is = [](const char* path) {
     return [path] { EXPECT_EQ(options_from_environment().cache_dir, path); };
@@ -82,6 +115,7 @@ TEST(Options, TheCacheFolderFollowsTheXdgRules) {
   with_environment({{"HOME", "/h"}, {"XDG_CACHE_HOME", "relative"}}, is("/h/.cache/hotfuse"));
   with_environment({{"XDG_CACHE_HOME", "/x"}, {"HOTFUSE_CACHE_DIR", "/c"}}, is("/c"));
   with_environment({{"HOME", "/h"}, {"HOTFUSE_CACHE_DIR", "~/c"}}, is("/h/c"));
+  with_environment({{"HOME", "/h"}, {"HOTFUSE_CACHE_DIR", "~"}}, is("/h"));
 }
 
 TEST(Options, ARelativeCacheFolderDoesNotMoveWithTheWorkingDirectory) {
@@ -100,6 +134,9 @@ TEST(Options, ABadVariableIsAnErrorThatNamesIt) {
                                     {"HOTFUSE_THREADS", "1025"},
                                     {"HOTFUSE_THREADS", "99999999999"},
                                     {"HOTFUSE_CACHE_SIZE", "lots"},
+                                    {"HOTFUSE_GPU_MEMORY", "1,5G"},
+                                    {"HOTFUSE_DEVICE", "gpu"},
+                                    {"HOTFUSE_COMPILE", "“wait”"},
                                     {"HOTFUSE_CACHE_SHARED", "2"}}) {
     const std::string start = std::string("options: ") + name + " is \"" + value + "\"; use ";
     with_environment({{name, value}}, [&] {
