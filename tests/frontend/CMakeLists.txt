@@ -1,6 +1,12 @@
 hotfuse_suite(frontend hotfuse_frontend)
 add_subdirectory(malloc)
 
+# With no cache there is no code to find, so the interpreter must keep the same promises.
+add_test(NAME interpreted_semantics
+  COMMAND frontend_tests --gtest_filter=Values.*:CompileCost.*/x86_64:CompileCost.*/aarch64)
+set_tests_properties(interpreted_semantics PROPERTIES
+  ENVIRONMENT "HOTFUSE_COMPILE=off;HOTFUSE_CACHE_SIZE=0")
+
 # llvm-nm does not demangle a symbol that has a version.
 find_program(GNU_NM nm REQUIRED)
 add_test(NAME exports COMMAND ${CMAKE_COMMAND}

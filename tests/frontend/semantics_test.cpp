@@ -1,9 +1,10 @@
 // The promises about values and compile cost, by their examples, on each target that runs here, or
-// on the GPU that HOTFUSE_DEVICE names.
+// on the GPU that HOTFUSE_DEVICE names. CTest also runs them in the interpreter alone.
 #include <pthread.h>
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <set>
 
 #include "codegen/target.hpp"
 #include "expect.hpp"
@@ -19,7 +20,12 @@ class OnEachTarget : public ::testing::TestWithParam<std::string> {
   OnEachTarget() {
     change([](Options& next) { next.cpu_target = GetParam(); });
   }
-  ~OnEachTarget() override { set_options(saved_); }
+  ~OnEachTarget() override {
+    if (saved_.compile == CompileMode::Off) {
+      EXPECT_EQ(stats().compiles + stats().cache_hits, 0) << "it was not all interpreted";
+    }
+    set_options(saved_);
+  }
 
   static void change(const std::function<void(Options&)>& edit) {
     Options next = options();
@@ -56,6 +62,16 @@ TEST_P(Values, FusionContractsNoMultiplyAdd) {
   const auto f = jit([](Array a, Array b, Array c, Array d) { return (a * b) - (c * d); });
   const Array x = full({37}, 4097.0);
   EXPECT_TRUE(near(f(x, x, x, x), Doubles(37, 0)));
+}
+
+TEST_P(Values, FastMathContractsOneWhereTheTargetCan) {
+  const auto f = jit([](Array a, Array b, Array c) { return (a * b) - c; });
+  const Array x = full({37}, 4097.0);
+  const Array rounded_square = full({37}, 16'785'408.0);
+  EXPECT_TRUE(near(f(x, x, rounded_square), Doubles(37, 0)));
+  change([](Options& next) { next.fast_math = true; });
+  const bool has_fma = codegen::find_target(GetParam()).arithmetic.has_fma;
+  EXPECT_TRUE(near(f(x, x, rounded_square), Doubles(37, has_fma || x.device().is_gpu() ? 1 : 0)));
 }
 
 TEST_P(Values, NanInfinityAndTheSignOfZeroSurvive) {
@@ -111,7 +127,11 @@ TEST_P(Values, TrainingEndsInTheSameBitsOnAnyNumberOfThreads) {
     EXPECT_LT(loss(state.params).item(), before / 4);
     return state.params[0].weight.to_vector<float>();
   };
-  EXPECT_EQ(train(1), train(3));
+  const std::vector<float> first = train(1);
+  if (options().compile == CompileMode::Wait) {
+    change([](Options& next) { next.compile = CompileMode::Forbid; });
+  }
+  EXPECT_EQ(train(3), first);
 }
 
 TEST_P(Values, EveryIntegerOperationIsDefinedAndWraps) {
@@ -119,6 +139,12 @@ TEST_P(Values, EveryIntegerOperationIsDefinedAndWraps) {
   EXPECT_EQ(floor_divide(lowest, -1).item<std::int64_t>(), INT64_MIN);
   EXPECT_TRUE(near(floor_divide(lowest, 0), {0}));
   EXPECT_TRUE(near(asarray({5}) << 32, {0}));
+  // Again with operands that no kernel can know beforehand.
+  const Array divisors = asarray<std::int64_t>({-1, 0});
+  EXPECT_EQ(floor_divide(lowest, divisors).to_vector<std::int64_t>(),
+            (std::vector<std::int64_t>{INT64_MIN, 0}));
+  EXPECT_TRUE(near(lowest % divisors, {0, 0}));
+  EXPECT_TRUE(near(asarray({5}) << asarray({32, -1, 1}), {0, 0, 10}));
   const auto halved = jit([](const Array& x) { return floor_divide(x + 100, 2); });
   EXPECT_TRUE(is(halved(asarray<std::uint8_t>({200})), uint8, {1}, {22}));
 }
@@ -148,6 +174,29 @@ TEST_P(Values, OffsetsAreWideAndNeedNoAlignment) {
   EXPECT_TRUE(near(sum(rows, 1), {523'776, 523'776 + (1027 * 1024), 523'776 + (2054 * 1024)}, 0));
 }
 
+TEST_P(Values, AnIndexOutOfRangeReadsZerosAndWritesNothing) {
+  // Four elements between others that must stay unread and unwritten.
+  std::vector<float> memory(64, 7);
+  std::iota(memory.begin() + 30, memory.begin() + 34, 1.0F);
+  const auto middle = [&] { return borrow({.data = &memory[30], .writable = true}, float32, {4}); };
+  const Array wide = asarray<std::int64_t>({4, -5, (1LL << 32) + 1, INT64_MAX, INT64_MIN, -1});
+  const Array positive = asarray<std::uint64_t>({4, 33, 1ULL << 62, 1ULL << 63, UINT64_MAX, 3});
+  const Array narrow = asarray<std::int8_t>({4, -5, 20, INT8_MAX, INT8_MIN, -1});
+  for (const Array& indices : {wide, positive, narrow}) {
+    EXPECT_TRUE(near(take(middle(), indices, 0), {0, 0, 0, 0, 0, 4}));
+    EXPECT_TRUE(
+        near(grad([&](const Array& x) { return sum(x[indices]); })(middle()), {0, 0, 0, 1}));
+    for (const auto scatter : {scatter_add, scatter_set}) {
+      const auto update =
+          jit([&](const Array& x, const Array& at) { return scatter(x, at, 10, 0); },
+              {.donate_argnums = {0}});
+      EXPECT_TRUE(near(update(middle(), indices), {1, 2, 3, scatter == scatter_add ? 14.0 : 10.0}));
+      memory[33] = 4;
+    }
+  }
+  EXPECT_EQ(std::ranges::count(memory, 7), 60);
+}
+
 TEST_P(Values, AnUpdateInPlaceEqualsTheUpdateOutOfPlace) {
   constexpr int kSide = 1500;
   const JitOptions donating{.donate_argnums = {0}};
@@ -174,6 +223,36 @@ TEST_P(Values, OneBufferMayBePassedTwice) {
     EXPECT_TRUE(near(sums, Doubles(1000, 999)));
     EXPECT_TRUE(near(doubled / 2, counting({1000}).to_vector<double>()));
   }
+}
+
+TEST_P(Values, RandomNumbersHaveTheSameBitsFusedOrNotAndInTheBackwardPass) {
+  // JAX 0.10.2: jax.random.bits(jax.random.key(0x13198a2e03707344), (3,))
+  const Doubles words{0x90101073, 0xcbf4aa01, 0x70c84c97};
+  const auto draw = jit([](const Array& key) {
+    const auto dropped = [&](const Array& x) { return nn::dropout(key, x, 0.5); };
+    const Array slope = grad([&](const Array& x) { return sum(dropped(x)); })(ones({37}));
+    return std::vector{flip(random::bits(key, 37)[Slice(0, 3)]), dropped(ones({37})), slope,
+                       random::uniform(key, 37), random::normal(key, 37)};
+  });
+  const auto run = [&] {
+    std::vector<Doubles> all;
+    for (const Array& x : draw(random::key(0x13198a2e03707344)))
+      all.push_back(x.to_vector<double>());
+    return all;
+  };
+  const std::vector<Doubles> found = run();
+  EXPECT_EQ(found[0], Doubles(words.rbegin(), words.rend()));
+  EXPECT_EQ(std::set(found[1].begin(), found[1].end()), (std::set{0.0, 2.0}));
+  EXPECT_EQ(found[2], found[1]);
+  change([](Options& next) { next.fusion = false; });
+  EXPECT_EQ(run(), found);
+  // Only normal numbers may differ on a CPU with no FMA.
+  if (!codegen::find_target(GetParam()).arithmetic.has_fma) return;
+  change([](Options& next) {
+    next.device = "cpu";
+    next.cpu_target = "host";
+  });
+  EXPECT_EQ(run(), found);
 }
 
 TEST_P(Values, SubnormalsAreKeptUnlessAnOptionFlushesThem) {

@@ -61,6 +61,12 @@ TEST_F(SameBits, TrainingEndsInTheSameWeightsInEveryMode) {
     start_cold(CompileMode::Wait, threads);
     EXPECT_EQ(train(), expected);
 
+    Options warm = options();
+    warm.compile = CompileMode::Forbid;
+    set_options(warm);
+    runtime::release_unused_kernels();
+    EXPECT_EQ(train(), expected);
+
     start_cold(CompileMode::Off, threads);
     // The first step also copies the moments, which begin as one array.
     const auto skip_first = [&](int step) {
