@@ -113,6 +113,11 @@ std::string resolved(std::string path) {
     const std::string_view home = environment_variable("HOME");
     return home.empty() ? "" : std::string(home) + path.substr(1);
   }
+  if (path.starts_with('~') || path.starts_with('$')) {
+    fail(ErrorKind::Value,
+         "options: no shell has expanded the path \"{}\"; write it in full, or begin it with ~/",
+         path);
+  }
   std::array<char, PATH_MAX> here{};
   if (getcwd(here.data(), here.size()) == nullptr) return path;
   return fmt::format("{}/{}", here.data(), path);

@@ -118,6 +118,14 @@ TEST(Options, TheCacheFolderFollowsTheXdgRules) {
   with_environment({{"HOME", "/h"}, {"HOTFUSE_CACHE_DIR", "~"}}, is("/h"));
 }
 
+TEST(Options, APathThatAShellShouldHaveExpandedIsAnError) {
+  for (const std::string path : {"$HOME/c", "~me/c"}) {
+    with_environment({{"HOTFUSE_CACHE_DIR", path.c_str()}}, [&] {
+      EXPECT_NE(error_of(ErrorKind::Value, options_from_environment).find(path), std::string::npos);
+    });
+  }
+}
+
 TEST(Options, ARelativeCacheFolderDoesNotMoveWithTheWorkingDirectory) {
   const TemporaryFolder folder;
   with_environment({}, [&] {
