@@ -275,7 +275,7 @@ class Artist {
       if (is_read || (!holds(origin.nodes, id) && graph[id].op != Op::Loop)) continue;
       for (NodeId operand : graph[id].operands) {
         while (!holds(origin.reads, operand) && !box_in(launch, operand) &&
-               ir::info(graph[operand].op).op_class == ir::OpClass::View) {
+               ir::is_view(graph[operand].op)) {
           operand = graph[operand].operands[0];
         }
         const std::optional<std::string> own = box_in(launch, operand);

@@ -84,7 +84,7 @@ std::optional<Leaf> Cutter::find_leaf(NodeId id, bool computed_here) {
 Leaf Cutter::require_leaf(NodeId id, Reason why) {
   if (std::optional<Leaf> leaf = find_leaf(id, false)) return std::move(*leaf);
   const Node node = graph_[id];
-  if (info(node.op).op_class == OpClass::View) {
+  if (is_view(node.op)) {
     const Domain domain(node.shape);
     const auto outcome = inline_nodes(graph_, std::array{Start{id, domain.position()}},
                                       domain.extents(), leaves({}));

@@ -44,8 +44,6 @@ struct Use {
 
 constexpr int kLongestRunOfViews = 16;
 
-bool is_view(const Node& node) { return info(node.op).op_class == OpClass::View; }
-
 class Placer {
  public:
   Placer(const Graph& graph, bool fuses)
@@ -84,7 +82,7 @@ class Placer {
     // A small patch on a large array: in place, nothing but the patch is written.
     const NodeId base = node.operands[0];
     return is_large(node.size()) && graph_[node.operands[1]].size() * 4 <= node.size() &&
-           facts_[index(base)].stored && !is_view(graph_[base]);
+           facts_[index(base)].stored && !is_view(graph_[base].op);
   }
 
   void learn(NodeId id) {
@@ -106,7 +104,7 @@ class Placer {
       facts = derive(node);
       const bool is_scalar = node.shape.empty();
       if (is_scalar && !facts.repeats) make_root(id, reason::kBudget);
-      if (!is_scalar && !placement.root.empty() && !is_view(node)) placement.inlined = false;
+      if (!is_scalar && !placement.root.empty() && !is_view(node.op)) placement.inlined = false;
     }
     if (!placement.inlined) {
       facts = {.stored = true,
@@ -117,7 +115,7 @@ class Placer {
 
   [[nodiscard]] Facts derive(const Node& node) const {
     if (node.operands.empty()) return {.repeats = true};
-    if (is_view(node)) {
+    if (is_view(node.op)) {
       Facts facts = facts_[index(node.operands[0])];
       facts.repeats = true;
       return facts;
@@ -164,7 +162,7 @@ class Placer {
   [[nodiscard]] Reason objection(NodeId id, const Use& use) const {
     const Node node = graph_[id];
     const Facts& facts = facts_[index(id)];
-    if (is_view(node)) return use.views >= kLongestRunOfViews ? reason::kBudget : Reason{};
+    if (is_view(node.op)) return use.views >= kLongestRunOfViews ? reason::kBudget : Reason{};
     // Beside products and loops there is an earlier launch or stage in which to do it once.
     if (facts.is_costly && has_heavy_nodes_ && use.ways > 1) return reason::kShared;
     if (node.shape.empty() && facts.results > budget::kRereadResults &&
@@ -201,18 +199,18 @@ class Placer {
     if (!placement.root.empty()) use.join({.ways = 1, .owner = id});
     if (use.ways == 0) return;
 
-    use.views = is_view(node) ? use.views + 1 : 0;
-    use.broadcast = node.op == Op::Broadcast || (use.broadcast && is_view(node));
+    use.views = is_view(node.op) ? use.views + 1 : 0;
+    use.broadcast = node.op == Op::Broadcast || (use.broadcast && is_view(node.op));
     int& spent = spent_[index(use.owner)];
     if (!node.shape.empty()) spent += std::max(info(node.op).cost, 1);
     for (std::size_t i = 0; i < node.operands.size(); ++i) {
       const NodeId operand = node.operands[i];
-      if (!is_view(node)) use.needs_memory = needs_memory(node, i);
+      if (!is_view(node.op)) use.needs_memory = needs_memory(node, i);
       if (info(node.op).op_class == OpClass::Indexing) {
         use.broadcast = i == 1 && graph_[operand].shape.size() < node.shape.size();
       }
       if (!is_elementwise(node.op)) use.path = ++paths_;
-      if (!node.shape.empty() && facts_[index(operand)].stored && !is_view(node)) {
+      if (!node.shape.empty() && facts_[index(operand)].stored && !is_view(node.op)) {
         spent += budget::kLoadCost;
       }
       uses_[index(operand)].join(use);
@@ -227,7 +225,7 @@ class Placer {
     // A patch may read its base. If it is finished first, the base can still be overwritten.
     const NodeId patch = node.operands.back();
     if (node.op == Op::Update && facts_[index(node.operands[0])].stored &&
-        facts_[index(patch)].cost > 0 && !is_view(graph_[patch])) {
+        facts_[index(patch)].cost > 0 && !is_view(graph_[patch].op)) {
       make_root(patch, reason::kAssembled);
     }
   }

@@ -10,8 +10,6 @@
 namespace hotfuse::ir {
 namespace {
 
-bool is_view(const Node& node) { return info(node.op).op_class == OpClass::View; }
-
 /// Some of the nodes that a draft spans: from the first that a round is given, to the graph's last.
 class DraftNodes {
  public:
@@ -92,7 +90,7 @@ class Closing {
       // A Watch stays, so that a custom rule is never parted from what it stands for.
       const bool stays = node.op == Op::Watch ||
                          (node.op == Op::Loop && hoisting != Hoisting::All) ||
-                         (hoisting == Hoisting::Nothing && !is_view(node));
+                         (hoisting == Hoisting::Nothing && !is_view(node.op));
       if (stays || std::ranges::any_of(
                        node.operands, [&](NodeId operand) { return varying_.contains(operand); })) {
         varying_.insert(id);
@@ -102,7 +100,7 @@ class Closing {
 
   [[nodiscard]] bool is_copied(NodeId id) const {
     const Node node = graph_[id];
-    return !given_.contains(id) && (varying_.contains(id) || is_view(node) ||
+    return !given_.contains(id) && (varying_.contains(id) || is_view(node.op) ||
                                     node.op == Op::Constant || node.op == Op::Iota);
   }
 

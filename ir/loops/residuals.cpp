@@ -12,8 +12,7 @@ constexpr int kMostRecomputed = 16;
 constexpr int kMostCost = 4;
 
 bool costs_nothing(const Node& node) {
-  return info(node.op).op_class == OpClass::View || node.op == Op::Watch ||
-         node.op == Op::StopGradient;
+  return is_view(node.op) || node.op == Op::Watch || node.op == Op::StopGradient;
 }
 
 /// An inner loop that stacks rows up to a bound. To keep them for every round would take the

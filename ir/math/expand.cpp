@@ -1,5 +1,4 @@
-// Walks a program and expands each instruction. An op without a row in the table below is a
-// machine op for every dtype that it accepts.
+// Walks a program and expands each instruction. The table of expansions is in functions.hpp.
 #include "ir/math/expand.hpp"
 
 #include <array>
@@ -12,44 +11,6 @@
 namespace hotfuse::ir {
 namespace math {
 namespace {
-
-struct Expansion {
-  Value (*unary)(Value) = nullptr;
-  Value (*binary)(Value, Value) = nullptr;
-};
-
-constexpr std::array<Expansion, kOpCount> kExpansions = [] {
-  std::array<Expansion, kOpCount> table{};
-  const auto row = [&](Op op) -> Expansion& { return table.at(static_cast<std::size_t>(op)); };
-  row(Op::Abs).unary = abs;
-  row(Op::Floor).unary = floor;
-  row(Op::Ceil).unary = ceil;
-  row(Op::Trunc).unary = trunc;
-  row(Op::Round).unary = round;
-  row(Op::Exp).unary = exp;
-  row(Op::Expm1).unary = expm1;
-  row(Op::Log).unary = log;
-  row(Op::Log1p).unary = log1p;
-  row(Op::Log2).unary = log2;
-  row(Op::Log10).unary = log10;
-  row(Op::Sin).unary = sin;
-  row(Op::Cos).unary = cos;
-  row(Op::Tan).unary = tan;
-  row(Op::Tanh).unary = tanh;
-  row(Op::Erf).unary = erf;
-  row(Op::Erfc).unary = erfc;
-  row(Op::FloorDiv).binary = floor_divide;
-  row(Op::Remainder).binary = remainder;
-  row(Op::Pow).binary = pow;
-  row(Op::Atan2).binary = atan2;
-  row(Op::Max).binary = max;
-  row(Op::Min).binary = min;
-  row(Op::ShiftLeft).binary = shift_left;
-  row(Op::ShiftRight).binary = shift_right;
-  row(Op::Less).binary = less;
-  row(Op::LessEqual).binary = less_equal;
-  return table;
-}();
 
 class Expander {
  public:

@@ -2,6 +2,8 @@
 // it. Floats here are float32 or float64: expand.cpp widens the 16-bit ones first.
 #pragma once
 
+#include <array>
+
 #include "ir/math/precise.hpp"
 #include "ir/math/value.hpp"
 
@@ -67,5 +69,44 @@ Value atan2(Value y, Value x);
 // erf.cpp
 Value erf(Value x);
 Value erfc(Value x);
+
+struct Expansion {
+  Value (*unary)(Value) = nullptr;
+  Value (*binary)(Value, Value) = nullptr;
+};
+
+/// An op without a row is a machine op for every dtype that it accepts.
+inline constexpr std::array<Expansion, kOpCount> kExpansions = [] {
+  std::array<Expansion, kOpCount> table{};
+  const auto row = [&](Op op) -> Expansion& { return table.at(static_cast<std::size_t>(op)); };
+  row(Op::Abs).unary = abs;
+  row(Op::Floor).unary = floor;
+  row(Op::Ceil).unary = ceil;
+  row(Op::Trunc).unary = trunc;
+  row(Op::Round).unary = round;
+  row(Op::Exp).unary = exp;
+  row(Op::Expm1).unary = expm1;
+  row(Op::Log).unary = log;
+  row(Op::Log1p).unary = log1p;
+  row(Op::Log2).unary = log2;
+  row(Op::Log10).unary = log10;
+  row(Op::Sin).unary = sin;
+  row(Op::Cos).unary = cos;
+  row(Op::Tan).unary = tan;
+  row(Op::Tanh).unary = tanh;
+  row(Op::Erf).unary = erf;
+  row(Op::Erfc).unary = erfc;
+  row(Op::FloorDiv).binary = floor_divide;
+  row(Op::Remainder).binary = remainder;
+  row(Op::Pow).binary = pow;
+  row(Op::Atan2).binary = atan2;
+  row(Op::Max).binary = max;
+  row(Op::Min).binary = min;
+  row(Op::ShiftLeft).binary = shift_left;
+  row(Op::ShiftRight).binary = shift_right;
+  row(Op::Less).binary = less;
+  row(Op::LessEqual).binary = less_equal;
+  return table;
+}();
 
 }  // namespace hotfuse::ir::math
