@@ -53,7 +53,4 @@ class Builder {
   ir::Arithmetic arithmetic_;
 };
 
-/// The dtype that holds a value in generated code: halves travel as their bits.
-constexpr DType carrier(DType dtype) { return is_half(dtype) ? DType::UInt16 : dtype; }
-
 }  // namespace hotfuse::codegen

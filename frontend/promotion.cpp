@@ -95,16 +95,6 @@ bool stretches(ir::Ints from, ir::Ints to) {
                             [](std::int64_t a, std::int64_t b) { return a == b || a == 1; });
 }
 
-Bits convert_bits(DType from, Bits bits, DType to) {
-  if (from == to) return bits;
-  if (is_float(from)) return bits_from_double(to, bits_to_double(from, bits));
-  const std::int64_t value = bits_to_int(from, bits);
-  if (from != uint64 || value >= 0 || !is_float(to)) return bits_from_int(to, value);
-  // Half of it fits an int64, and with the lost bit kept as a sticky one it rounds the same way.
-  const Bits half = bits_from_int(to, static_cast<std::int64_t>((bits >> 1U) | (bits & 1U)));
-  return bits_from_double(to, 2 * bits_to_double(to, half));
-}
-
 bool fits(const Record& scalar, DType to) {
   const std::int64_t value = bits_to_int(scalar.dtype, scalar.bits);
   if (value < 0 && is_signed(scalar.dtype) != is_signed(to)) return false;

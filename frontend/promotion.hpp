@@ -38,9 +38,6 @@ Shape broadcast_shapes(std::string_view operation, std::span<const Array> operan
 /// Whether NumPy's rule stretches `from` to exactly `to`.
 bool stretches(ir::Ints from, ir::Ints to);
 
-/// One value, cast as kernels cast it.
-Bits convert_bits(DType from, Bits bits, DType to);
-
 /// Whether the integer dtype `to` holds the value of an integer scalar.
 bool fits(const Record& scalar, DType to);
 

@@ -34,7 +34,7 @@ void gather(const Record& record, DType dtype, std::byte* out) {
   std::array<std::int64_t, ir::kMaxRank> position{};
   std::int64_t offset = 0;
   for (std::int64_t i = 0; i < count; ++i, out += out_size) {
-    const Bits bits = frontend::convert_bits(
+    const Bits bits = convert_bits(
         record.dtype, load(record.dtype, record.tensor.data + (offset * in_size)), dtype);
     std::memcpy(out, &bits, out_size);
     for (std::size_t axis = shape.size(); axis-- > 0;) {

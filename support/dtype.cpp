@@ -129,6 +129,16 @@ std::int64_t bits_to_int(DType dtype, Bits bits) {
   return static_cast<std::int64_t>(bits << spare) >> spare;
 }
 
+Bits convert_bits(DType from, Bits bits, DType to) {
+  if (from == to) return bits;
+  if (is_float(from)) return bits_from_double(to, bits_to_double(from, bits));
+  const std::int64_t value = bits_to_int(from, bits);
+  if (from != DType::UInt64 || value >= 0 || !is_float(to)) return bits_from_int(to, value);
+  // Half of it fits an int64, and with the lost bit kept as a sticky one it rounds the same way.
+  const Bits half = bits_from_int(to, static_cast<std::int64_t>((bits >> 1U) | (bits & 1U)));
+  return bits_from_double(to, 2 * bits_to_double(to, half));
+}
+
 std::string format_bits(DType dtype, Bits bits) {
   if (dtype == DType::Bool) return bits != 0 ? "true" : "false";
   if (is_signed(dtype)) return fmt::format("{}", bits_to_int(dtype, bits));

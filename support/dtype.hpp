@@ -18,6 +18,9 @@ constexpr bool is_signed(DType dtype) { return dtype >= DType::Int8 && dtype <= 
 constexpr bool is_unsigned(DType dtype) { return dtype >= DType::UInt8 && dtype <= DType::UInt64; }
 constexpr bool is_integer(DType dtype) { return is_signed(dtype) || is_unsigned(dtype); }
 
+/// The dtype that holds a value in a kernel: 16-bit floats travel as their bits.
+constexpr DType carrier(DType dtype) { return is_half(dtype) ? DType::UInt16 : dtype; }
+
 std::optional<DType> parse_dtype(std::string_view text);
 
 /// The unsigned integer dtype of the same size.
@@ -37,6 +40,9 @@ double bits_to_double(DType dtype, Bits bits);
 
 /// Sign-extends a signed dtype. Only for bool and integers.
 std::int64_t bits_to_int(DType dtype, Bits bits);
+
+/// One value, cast as kernels cast it.
+Bits convert_bits(DType from, Bits bits, DType to);
 
 /// The shortest text that reads back as the same value, whatever the locale.
 std::string format_bits(DType dtype, Bits bits);

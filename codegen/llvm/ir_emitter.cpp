@@ -309,7 +309,7 @@ class IrEmitter final : public Emitter {
 
   llvm::Type* memory_type(DType dtype) {
     if (dtype == DType::Bool) return builder_.getInt8Ty();
-    return register_type(module_.getContext(), is_half(dtype) ? DType::UInt16 : dtype);
+    return register_type(module_.getContext(), carrier(dtype));
   }
 
   Place place(Value pointer, DType dtype, const Lanes& lanes) {

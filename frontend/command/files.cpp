@@ -33,7 +33,7 @@ Array convert(const std::string& name, const Array& array, DType to) {
   const auto count = static_cast<std::size_t>(array.size());
   for (std::size_t i = 0; i < count; ++i) {
     const Bits before = text::load_element(elements, from, i);
-    const Bits after = frontend::convert_bits(from, before, to);
+    const Bits after = convert_bits(from, before, to);
     if (!keeps_value(from, before, to, after)) {
       fail(ErrorKind::Value,
            "'{}' must be {}, but was given {}, and {} cannot hold its element {}: {}", name,

@@ -12,8 +12,6 @@ struct Element {
   Value number;  ///< As arithmetic takes it: float32 for a 16-bit float.
 };
 
-constexpr DType stored_dtype(DType dtype) { return is_half(dtype) ? DType::UInt16 : dtype; }
-
 Element from_stored(Value stored, DType dtype);
 
 /// Op::Cast of an Element's number.

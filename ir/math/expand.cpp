@@ -40,7 +40,7 @@ class Expander {
   Element expand_instruction(const Instruction& instruction) {
     const auto [op, dtype, operands, immediate] = instruction;
     const auto [a, b, c] = operands;
-    const DType storage = stored_dtype(dtype);
+    const DType storage = carrier(dtype);
     switch (op) {
       case Op::Input:
         return from_stored({context_, context_.builder.input(storage, immediate)}, dtype);

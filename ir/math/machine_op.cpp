@@ -86,16 +86,6 @@ Bits compute_integer(Op op, DType dtype, Bits a, Bits b) {
   // clang-format on
 }
 
-Bits convert(DType from, Bits bits, DType to) {
-  if (is_float(from)) return bits_from_double(to, bits_to_double(from, bits));
-  if (from == DType::UInt64 && is_float(to) && (bits >> 63) != 0) {
-    // Too large for an int64. Half of it, with the lost bit kept sticky, rounds the same way.
-    const Bits half = bits_from_int(to, static_cast<std::int64_t>((bits >> 1) | (bits & 1)));
-    return bits_from_double(to, 2 * bits_to_double(to, half));
-  }
-  return bits_from_int(to, bits_to_int(from, bits));
-}
-
 }  // namespace
 
 DefaultFloatMode::DefaultFloatMode() {
@@ -135,7 +125,7 @@ bool is_machine_op(Op op, DType operand, DType result) {
 Bits compute(Op op, DType operand, const std::array<Bits, 3>& operands, DType result) {
   if (op == Op::Select || op == Op::Rare) return operands[0] != 0 ? operands[1] : operands[2];
   if (op == Op::Bitcast) return operands[0];
-  if (op == Op::Cast) return convert(operand, operands[0], result);
+  if (op == Op::Cast) return convert_bits(operand, operands[0], result);
   if (operand == DType::Float32) return compute_float<float>(op, operands);
   if (operand == DType::Float64) return compute_float<double>(op, operands);
   if (is_half(operand)) reject();

@@ -101,8 +101,7 @@ const Loops& loops();
 
 /// The dtype that holds a value in a register.
 constexpr DType in_register(DType dtype) {
-  if (dtype == DType::Bool) return DType::UInt32;
-  return is_half(dtype) ? DType::UInt16 : dtype;
+  return dtype == DType::Bool ? DType::UInt32 : carrier(dtype);
 }
 
 }  // namespace hotfuse::runtime::interpreter
