@@ -120,9 +120,7 @@ void lower_program(const Builder& b, const ir::TileProgram& program, const Share
 }
 
 bool has_product(const ir::TileProgram& program) {
-  return std::ranges::any_of(program.stages, [](const ir::Stage& stage) {
-    return !stage.sinks.empty() && stage.sinks[0].kind == ir::Sink::Kind::Contract;
-  });
+  return std::ranges::any_of(program.stages, &ir::Stage::contracts);
 }
 
 }  // namespace

@@ -103,7 +103,7 @@ class StageLowering {
   /// spend time on each.
   [[nodiscard]] bool has_hot_tails() const {
     constexpr std::uint32_t kLongStep = 4;
-    return stage_.sinks[0].kind != Sink::Kind::Contract &&
+    return !stage_.contracts() &&
            (stage_.lane_axis >= tile_.start.size() || stage_.unroll >= kLongStep);
   }
 

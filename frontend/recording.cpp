@@ -23,11 +23,6 @@ ir::NodeVector Recording::replay(ir::Nodes declared, ir::Nodes results) const {
   Trace& trace = Trace::current();
   const std::vector<bool> needed = needed_by(graph_, results);
   ir::NodeVector copies(graph_.size());
-  const auto copies_of = [&](ir::Nodes nodes) {
-    ir::NodeVector found;
-    for (const ir::NodeId node : nodes) found.push_back(copies[index(node)]);
-    return found;
-  };
 
   std::size_t next_declared = 0;
   for (std::size_t i = 0; i < sources_.size(); ++i) {
@@ -41,10 +36,10 @@ ir::NodeVector Recording::replay(ir::Nodes declared, ir::Nodes results) const {
   for (std::size_t i = 0; i < graph_.size(); ++i) {
     const ir::Node node = graph_[static_cast<ir::NodeId>(i)];
     if (!needed[i] || node.op == ir::Op::Input) continue;
-    copies[i] =
-        ir::copy_node(graph_, static_cast<ir::NodeId>(i), copies_of(node.operands), trace.graph);
+    copies[i] = ir::copy_node(graph_, static_cast<ir::NodeId>(i),
+                              ir::look_up(copies, node.operands), trace.graph);
   }
-  return copies_of(results);
+  return ir::look_up(copies, results);
 }
 
 }  // namespace hotfuse::frontend

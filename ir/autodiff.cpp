@@ -18,12 +18,6 @@
 namespace hotfuse::ir {
 namespace {
 
-Nodes arguments_of(const Node& custom) {
-  return custom.operands.first(static_cast<std::size_t>(custom.attributes[1]));
-}
-
-Nodes values_of(const Node& custom) { return custom.operands.subspan(arguments_of(custom).size()); }
-
 void require_types(const Graph& graph, std::string_view who, std::string_view what, Nodes given,
                    Nodes primals) {
   if (given.size() != primals.size()) {

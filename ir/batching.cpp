@@ -163,16 +163,15 @@ Expr Batcher::gather(const Node& node) {
 
 void Batcher::custom(NodeId id) {
   const Node node = graph_[id];
-  const auto count = static_cast<std::size_t>(node.attributes[1]);
+
   CustomRule rule = graph_.rule(node);
   Lanes& lanes = rule.lanes.emplace_back(Lanes{lanes_, {}});
   NodeVector arguments;
-  for (const NodeId argument : node.operands.first(count)) {
+  for (const NodeId argument : arguments_of(node)) {
     lanes.is_laned.push_back(is_batched(argument));
     arguments.push_back(leave(argument).id());
   }
-  const NodeVector marked =
-      graph_.add_custom(std::move(rule), arguments, stacked(node.operands.subspan(count)));
+  const NodeVector marked = graph_.add_custom(std::move(rule), arguments, stacked(values_of(node)));
   const NodeVector results = results_of(graph_, id, marked.size());
   for (std::size_t i = 0; i < marked.size(); ++i) bind(results[i], marked[i]);
 }

@@ -40,7 +40,7 @@ NodeId copy_node(const Graph& from, NodeId id, Nodes operands, Graph& to) {
     case Op::Watch:
       return to.add_watch(operands[0]);
     case Op::Custom: {
-      const auto count = static_cast<std::size_t>(node.attributes[1]);
+      const std::size_t count = arguments_of(node).size();
       return to[to.add_custom(from.rule(node), operands.first(count), operands.subspan(count))[0]]
           .operands[0];
     }

@@ -110,11 +110,7 @@ NodeVector Graph::add_custom(CustomRule rule, Nodes arguments, Nodes results) {
   const NodeId custom = add(Op::Custom, operands,
                             std::array<std::int64_t, 2>{std::ssize(rules_), std::ssize(arguments)});
   rules_.push_back(std::make_unique<CustomRule>(std::move(rule)));
-  NodeVector marked;
-  for (std::int64_t i = 0; i < std::ssize(results); ++i) {
-    marked.push_back(add(Op::Result, std::array{custom}, std::array{i}));
-  }
-  return marked;
+  return results_of(*this, custom, results.size());
 }
 
 Digest Graph::digest() const {
@@ -165,6 +161,14 @@ std::shared_ptr<const Graph> Graph::shared_subgraph(std::int64_t number) const {
 
 Digest Graph::subgraph_digest(std::int64_t number) const {
   return subgraphs_.at(static_cast<std::size_t>(number)).digest;
+}
+
+NodeVector results_of(Graph& graph, NodeId node, std::size_t count) {
+  NodeVector results;
+  for (std::int64_t i = 0; std::cmp_less(i, count); ++i) {
+    results.push_back(graph.add(Op::Result, std::array{node}, std::array{i}));
+  }
+  return results;
 }
 
 std::string format_type(DType dtype, Ints shape) {

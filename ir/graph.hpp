@@ -41,6 +41,14 @@ struct Node {
   [[nodiscard]] std::int64_t size() const { return element_count(shape); }
 };
 
+/// The operands of a Custom node are its function's arguments, and then the values that it gave.
+inline Nodes arguments_of(const Node& custom) {
+  return custom.operands.first(static_cast<std::size_t>(custom.attributes[1]));
+}
+inline Nodes values_of(const Node& custom) {
+  return custom.operands.subspan(arguments_of(custom).size());
+}
+
 /// Whether a node's location is where it is used. Constants and their broadcasts are shared by
 /// every line that writes the same number.
 constexpr bool has_own_line(Op op) {
@@ -164,6 +172,9 @@ class Graph {
   Location location_;
   Location (*locator_)(Location site) = nullptr;
 };
+
+/// The `count` results of a Loop or a Custom node.
+NodeVector results_of(Graph& graph, NodeId node, std::size_t count);
 
 /// "float32(500, 2)", for messages.
 std::string format_type(DType dtype, Ints shape);

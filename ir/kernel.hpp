@@ -213,6 +213,10 @@ struct Stage {
 
   bool operator==(const Stage&) const = default;
   [[nodiscard]] bool steers() const { return kind >= Kind::Enter; }
+  /// A product has its stage to itself.
+  [[nodiscard]] bool contracts() const {
+    return !sinks.empty() && sinks[0].kind == Sink::Kind::Contract;
+  }
 };
 
 struct TileProgram {

@@ -30,6 +30,11 @@ Typing Loop::result_type(std::size_t which) const {
   return type;
 }
 
+std::optional<std::int64_t> known_trips(const Graph& graph, NodeId trips) {
+  if (graph[trips].op != Op::Constant) return std::nullopt;
+  return graph[trips].attributes[0];
+}
+
 NodeVector add_loop(Graph& graph, const Loop::Form& form, std::shared_ptr<const Graph> body,
                     Nodes operands, const std::optional<Lanes>& lanes) {
   const std::size_t count = body->outputs().size();
@@ -49,14 +54,6 @@ NodeVector add_loop(Graph& graph, const Loop::Form& form, std::shared_ptr<const 
 NodeVector add_loop(Graph& graph, const Loop& like, Nodes operands,
                     const std::optional<Lanes>& lanes) {
   return add_loop(graph, like.form, like.shared_body_, operands, lanes);
-}
-
-NodeVector results_of(Graph& graph, NodeId node, std::size_t count) {
-  NodeVector results;
-  for (std::int64_t i = 0; std::cmp_less(i, count); ++i) {
-    results.push_back(graph.add(Op::Result, std::array{node}, std::array{i}));
-  }
-  return results;
 }
 
 }  // namespace hotfuse::ir

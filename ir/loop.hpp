@@ -68,6 +68,9 @@ class Loop {
   Nodes operands_;
 };
 
+/// The value of `trips`, if it is a constant.
+std::optional<std::int64_t> known_trips(const Graph& graph, NodeId trips);
+
 /// Adds a loop, and returns its results.
 NodeVector add_loop(Graph& graph, const Loop::Form& form, std::shared_ptr<const Graph> body,
                     Nodes operands, const std::optional<Lanes>& lanes = {});
@@ -75,8 +78,5 @@ NodeVector add_loop(Graph& graph, const Loop::Form& form, std::shared_ptr<const 
 /// Adds a loop with the form and the body of `like`.
 NodeVector add_loop(Graph& graph, const Loop& like, Nodes operands,
                     const std::optional<Lanes>& lanes);
-
-/// The `count` results of a Loop or a Custom node.
-NodeVector results_of(Graph& graph, NodeId node, std::size_t count);
 
 }  // namespace hotfuse::ir

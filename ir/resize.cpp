@@ -18,7 +18,7 @@ constexpr std::int64_t kLongestFeature = 256;
 using AxisId = std::size_t;
 
 bool has_constant_trips(const Graph& graph, const Node& node) {
-  return node.op == Op::Loop && graph[node.operands[0]].op == Op::Constant;
+  return node.op == Op::Loop && known_trips(graph, node.operands[0]).has_value();
 }
 
 /// What stands for each node of a graph. Arrays with nothing else in common share a broadcast of 0

@@ -168,7 +168,7 @@ Typing marker(const Graph& graph, Op op, Nodes operands, Ints attributes) {
   }
   if (op == Op::Result) {
     ensure(source.op == Op::Custom, "Result reads a node with several results");
-    source = graph[source.operands[static_cast<std::size_t>(source.attributes[1] + attributes[0])]];
+    source = graph[values_of(source)[static_cast<std::size_t>(attributes[0])]];
   }
   return {source.dtype, copy(source.shape)};
 }

@@ -21,9 +21,9 @@ constexpr std::int64_t kAssumedRounds = 64;
 constexpr std::int64_t kMostCountedRounds = std::int64_t{1} << 20;
 
 std::optional<std::int64_t> fixed_trips(const Graph& graph, const Loop& loop) {
-  const Node trips = graph[loop.trips()];
-  if (trips.op != Op::Constant) return std::nullopt;
-  return std::clamp<std::int64_t>(trips.attributes[0], 0, loop.form.length);
+  const std::optional<std::int64_t> trips = known_trips(graph, loop.trips());
+  if (!trips) return std::nullopt;
+  return std::clamp<std::int64_t>(*trips, 0, loop.form.length);
 }
 
 Expr number(Graph& graph, std::int64_t value, Ints shape = {}) {

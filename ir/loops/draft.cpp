@@ -183,9 +183,4 @@ NodeVector LoopDraft::close() const {
   return close(is_certain() && form.length > 0 ? Hoisting::All : Hoisting::Nothing);
 }
 
-std::optional<std::int64_t> known_trips(const Graph& graph, NodeId trips) {
-  if (graph[trips].op != Op::Constant) return std::nullopt;
-  return graph[trips].attributes[0];
-}
-
 }  // namespace hotfuse::ir

@@ -58,7 +58,4 @@ class LoopDraft {
   NodeVector rows;
 };
 
-/// The value of `trips`, if it is a constant.
-std::optional<std::int64_t> known_trips(const Graph& graph, NodeId trips);
-
 }  // namespace hotfuse::ir

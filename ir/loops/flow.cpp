@@ -45,8 +45,7 @@ bool is_loop_result(const Graph& graph, const Node& node) {
 std::optional<NodeId> marked_value(const Graph& graph, const Node& node) {
   if (node.op == Op::StopGradient || node.op == Op::Watch) return node.operands[0];
   if (node.op != Op::Result || is_loop_result(graph, node)) return std::nullopt;
-  const Node custom = graph[node.operands[0]];
-  return custom.operands[static_cast<std::size_t>(custom.attributes[1] + node.attributes[0])];
+  return values_of(graph[node.operands[0]])[static_cast<std::size_t>(node.attributes[0])];
 }
 
 Flags results_reached(const Loop& loop, Flags operands, Flow flow) {

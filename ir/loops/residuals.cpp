@@ -43,7 +43,7 @@ Residuals::Residuals(const LoopDraft& forward, Nodes cotangents)
     for (std::size_t at = 0; at < kinds_.size(); ++at) {
       const Node node = graph_[static_cast<NodeId>(first_ + at)];
       if (node.op != Op::Custom || kinds_[at] != Kind::Backward) continue;
-      for (const NodeId id : node.operands.first(static_cast<std::size_t>(node.attributes[1]))) {
+      for (const NodeId id : arguments_of(node)) {
         if (kind(id) == Kind::Forward && graph_[id].op == Op::Watch) backward.insert(id);
       }
     }

@@ -13,7 +13,7 @@ constexpr std::int64_t kPanelRows = 16;
 }  // namespace
 
 void Stage::find_product(const ir::ScalarProgram& body, const ir::Arithmetic& arithmetic) {
-  if (sinks_.size() != 1 || sinks_[0].how.kind != ir::Sink::Kind::Contract || !arithmetic.has_fma ||
+  if (sinks_.size() != 1 || !stage_.contracts() || !arithmetic.has_fma ||
       stage_.blocks == ir::Blocks::Wide) {
     return;
   }
