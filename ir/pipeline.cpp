@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ir/fusion/destinations.hpp"
-#include "ir/fusion/reductions.hpp"
+#include "ir/fusion/library_products.hpp"
 #include "ir/launches.hpp"
 #include "ir/memory_plan.hpp"
 #include "ir/origin.hpp"

@@ -38,6 +38,11 @@ struct ScalarProgram {
   const Instruction& operator[](ValueId id) const { return instructions[index(id)]; }
 };
 
+/// The program whose one result is its one input.
+inline ScalarProgram copying_program(DType dtype) {
+  return {{{.op = Op::Input, .dtype = dtype}}, {ValueId{}}};
+}
+
 /// Builds a program with no two equal instructions.
 class ScalarBuilder {
  public:

@@ -242,8 +242,7 @@ std::vector<Piece> Cutter::loop_of_launches(NodeId id, const Loop& loop) {
   nested.body = plan_round(*round, layouts, machine_, carried.size());
   describe_origins(nested.body, round);
 
-  whole.target = static_cast<BufferId>(all_.buffers.size());
-  all_.buffers.push_back({id, DType::UInt8, std::max(nested.body.arena_bytes, kAlignment)});
+  whole.target = all_.add({id, DType::UInt8, std::max(nested.body.arena_bytes, kAlignment)});
   nested.blocks.push_back({whole.target});
   whole.nested = std::make_shared<const NestedPlan>(std::move(nested));
   pieces.push_back(std::move(whole));

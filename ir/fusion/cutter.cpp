@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "ir/fusion/library_products.hpp"
 #include "ir/fusion/reductions.hpp"
 #include "ir/typing.hpp"
 #include "support/error.hpp"
@@ -55,8 +56,7 @@ Cutting Cutter::run(std::size_t copied) && {
 }
 
 BufferId Cutter::add_buffer(NodeId id, Reason why) {
-  all_.buffers.push_back({id, graph_[id].dtype, graph_[id].size(), why, {}, depth_, depth_ > 0});
-  return static_cast<BufferId>(all_.buffers.size() - 1);
+  return all_.add({id, graph_[id].dtype, graph_[id].size(), why, {}, depth_, depth_ > 0});
 }
 
 BufferId Cutter::store(NodeId id, Reason why) {
@@ -220,8 +220,7 @@ Piece Cutter::build_scatter(NodeId id, BufferId target) {
   reduce_into(piece, domain.offset(strides));
   piece.write.row_stride = row_stride;
   piece.write.row_count = node.shape[index_axes.back()];
-  const Op sum = node.dtype == DType::Bool ? Op::Or : Op::Add;
-  piece.combiner = node.attributes[0] == kScatterSet ? Op::Select : sum;
+  piece.combiner = node.attributes[0] == kScatterSet ? Op::Select : Op::Add;
   return piece;
 }
 

@@ -3,9 +3,7 @@
 #include "ir/fusion/destinations.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 #include <map>
-#include <numeric>
 
 #include "ir/fusion/domain.hpp"
 
@@ -18,28 +16,21 @@ bool is_laid_out(const InputLayout& input) {
   return input.destination == Destination::Direct && !input.strides.empty();
 }
 
-/// The loops of a store, from the longest stride to the shortest.
-Order memory_order(const Piece& piece) {
-  Order order(piece.extents.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](std::size_t loop) {
-    return std::pair(-std::abs(piece.write.strides[loop]), loop);
-  });
-  return order;
-}
-
-void reorder(Piece& piece, const Order& order) {
-  const auto permute = [&](IntVector& items) {
-    const IntVector old = items;
-    for (std::size_t i = 0; i < order.size(); ++i) items[i] = old[order[i]];
-  };
-  permute(piece.extents);
-  piece.each_linear([&](Linear& linear) { permute(linear.strides); });
-}
-
 Piece strided_copy(const Pieces& all, BufferId from, BufferId to, Ints shape, Ints strides) {
   Piece piece = copying_piece(all, from, to, shape);
   piece.write = Domain(shape).offset(strides);
+  return piece;
+}
+
+/// A piece that copies a dense array of this shape to memory with these strides, in that memory's
+/// order. Empty strides mean dense.
+Piece storing_piece(const Pieces& all, BufferId from, BufferId to, Ints shape, Ints strides) {
+  if (strides.empty()) {
+    const std::int64_t size = element_count(shape);
+    return copying_piece(all, from, to, size > 1 ? IntVector{size} : IntVector{});
+  }
+  Piece piece = strided_copy(all, from, to, shape, strides);
+  piece.reorder(memory_order(piece.write));
   return piece;
 }
 
@@ -71,7 +62,7 @@ void spread(Pieces& all, std::map<std::uint32_t, Order> orders) {
   }
   for (const auto& [number, order] : orders) {
     Piece& piece = all.pieces[number];
-    reorder(piece, order);
+    piece.reorder(order);
     const Linear dense{0, dense_strides(piece.extents)};
     if (!keeps_layout[index(piece.target)]) piece.write = dense;
     for (Read& read : piece.reads) {
@@ -82,31 +73,41 @@ void spread(Pieces& all, std::map<std::uint32_t, Order> orders) {
 
 }  // namespace
 
-Piece storing_piece(const Pieces& all, BufferId from, BufferId to, Ints shape, Ints strides) {
-  if (strides.empty()) {
-    const std::int64_t size = element_count(shape);
-    return copying_piece(all, from, to, size > 1 ? IntVector{size} : IntVector{});
-  }
-  Piece piece = strided_copy(all, from, to, shape, strides);
-  reorder(piece, memory_order(piece));
-  return piece;
-}
-
 void lay_out_for_destinations(Pieces& all, const Graph& graph,
                               std::span<const InputLayout> inputs) {
   std::map<std::uint32_t, Order> orders;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (!is_laid_out(inputs[i])) continue;
-    const BufferId from = std::exchange(all.outputs[i], static_cast<BufferId>(all.buffers.size()));
-    all.buffers.push_back({all[from].node, all[from].dtype, all[from].size, reason::kOutput});
+    const BufferId from = all.outputs[i];
+    all.outputs[i] = all.add({all[from].node, all[from].dtype, all[from].size, reason::kOutput});
     Piece piece =
         strided_copy(all, from, all.outputs[i], graph[graph.inputs()[i]].shape, inputs[i].strides);
-    if (Order order = memory_order(piece); !std::ranges::is_sorted(order)) {
+    if (Order order = memory_order(piece.write); !std::ranges::is_sorted(order)) {
       orders.emplace(all.pieces.size(), std::move(order));
     }
     append(all, std::move(piece));
   }
   if (!orders.empty()) spread(all, std::move(orders));
+}
+
+void add_returns(Pieces& pieces, Partition& partition, const Graph& graph,
+                 std::span<const InputLayout> carried) {
+  const int level = partition.clusters.empty() ? 0 : partition.clusters.back().level + 1;
+  for (std::size_t i = 0; i < carried.size(); ++i) {
+    BufferId& output = pieces.outputs[i];
+    const Buffer next = pieces[output];
+    const BufferId from = std::exchange(output, pieces.add({next.node, next.dtype, next.size}));
+    partition.escapes.push_back(true);
+    if (next.size == 0) continue;
+    // Any other result has its destination's strides already.
+    const bool is_last = carried[i].destination == Destination::Last;
+    append(pieces, storing_piece(pieces, from, output, graph[graph.inputs()[i]].shape,
+                                 is_last ? Ints(carried[i].strides) : Ints()));
+    partition.clusters.push_back(
+        {natural_tiling(pieces, static_cast<std::uint32_t>(pieces.pieces.size() - 1)),
+         level,
+         {{next.node, reason::kLongLoop}}});
+  }
 }
 
 std::optional<std::vector<InputLayout>> postpone_destinations(std::span<const InputLayout> inputs,

@@ -36,15 +36,13 @@ bool can_flatten(const Draft& draft) {
 /// Adds a stage that writes `count` copies of the `length` elements of a 1-d `read`, and makes that
 /// a read of them.
 void repeat(Pieces& pieces, Draft& draft, Read& read, std::int64_t count, std::int64_t length) {
-  const auto copies = static_cast<BufferId>(pieces.buffers.size());
-  pieces.buffers.push_back({pieces[read.buffer].node, read.dtype, count * length});
-  ScalarBuilder body;
+  const BufferId copies = pieces.add({pieces[read.buffer].node, read.dtype, count * length});
   draft.stages.push_back({.extents = {1, count, length},
                           .reduced = {false, false, false},
                           .reads = {{.dtype = read.dtype,
                                      .buffer = read.buffer,
                                      .at = {read.at.base, {0, 0, read.at.strides[0]}}}},
-                          .body = body.finish(std::array{body.input(read.dtype, 0)}),
+                          .body = copying_program(read.dtype),
                           .writes = {{.buffer = copies, .at = {0, {0, length, 1}}}},
                           .cost = budget::kLoadCost,
                           .is_replicated = true});

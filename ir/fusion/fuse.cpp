@@ -11,7 +11,6 @@
 #include <tuple>
 #include <utility>
 
-#include "ir/fusion/destinations.hpp"
 #include "ir/fusion/loop_rows.hpp"
 #include "ir/fusion/merge.hpp"
 #include "ir/fusion/reductions.hpp"
@@ -334,27 +333,6 @@ class Fuser {
 
 Partition fuse(Pieces& pieces, const Machine& machine) {
   return Fuser(pieces, machine.fuses).run();
-}
-
-void add_returns(Pieces& pieces, Partition& partition, const Graph& graph,
-                 std::span<const InputLayout> carried) {
-  const int level = partition.clusters.empty() ? 0 : partition.clusters.back().level + 1;
-  for (std::size_t i = 0; i < carried.size(); ++i) {
-    BufferId& output = pieces.outputs[i];
-    const Buffer next = pieces[output];
-    const BufferId from = std::exchange(output, static_cast<BufferId>(pieces.buffers.size()));
-    pieces.buffers.push_back({next.node, next.dtype, next.size});
-    partition.escapes.push_back(true);
-    if (next.size == 0) continue;
-    // Any other result has its destination's strides already.
-    const bool is_last = carried[i].destination == Destination::Last;
-    append(pieces, storing_piece(pieces, from, output, graph[graph.inputs()[i]].shape,
-                                 is_last ? Ints(carried[i].strides) : Ints()));
-    partition.clusters.push_back(
-        {natural_tiling(pieces, static_cast<std::uint32_t>(pieces.pieces.size() - 1)),
-         level,
-         {{next.node, reason::kLongLoop}}});
-  }
 }
 
 }  // namespace hotfuse::ir

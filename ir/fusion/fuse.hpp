@@ -20,9 +20,4 @@ struct Partition {
 /// cluster to another carries the reason. A reduction that crosses tiles becomes two pieces.
 Partition fuse(Pieces& pieces, const Machine& machine);
 
-/// Adds a last level that copies an output for each of the `carried` inputs to a buffer that takes
-/// its place among the outputs. The memory plan puts that where the input with the same number is.
-void add_returns(Pieces& pieces, Partition& partition, const Graph& graph,
-                 std::span<const InputLayout> carried);
-
 }  // namespace hotfuse::ir

@@ -1,6 +1,8 @@
 #include "ir/fusion/indexing.hpp"
 
+#include <algorithm>
 #include <cstdlib>
+#include <numeric>
 #include <utility>
 
 #include "ir/typing.hpp"
@@ -39,6 +41,15 @@ void Linear::add(const Linear& other, std::int64_t factor) {
   for (std::size_t axis = 0; axis < strides.size(); ++axis) {
     strides[axis] += other.strides[axis] * factor;
   }
+}
+
+std::vector<std::size_t> memory_order(const Linear& linear) {
+  std::vector<std::size_t> order(linear.strides.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](std::size_t axis) {
+    return std::pair(-std::abs(linear.strides[axis]), axis);
+  });
+  return order;
 }
 
 Interval bounds(const Linear& linear, Ints extents) {

@@ -25,6 +25,12 @@ struct Linear {
   void add(const Linear& other, std::int64_t factor);
 };
 
+/// Whether neighbouring points take elements that are neither the same nor next to each other.
+constexpr bool is_scattered(std::int64_t stride) { return stride != 0 && stride != 1; }
+
+/// The loop axes, from the one with the longest stride to the one with the shortest.
+std::vector<std::size_t> memory_order(const Linear& linear);
+
 struct Interval {
   std::int64_t low;
   std::int64_t high;  ///< Included.

@@ -20,8 +20,6 @@ constexpr std::int64_t kLongestShortRow = 32;
 /// The instructions that add up the lanes of a vector, beside the others of a product's block.
 constexpr std::int64_t kSharedLaneSum = 3;
 
-bool is_scattered(std::int64_t stride) { return stride != 0 && stride != 1; }
-
 /// The elements that an access takes for one index of the parallel axes.
 std::int64_t row_elements(const DraftStage& stage, const Linear& at, std::size_t parallel_axes) {
   std::int64_t count = 1;
@@ -195,18 +193,16 @@ class Stager {
 
   DraftStage copying_stage(Copy& copy, std::uint32_t depth, std::int64_t rounds, bool is_inward) {
     const DType dtype = pieces_[copy.tensor].dtype;
-    copy.held = static_cast<BufferId>(pieces_.buffers.size());
-    pieces_.buffers.push_back(
-        {pieces_[copy.tensor].node, dtype, element_count(copy.extents), {}, {}, depth});
+    copy.held =
+        pieces_.add({pieces_[copy.tensor].node, dtype, element_count(copy.extents), {}, {}, depth});
     escapes_.resize(pieces_.buffers.size());
     const Linear dense{0, dense_strides(copy.extents)};
-    ScalarBuilder body;
     return {.extents = copy.extents,
             .reduced = std::vector(copy.extents.size(), false),
             .reads = {{.dtype = dtype,
                        .buffer = is_inward ? copy.tensor : copy.held,
                        .at = is_inward ? copy.at : dense}},
-            .body = body.finish(std::array{body.input(dtype, 0)}),
+            .body = copying_program(dtype),
             .writes = {{.buffer = is_inward ? copy.held : copy.tensor,
                         .at = is_inward ? dense : copy.at}},
             .cost = budget::kLoadCost,

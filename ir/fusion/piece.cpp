@@ -42,6 +42,17 @@ std::vector<BufferId> Piece::targets() const {
   return written;
 }
 
+void Piece::reorder(std::span<const std::size_t> order) {
+  const auto permute = [order](auto& items) {
+    const auto old = items;
+    for (std::size_t i = 0; i < order.size(); ++i) items[i] = old[order[i]];
+  };
+  permute(extents);
+  permute(reduced);
+  permute(parallel);
+  each_linear([&](Linear& linear) { permute(linear.strides); });
+}
+
 std::set<std::int64_t> input_widths(const Graph& graph) {
   std::set<std::int64_t> widths;
   for (const NodeId id : graph.inputs()) {
@@ -82,14 +93,13 @@ Piece copying_piece(const Pieces& all, BufferId from, BufferId to, Ints shape) {
   const Domain domain(shape);
   const std::size_t loops = domain.extents().size();
   const Linear at = domain.offset(dense_strides(shape));
-  ScalarBuilder body;
   return {
       .node = all[to].node,
       .extents = domain.extents(),
       .reduced = std::vector(loops, false),
       .parallel = std::vector(loops, true),
       .reads = {{.dtype = all[from].dtype, .buffer = from, .at = at, .is_uniform = shape.empty()}},
-      .body = body.finish(std::array{body.input(all[from].dtype, 0)}),
+      .body = copying_program(all[from].dtype),
       .target = to,
       .write = at,
       .cost = 1};

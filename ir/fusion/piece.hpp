@@ -113,6 +113,9 @@ struct Piece {
   /// The buffers that it writes.
   [[nodiscard]] std::vector<BufferId> targets() const;
 
+  /// Makes loop `order[i]` its loop i.
+  void reorder(std::span<const std::size_t> order);
+
   /// Calls `visit` on each function of the loop counters.
   template <class Visit>
   void each_linear(Visit visit) {
@@ -135,6 +138,11 @@ struct Pieces {
 
   Buffer& operator[](BufferId id) { return buffers[index(id)]; }
   const Buffer& operator[](BufferId id) const { return buffers[index(id)]; }
+
+  BufferId add(Buffer buffer) {
+    buffers.push_back(std::move(buffer));
+    return static_cast<BufferId>(buffers.size() - 1);
+  }
 };
 
 /// The extents that may be built into code: the last of several axes of an input, up to

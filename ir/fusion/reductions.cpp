@@ -1,9 +1,6 @@
 #include "ir/fusion/reductions.hpp"
 
 #include <algorithm>
-#include <cstdlib>
-#include <limits>
-#include <numeric>
 
 namespace hotfuse::ir {
 namespace {
@@ -14,12 +11,6 @@ std::int64_t count_axes(const Piece& piece, bool reduced) {
     if (piece.reduced[axis] == reduced) count *= piece.extents[axis];
   }
   return count;
-}
-
-template <class Vector>
-void permute(Vector& items, const std::vector<std::size_t>& order) {
-  const Vector old = items;
-  for (std::size_t i = 0; i < order.size(); ++i) items[i] = old[order[i]];
 }
 
 DType partial_dtype(const Piece& piece) {
@@ -34,16 +25,7 @@ void follow_memory_order(Piece& piece) {
   const auto whole = std::ranges::find_if(piece.reads, [](const Read& read) {
     return read.is_load() && std::ranges::count(read.at.strides, 0) == 0;
   });
-  if (whole == piece.reads.end()) return;
-  std::vector<std::size_t> order(piece.extents.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](std::size_t axis) {
-    return std::pair(-std::abs(whole->at.strides[axis]), axis);
-  });
-  permute(piece.extents, order);
-  permute(piece.reduced, order);
-  permute(piece.parallel, order);
-  piece.each_linear([&](Linear& linear) { permute(linear.strides, order); });
+  if (whole != piece.reads.end()) piece.reorder(memory_order(whole->at));
 }
 
 std::optional<std::vector<bool>> axes_to_split(const Piece& piece) {
@@ -67,8 +49,7 @@ std::optional<std::vector<bool>> axes_to_split(const Piece& piece) {
 Piece split_reduction(Pieces& pieces, Piece& piece, std::vector<bool> axes) {
   const std::int64_t kept = count_axes(piece, false);
   const DType dtype = partial_dtype(piece);
-  const auto partials = static_cast<BufferId>(pieces.buffers.size());
-  pieces.buffers.push_back({piece.node, dtype, kept, reason::kPartials});
+  const BufferId partials = pieces.add({piece.node, dtype, kept, reason::kPartials});
   Piece finish{.node = piece.node,
                .computed = {piece.node},
                .role = Piece::Role::Finish,
@@ -88,52 +69,11 @@ Piece split_reduction(Pieces& pieces, Piece& piece, std::vector<bool> axes) {
     finish.reads[0].at.strides.push_back(1);
     finish.write.strides.push_back(1);
   }
-  ScalarBuilder body;
-  finish.body = body.finish(std::array{body.input(dtype, 0)});
+  finish.body = copying_program(dtype);
   piece.role = Piece::Role::Partials;
   piece.target = partials;
   piece.parallel = std::move(axes);
   return finish;
-}
-
-ProductShape product_shape(const Graph& graph, const Node& matmul) {
-  const std::size_t m_axis = matmul.shape.size() - 2;
-  return {matmul.shape.first(m_axis), matmul.shape[m_axis], matmul.shape.back(),
-          graph[matmul.operands[0]].shape.back()};
-}
-
-bool suits_library(DType dtype, const ProductShape& shape) {
-  // The longest extent is left out, so that a new batch size does not change the choice.
-  constexpr std::int64_t kLeastFace = std::int64_t{160} * 160;
-  std::array extents{shape.m, shape.n, shape.k};
-  std::ranges::sort(extents);
-  return (dtype == DType::Float32 || dtype == DType::Float64) && !is_small(extents[0]) &&
-         extents[0] * extents[1] >= kLeastFace &&
-         extents[2] <= std::numeric_limits<std::int32_t>::max();
-}
-
-std::optional<GemmLaunch::Operand> library_operand(const Read& read, const ProductShape& shape,
-                                                   std::size_t which) {
-  if (!read.is_load() || !read.guards.empty()) return std::nullopt;
-  const Ints strides = Ints(read.at.strides).last(3);
-  const std::int64_t down = which == 0 ? strides[0] : strides[2];
-  const std::int64_t across = which == 0 ? strides[2] : strides[1];
-  GemmLaunch::Operand operand{
-      .address = {.offset = read.at.base * static_cast<std::int64_t>(itemsize(read.dtype))},
-      .transposed = across != 1,
-      .leading = across == 1 ? down : across};
-  const std::int64_t rows = which == 0 ? shape.m : shape.k;
-  const std::int64_t columns = which == 0 ? shape.k : shape.n;
-  if ((operand.transposed && down != 1) ||
-      operand.leading < (operand.transposed ? rows : columns) ||
-      operand.leading > std::numeric_limits<std::int32_t>::max()) {
-    return std::nullopt;
-  }
-  auto stride = read.at.strides.begin();
-  for (const std::int64_t extent : shape.batch) {
-    operand.batch_strides.push_back(extent == 1 ? 0 : *stride++);
-  }
-  return operand;
 }
 
 }  // namespace hotfuse::ir

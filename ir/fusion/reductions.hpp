@@ -16,22 +16,4 @@ std::optional<std::vector<bool>> axes_to_split(const Piece& piece);
 /// Returns the piece that combines them.
 Piece split_reduction(Pieces& pieces, Piece& piece, std::vector<bool> axes);
 
-/// The extents of a product.
-struct ProductShape {
-  Ints batch;
-  std::int64_t m;
-  std::int64_t n;
-  std::int64_t k;
-};
-
-ProductShape product_shape(const Graph& graph, const Node& matmul);
-
-/// Whether a product is worth a library call.
-bool suits_library(DType dtype, const ProductShape& shape);
-
-/// A read along the axes (batch..., m, n, k) as a library's operand, if it has that layout.
-/// `which` is 0 for the left operand and 1 for the right.
-std::optional<GemmLaunch::Operand> library_operand(const Read& read, const ProductShape& shape,
-                                                   std::size_t which);
-
 }  // namespace hotfuse::ir

@@ -318,7 +318,6 @@ std::int64_t stepped_tile_size(const Draft& draft, bool has_partials, const Mach
 }  // namespace
 
 std::size_t natural_lane_axis(const DraftStage& stage, std::size_t tiled) {
-  const auto is_scattered = [](std::int64_t stride) { return stride != 0 && stride != 1; };
   std::size_t best = tiled;
   int least = std::numeric_limits<int>::max();
   for (std::size_t axis = tiled; axis < stage.extents.size(); ++axis) {

@@ -254,9 +254,7 @@ void keep_reread_rows(Pieces& pieces, Draft& draft, std::int64_t tile_size,
       const std::vector<Read*> repeats = repeats_of(draft, number, read);
       if (repeats.empty() || tile_bytes(copy, draft, tile_size) > room) continue;
       room -= tile_bytes(copy, draft, tile_size);
-      const Write write{.buffer = static_cast<BufferId>(pieces.buffers.size()),
-                        .at = {0, dense_layout(stage, read)}};
-      pieces.buffers.push_back(copy);
+      const Write write{.buffer = pieces.add(copy), .at = {0, dense_layout(stage, read)}};
       stage.writes.push_back(write);
       stage.body.results.push_back(static_cast<ValueId>(i));
       for (Read* repeat : repeats)
