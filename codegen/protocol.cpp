@@ -7,8 +7,9 @@
 #include <array>
 #include <cerrno>
 #include <cstring>
-#include <ctime>
 #include <span>
+
+#include "support/timeline/timeline.hpp"
 
 namespace hotfuse::codegen {
 namespace {
@@ -71,12 +72,6 @@ class Reader {
   std::string_view rest_;
   bool overrun_ = false;
 };
-
-std::int64_t now() {
-  timespec time{};
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (time.tv_sec * 1000 * kNanosecondsPerMillisecond) + time.tv_nsec;
-}
 
 /// Repeats `move`, a send or a receive that does not block, until it has covered `bytes`.
 template <class Move>
@@ -142,12 +137,12 @@ std::optional<Code> decode_code(std::string_view bytes) {
 
 Deadline Deadline::after(int milliseconds) {
   Deadline deadline;
-  deadline.nanoseconds_ = now() + (milliseconds * kNanosecondsPerMillisecond);
+  deadline.nanoseconds_ = timeline::now() + (milliseconds * kNanosecondsPerMillisecond);
   return deadline;
 }
 
 int Deadline::milliseconds_left() const {
-  const std::int64_t left = std::max<std::int64_t>(nanoseconds_ - now(), 0);
+  const std::int64_t left = std::max<std::int64_t>(nanoseconds_ - timeline::now(), 0);
   return static_cast<int>((left + kNanosecondsPerMillisecond - 1) / kNanosecondsPerMillisecond);
 }
 

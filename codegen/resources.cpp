@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "codegen/elf.hpp"
+#include "support/split.hpp"
 
 namespace hotfuse::codegen {
 namespace {
@@ -105,8 +106,7 @@ Resources from_assembly(std::string_view text, Family family) {
   Resources found;
   std::int64_t below = 0;
   while (!text.empty()) {
-    const std::string_view line = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    const std::string_view line = take_until(text, '\n');
     if (!line.starts_with('\t') || line.starts_with("\t.")) continue;
     const std::vector<std::string_view> words = words_of(line);
     found.stack_bytes += stack_taken(words);

@@ -11,18 +11,12 @@
 #include <string_view>
 
 #include "support/file.hpp"
+#include "support/split.hpp"
 
 namespace hotfuse::runtime {
 namespace {
 
 std::string read_or_empty(const std::string& path) { return read_file(path, 1 << 16).value_or(""); }
-
-/// Removes from `text` all up to the first `separator`, and returns it.
-std::string_view take_field(std::string_view& text, char separator) {
-  const std::string_view field = text.substr(0, text.find(separator));
-  text.remove_prefix(std::min(text.size(), field.size() + 1));
-  return field;
-}
 
 /// 0 for what is not a positive number, such as "max" and "-1", which both mean no limit.
 std::int64_t positive_number(std::string_view text) {
@@ -39,7 +33,7 @@ std::optional<int> whole_cpus(std::int64_t quota, std::int64_t period) {
 std::optional<int> limit_v2(const std::string& folder) {
   const std::string content = read_or_empty(folder + "/cpu.max");
   std::string_view rest = content;
-  const std::int64_t quota = positive_number(take_field(rest, ' '));
+  const std::int64_t quota = positive_number(take_until(rest, ' '));
   return whole_cpus(quota, positive_number(rest));
 }
 
@@ -51,7 +45,7 @@ std::optional<int> limit_v1(const std::string& folder) {
 
 bool lists_cpu(std::string_view controllers) {
   while (!controllers.empty()) {
-    if (take_field(controllers, ',') == "cpu") return true;
+    if (take_until(controllers, ',') == "cpu") return true;
   }
   return false;
 }
@@ -69,9 +63,9 @@ std::optional<int> cgroup_cpu_limit(const std::string& root) {
   const std::string memberships = read_or_empty(root + "/proc/self/cgroup");
   for (std::string_view lines = memberships; !lines.empty();) {
     // Each line is ID:CONTROLLERS:PATH, and version 2 lists no controllers.
-    std::string_view path = take_field(lines, '\n');
-    take_field(path, ':');
-    const std::string_view controllers = take_field(path, ':');
+    std::string_view path = take_until(lines, '\n');
+    take_until(path, ':');
+    const std::string_view controllers = take_until(path, ':');
     const bool v2 = controllers.empty();
     if (!v2 && !lists_cpu(controllers)) continue;
     // Going up to the top also serves a container that has its own cgroup mounted there.

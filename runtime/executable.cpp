@@ -171,9 +171,7 @@ void Executable::replay(const Frame& frame, const CpuCall& call) const {
       const Kernel& kernel = kernels_[launch.kernel];
       call.launch(launch, *kernel.code, kernel.can_pause, label);
     }
-    if (call.watch.is_stopped(0)) {
-      throw Interrupted(ErrorKind::Stopped, "the call was stopped at the host's request");
-    }
+    if (call.watch.is_stopped(0)) throw Interrupted(ErrorKind::Stopped, LongWork::kStopped);
   };
   count(Counter::Launches, walk_launches(plan_, 0, plan_.launches.size(), run, holds));
 }

@@ -9,6 +9,7 @@
 
 #include "runtime/kernel_note.hpp"
 #include "support/process.hpp"
+#include "support/split.hpp"
 #include "support/timeline/timeline.hpp"
 
 namespace hotfuse::runtime {
@@ -43,9 +44,7 @@ std::shared_ptr<const Notes> stored_notes(const cache::DiskCache& disk) {
   auto notes = std::make_shared<Notes>();
   const std::string text = disk.notes();
   for (std::string_view rest = text; !rest.empty();) {
-    const std::string_view line = rest.substr(0, rest.find('\n'));
-    if (auto note = KernelNote::parse(line)) notes->push_back(std::move(*note));
-    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+    if (auto note = KernelNote::parse(take_until(rest, '\n'))) notes->push_back(std::move(*note));
   }
   const std::lock_guard lock(history.mutex);
   history.folder = disk.folder();

@@ -45,7 +45,7 @@ bool LongWork::should_stop() {
 }
 
 void LongWork::check() {
-  if (should_stop()) fail(ErrorKind::Stopped, "the call was stopped at the host's request");
+  if (should_stop()) fail(ErrorKind::Stopped, "{}", kStopped);
 }
 
 }  // namespace hotfuse

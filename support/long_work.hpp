@@ -16,6 +16,9 @@ class LongWork {
   /// How often `should_stop` asks the host, and so the longest that a wait should sleep.
   static constexpr std::chrono::milliseconds kInterval{50};
 
+  /// The message of the error that ends a call which `should_stop`.
+  static constexpr const char* kStopped = "the call was stopped at the host's request";
+
   LongWork();
   LongWork(const LongWork&) = delete;
   LongWork& operator=(const LongWork&) = delete;

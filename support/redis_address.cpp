@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "support/error.hpp"
+#include "support/split.hpp"
 
 namespace hotfuse {
 namespace {
@@ -16,13 +17,6 @@ using std::chrono::milliseconds;
 constexpr std::string_view kScheme = "redis://";
 constexpr std::array<std::pair<std::string_view, std::int64_t>, 5> kMillisecondsPerUnit{
     {{"d", 86'400'000}, {"h", 3'600'000}, {"m", 60'000}, {"s", 1000}, {"ms", 1}}};
-
-/// Removes from `text` all up to the first `mark`, and the mark. Returns what was before it.
-std::string_view take_until(std::string_view& text, char mark) {
-  const std::string_view head = text.substr(0, text.find(mark));
-  text.remove_prefix(std::min(head.size() + 1, text.size()));
-  return head;
-}
 
 template <class Number>
 std::optional<Number> number(std::string_view text, int base = 10) {

@@ -107,8 +107,6 @@ Code compile_with_llvm(const Target& target, const ir::Arithmetic& arithmetic, O
   return {.bytes = with_section(link_code_object(bytes).bytes, kBitcodeSection, bitcode)};
 }
 
-int llvm_version() { return LLVM_VERSION_MAJOR; }
-
 void on_llvm_fatal_error(void (*handler)(const char* reason)) {
   static void (*chosen)(const char*) = nullptr;
   chosen = handler;

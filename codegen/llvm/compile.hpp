@@ -12,9 +12,6 @@ namespace hotfuse::codegen {
 Code compile_with_llvm(const Target& target, const ir::Arithmetic& arithmetic, Output output,
                        const std::function<void(Emitter&)>& emit);
 
-/// The major version.
-int llvm_version();
-
 /// Has `handler` called when LLVM cannot go on. It must end the process.
 void on_llvm_fatal_error(void (*handler)(const char* reason));
 

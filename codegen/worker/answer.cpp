@@ -1,5 +1,8 @@
 #include "codegen/worker/answer.hpp"
 
+#include <algorithm>
+#include <map>
+
 #include "codegen/llvm/compile.hpp"
 #include "codegen/lower.hpp"
 #include "codegen/source/source_emitter.hpp"
@@ -55,9 +58,10 @@ Code answer(const Request& request) {
 }
 
 bool adopt_toolchain(const Request& request) {
-  static Toolchain nvidia;
-  static Toolchain amd;
-  Toolchain& loaded = request.target.starts_with("gfx") ? amd : nvidia;
+  static std::map<Family, Toolchain> toolchains;
+  const auto target = std::ranges::find(targets(), request.target, &Target::name);
+  if (target == targets().end()) return true;  // `answer` says what is wrong.
+  Toolchain& loaded = toolchains[target->family];
   return adopt(loaded.compiler, request.toolchain.compiler) &&
          adopt(loaded.assembler, request.toolchain.assembler);
 }

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "codegen/gpu_target.hpp"
 #include "codegen/llvm/compile.hpp"
 #include "runtime/kernel_store.hpp"
 
@@ -69,7 +70,7 @@ inline bool is_gpu(const Target& target) { return target.machine.is_gpu(); }
 inline std::vector<std::string> compilable_targets(bool (*wanted)(const Target&) = nullptr) {
   std::vector<std::string> names;
   for (const Target& target : targets()) {
-    if (target.first_llvm > llvm_version()) continue;
+    if (target.first_llvm > llvm_major()) continue;
     if (wanted == nullptr || wanted(target)) names.emplace_back(target.name);
   }
   return names;
