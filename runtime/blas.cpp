@@ -2,10 +2,10 @@
 #include "runtime/blas.hpp"
 
 #include <algorithm>
-#include <climits>
 #include <cstdint>
 #include <numeric>
 
+#include "runtime/gemm.hpp"
 #include "runtime/openblas.hpp"
 #include "runtime/thread_pool.hpp"
 #include "support/error.hpp"
@@ -18,8 +18,6 @@ constexpr double kWorkPerThread = 1 << 18;
 
 /// Tiles begin at multiples of this, so that they hold whole vectors and whole cache lines.
 constexpr std::int64_t kTileStep = 16;
-
-std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
 /// A matrix as BLAS takes it.
 template <class T>
@@ -45,23 +43,8 @@ struct Matrix {
 template <class T>
 Matrix<T> matrix_of(const ir::GemmLaunch::Operand& operand, const std::byte* data,
                     std::int64_t rows, std::int64_t columns) {
-  const std::int64_t stored_rows = operand.transposed ? columns : rows;
-  const std::int64_t row_length = operand.transposed ? rows : columns;
-  // BLAS checks the step even where there is no second row, and prints if it is wrong.
-  const std::int64_t leading = stored_rows == 1 ? row_length : operand.leading;
-  ensure(leading >= row_length && leading <= INT_MAX,
-         "a library product's rows are apart, in order and within 32 bits");
-  return {reinterpret_cast<const T*>(data), operand.transposed, static_cast<int>(leading)};
-}
-
-std::int64_t batch_offset(const ir::IntVector& batch, const ir::IntVector& strides,
-                          std::int64_t index) {
-  std::int64_t offset = 0;
-  for (std::size_t axis = batch.size(); axis-- > 0;) {
-    offset += index % batch[axis] * strides[axis];
-    index /= batch[axis];
-  }
-  return offset;
+  return {reinterpret_cast<const T*>(data), operand.transposed,
+          leading_dimension(operand, rows, columns)};
 }
 
 struct TileShape {
@@ -73,7 +56,7 @@ struct TileShape {
 /// operands, so a tile costs its area plus a multiple of its sides.
 TileShape tile_shape(std::int64_t m, std::int64_t n, std::int64_t pieces) {
   const auto side = [](std::int64_t extent, std::int64_t parts) {
-    return std::min(extent, divide_up(divide_up(extent, parts), kTileStep) * kTileStep);
+    return std::min(extent, ir::round_up(ir::ceil_div(extent, parts), kTileStep));
   };
   const auto cost = [](TileShape tile) {
     return tile.rows * tile.columns + 16 * (tile.rows + tile.columns);
@@ -117,8 +100,7 @@ void multiply(const BlasRoutines<T>& blas, int seats, const ir::GemmLaunch& laun
   const std::int64_t m = launch.m;
   const std::int64_t n = launch.n;
   const auto k = static_cast<int>(launch.k);
-  std::int64_t products = 1;
-  for (const std::int64_t extent : launch.batch) products *= extent;
+  const std::int64_t products = ir::element_count(launch.batch);
   if (products == 0 || m == 0 || n == 0) return;
   T* const c = reinterpret_cast<T*>(c_data);
   if (k == 0) {
@@ -135,8 +117,8 @@ void multiply(const BlasRoutines<T>& blas, int seats, const ir::GemmLaunch& laun
   const std::int64_t pieces =
       products >= std::int64_t{8} * threads ? 1 : threads / std::gcd(products, threads);
   const TileShape tile = tile_shape(m, n, pieces);
-  const std::int64_t across = divide_up(n, tile.columns);
-  const std::int64_t tiles = divide_up(m, tile.rows) * across;
+  const std::int64_t across = ir::ceil_div(n, tile.columns);
+  const std::int64_t tiles = ir::ceil_div(m, tile.rows) * across;
 
   parallel_for(products * tiles, threads, [&](std::int64_t begin, std::int64_t end, int) {
     const BlasSeat seat(seats);
@@ -146,10 +128,10 @@ void multiply(const BlasRoutines<T>& blas, int seats, const ir::GemmLaunch& laun
       const std::int64_t column = task % across * tile.columns;
       const auto rows = static_cast<int>(std::min(tile.rows, m - row));
       const auto columns = static_cast<int>(std::min(tile.columns, n - column));
-      const Matrix<T> left = a.shifted(batch_offset(launch.batch, launch.a.batch_strides, product) +
-                                       row * a.row_step());
-      const Matrix<T> right = b.shifted(
-          batch_offset(launch.batch, launch.b.batch_strides, product) + column * b.column_step());
+      const Matrix<T> left =
+          a.shifted(batch_offset(launch.a, launch.batch, product) + row * a.row_step());
+      const Matrix<T> right =
+          b.shifted(batch_offset(launch.b, launch.batch, product) + column * b.column_step());
       T* const out = c + (product * m + row) * n + column;
       if (!seat) {
         plain_product(left, right, {.rows = rows, .columns = columns}, k, out, n);

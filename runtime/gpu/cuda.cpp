@@ -170,8 +170,10 @@ class CudaDriver final : public Driver {
   }
   void gemm(const Gemm& product) override {
     const int status = product.is_double
-                           ? multiply<double>(blas_->cublasDgemmStridedBatched, product)
-                           : multiply<float>(blas_->cublasSgemmStridedBatched, product);
+                           ? product.call<double>(blas_->cublasDgemmStridedBatched, blas_handle_,
+                                                  cuda::kBlasPlain, cuda::kBlasTransposed)
+                           : product.call<float>(blas_->cublasSgemmStridedBatched, blas_handle_,
+                                                 cuda::kBlasPlain, cuda::kBlasTransposed);
     check_blas(status, "cublasGemmStridedBatched", cuda::kBlasErrorOutOfMemory);
   }
 
@@ -265,18 +267,6 @@ class CudaDriver final : public Driver {
       return {};
     }
     return {static_cast<const char*>(cubin), bytes};
-  }
-
-  template <class T, class Routine>
-  int multiply(Routine* routine, const Gemm& product) const {
-    const auto& [is_double, m, n, k, count, a, b, c] = product;
-    const T one = 1;
-    const T zero = 0;
-    return routine(blas_handle_, a.transposed ? cuda::kBlasTransposed : cuda::kBlasPlain,
-                   b.transposed ? cuda::kBlasTransposed : cuda::kBlasPlain, m, n, k, &one,
-                   static_cast<const T*>(a.data), a.leading, a.stride,
-                   static_cast<const T*>(b.data), b.leading, b.stride, &zero, static_cast<T*>(c), m,
-                   std::int64_t{m} * n, count);
   }
 
   const Api& api_;

@@ -59,6 +59,18 @@ struct Gemm {
   int m, n, k, count;
   Operand a, b;
   void* c;
+
+  /// Calls a strided batched GEMM, which cuBLAS and rocBLAS declare alike but for the numbers that
+  /// say whether an operand is transposed. Returns its status.
+  template <class T, class Routine>
+  int call(Routine* routine, Handle library, int plain, int transposed) const {
+    const T one = 1;
+    const T zero = 0;
+    return routine(library, a.transposed ? transposed : plain, b.transposed ? transposed : plain, m,
+                   n, k, &one, static_cast<const T*>(a.data), a.leading, a.stride,
+                   static_cast<const T*>(b.data), b.leading, b.stride, &zero, static_cast<T*>(c), m,
+                   std::int64_t{m} * n, count);
+  }
 };
 
 /// Every call throws if it fails, and is made inside a Scope. Copies and launches only queue work.

@@ -4,6 +4,7 @@
 #include <climits>
 #include <cstring>
 
+#include "runtime/gemm.hpp"
 #include "runtime/kernel_store.hpp"
 #include "support/counters.hpp"
 #include "support/error.hpp"
@@ -28,13 +29,7 @@ std::byte* pack(const std::byte* from, std::int64_t item, ir::Ints shape, ir::In
 /// A row-major matrix is its transpose in BLAS's terms.
 Gemm::Operand blas_operand(const ir::GemmLaunch::Operand& operand, std::int64_t rows,
                            std::int64_t columns) {
-  const std::int64_t stored_rows = operand.transposed ? columns : rows;
-  const std::int64_t row_length = operand.transposed ? rows : columns;
-  // BLAS checks the step even where there is no second row.
-  const std::int64_t leading = stored_rows == 1 ? row_length : operand.leading;
-  ensure(leading >= row_length && leading <= INT_MAX,
-         "a library product's rows are apart, in order and within 32 bits");
-  return {nullptr, operand.transposed, static_cast<int>(leading), 0};
+  return {nullptr, operand.transposed, leading_dimension(operand, rows, columns), 0};
 }
 
 /// Makes `product` cover as many of the last batch axes as have even steps in both operands, and
@@ -213,18 +208,12 @@ void Gpu::run_gemm(const ir::GemmLaunch& launch, const std::byte* a, const std::
                .b = blas_operand(launch.a, launch.m, launch.k)};
   const ir::Ints outer = ir::Ints(launch.batch).first(fold_batch(launch, product));
   const auto item = static_cast<std::int64_t>(itemsize(launch.dtype));
-  const auto offset = [&](const ir::GemmLaunch::Operand& operand, std::int64_t index) {
-    std::int64_t elements = 0;
-    for (std::size_t axis = outer.size(); axis-- > 0; index /= outer[axis]) {
-      elements += index % outer[axis] * operand.batch_strides[axis];
-    }
-    return elements * item;
-  };
+
   const std::int64_t calls = ir::element_count(outer);
   const std::lock_guard lock(blas_mutex_);
   for (std::int64_t call = 0; call < calls; ++call) {
-    product.a.data = b + offset(launch.b, call);
-    product.b.data = a + offset(launch.a, call);
+    product.a.data = b + (batch_offset(launch.b, outer, call) * item);
+    product.b.data = a + (batch_offset(launch.a, outer, call) * item);
     product.c = c + (call * product.count * launch.m * launch.n * item);
     const Timer::Launch timed(timer_, timeline::Phase::Library,
                               {label.id, label.bytes / static_cast<std::uint64_t>(calls)});

@@ -177,9 +177,11 @@ class HipDriver final : public Driver {
     return library.name();
   }
   void gemm(const Gemm& product) override {
-    const int status = product.is_double
-                           ? multiply<double>(blas_->rocblas_dgemm_strided_batched, product)
-                           : multiply<float>(blas_->rocblas_sgemm_strided_batched, product);
+    const int status =
+        product.is_double ? product.call<double>(blas_->rocblas_dgemm_strided_batched, blas_handle_,
+                                                 hip::kBlasPlain, hip::kBlasTransposed)
+                          : product.call<float>(blas_->rocblas_sgemm_strided_batched, blas_handle_,
+                                                hip::kBlasPlain, hip::kBlasTransposed);
     check_blas(status, "rocblas_gemm_strided_batched", hip::kBlasErrorOutOfMemory);
   }
 
@@ -201,18 +203,6 @@ class HipDriver final : public Driver {
   std::string explain(int code) override {
     return api_.text_of(code) +
            (rocm_ == 5 ? "; before ROCm 5.7, kernels may need HOTFUSE_GPU_COMPILER=vendor" : "");
-  }
-
-  template <class T, class Routine>
-  int multiply(Routine* routine, const Gemm& product) const {
-    const auto& [is_double, m, n, k, count, a, b, c] = product;
-    const T one = 1;
-    const T zero = 0;
-    return routine(blas_handle_, a.transposed ? hip::kBlasTransposed : hip::kBlasPlain,
-                   b.transposed ? hip::kBlasTransposed : hip::kBlasPlain, m, n, k, &one,
-                   static_cast<const T*>(a.data), a.leading, a.stride,
-                   static_cast<const T*>(b.data), b.leading, b.stride, &zero, static_cast<T*>(c), m,
-                   std::int64_t{m} * n, count);
   }
 
   const Api& api_;
