@@ -1,3 +1,4 @@
+// One stage of a tile program. stage.cpp draws the loop nest that they all share.
 #pragma once
 
 #include "codegen/scope.hpp"

@@ -1,3 +1,4 @@
+// A tile program whose order comes from its record: the loop that dispatches on each step.
 #pragma once
 
 #include "codegen/scope.hpp"

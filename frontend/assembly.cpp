@@ -1,4 +1,4 @@
-// Arrays made of parts, and matrix products.
+// Arrays made of parts.
 #include <algorithm>
 
 #include "frontend/indexing.hpp"
@@ -32,27 +32,6 @@ Array roll_axis(const Array& x, std::int64_t shift, std::int64_t axis) {
   tail.emplace_back(Slice(cut, {}));
   head.emplace_back(Slice({}, cut));
   return concat({x[tail], x[head]}, axis);
-}
-
-Shape joined(ir::Ints first, std::initializer_list<std::int64_t> rest) {
-  Shape shape = first;
-  for (const std::int64_t extent : rest) shape.push_back(extent);
-  return shape;
-}
-
-/// The product of stacks of matrices whose batch axes broadcast to `batch`, in some shape.
-Array batched_product(const Array& a, const Array& b, const Shape& batch) {
-  const std::int64_t m = a.shape(-2);
-  const std::int64_t k = a.shape(-1);
-  const std::int64_t n = b.shape(-1);
-  const Shape right = b.shape();
-  // One matrix on the right serves all rows on the left, as one tall product.
-  if (ir::element_count(ir::Ints(right).first(right.size() - 2)) == 1) {
-    return primitive(Op::Matmul,
-                     {reshape(a, {ir::element_count(batch) * m, k}), reshape(b, {k, n})});
-  }
-  return primitive(
-      Op::Matmul, {broadcast_to(a, joined(batch, {m, k})), broadcast_to(b, joined(batch, {k, n}))});
 }
 
 }  // namespace
@@ -153,37 +132,6 @@ Array roll(const Array& x, const Shape& shift, const Axes& axis) {
           roll_axis(rolled, shift[shift.size() == 1 ? 0 : i], static_cast<std::int64_t>(along));
     }
     return rolled;
-  });
-}
-
-Array matmul(const Array& x1, const Array& x2) {
-  const DType dtype = settled(promote("matmul", {x1, x2}));
-  const ir::Ints left = frontend::Record::of(x1)->shape();
-  const ir::Ints right = frontend::Record::of(x2)->shape();
-  if (left.empty() || right.empty()) {
-    fail(ErrorKind::Value, "matmul: {} and {} do not match: a 0-d array has no rows; use multiply",
-         ir::format_shape(left), ir::format_shape(right));
-  }
-  const auto batch_of = [](ir::Ints shape) {
-    return shape.first(std::max<std::size_t>(shape.size(), 2) - 2);
-  };
-  const std::int64_t depth = right[batch_of(right).size()];
-  if (left.back() != depth) {
-    fail(ErrorKind::Value, "matmul: {} and {} do not match: {} != {}", ir::format_shape(left),
-         ir::format_shape(right), left.back(), depth);
-  }
-  const Shape batch = frontend::broadcast_shapes("matmul", x1, batch_of(left), x2, batch_of(right));
-  Shape shape = batch;
-  if (left.size() > 1) shape.push_back(left[left.size() - 2]);
-  if (right.size() > 1) shape.push_back(right.back());
-  ir::check_shape("matmul", shape);
-  return fused([&] {
-    const frontend::Type inner{dtype == bool_ ? int64 : dtype};
-    Array a = convert("matmul", x1, inner);
-    Array b = convert("matmul", x2, inner);
-    if (left.size() == 1) a = expand_dims(a, 0);
-    if (right.size() == 1) b = expand_dims(b, 1);
-    return astype(reshape(batched_product(a, b, batch), shape), dtype);
   });
 }
 

@@ -7,7 +7,6 @@
 #include "hotfuse/elementwise.hpp"
 #include "hotfuse/ops.hpp"
 #include "ir/fusion/budget.hpp"
-#include "support/error.hpp"
 
 namespace hotfuse {
 namespace {
@@ -43,17 +42,15 @@ Array in_blocks(const Array& x, int levels) {
 }  // namespace
 
 Array cumsum(const Array& x, std::optional<std::int64_t> axis, std::optional<DType> dtype) {
-  const std::int64_t rank = std::ssize(frontend::usable("cumsum", x).shape());
-  if (axis && (*axis < -rank || *axis >= rank)) {
-    fail(ErrorKind::Value, "cumsum: axis {} is out of range for {}", *axis, frontend::describe(x));
-  }
+  const std::size_t rank = frontend::usable("cumsum", x).rank;
+  const std::size_t which = axis ? frontend::normalize_axis("cumsum", x, *axis, rank) : 0;
   return fused([&] {
     const Array along = axis ? asarray(x) : reshape(asarray(x), x.size());
     const DType result = dtype.value_or(sum(along).dtype());
     if (x.size() == 0) return astype(along, result);
 
     // Swapping the axis with the first is its own inverse.
-    const auto which = static_cast<std::size_t>((axis.value_or(0) + along.ndim()) % along.ndim());
+
     Shape order;
     for (std::int64_t i = 0; i < along.ndim(); ++i) order.push_back(i);
     std::swap(order[0], order[which]);

@@ -1,3 +1,5 @@
+// The DataLoader. A batch is a function of the seed, the epoch and its first row, so that a jitted
+// step can gather its own rows.
 #include "hotfuse/data.hpp"
 
 #include "frontend/record.hpp"

@@ -1,3 +1,4 @@
+// Memory and streams that belong to the host program.
 #include "hotfuse/interop.hpp"
 
 #include <cmath>

@@ -1,3 +1,4 @@
+// The last pass: from tasks, whose buffers have their addresses, to the tables of a Plan.
 #pragma once
 
 #include "ir/fusion/task.hpp"

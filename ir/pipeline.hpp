@@ -1,3 +1,4 @@
+// From a graph to a plan. pipeline.cpp calls every pass, in order.
 #pragma once
 
 #include "ir/machine.hpp"

@@ -1,3 +1,4 @@
+// The first pass. Its rules for single nodes are in rules.cpp, and those for loops in loops/.
 #pragma once
 
 #include "ir/graph.hpp"

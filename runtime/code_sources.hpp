@@ -1,3 +1,4 @@
+// What a background compile needs from the environment, which its own thread must not read.
 #pragma once
 
 #include "cache/store.hpp"

@@ -1,3 +1,4 @@
+// The loops of one piece, while the cutter is still finding out where it must split them.
 #pragma once
 
 #include "ir/fusion/indexing.hpp"

@@ -1,3 +1,4 @@
+// The last step of a task: from a draft with numbers to a tile program and its record.
 #pragma once
 
 #include "ir/fusion/scratch.hpp"

@@ -1,3 +1,4 @@
+// Which pieces share a launch. merge.hpp judges one pair of groups, and this picks the pairs.
 #pragma once
 
 #include "ir/fusion/tiling.hpp"

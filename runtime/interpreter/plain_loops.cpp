@@ -1,3 +1,4 @@
+// The loops for any CPU of the architecture, and the choice between these and wide_loops.cpp.
 #include "codegen/target.hpp"
 #include "runtime/interpreter/loop_templates.hpp"
 
