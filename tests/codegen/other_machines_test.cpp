@@ -6,6 +6,7 @@
 #include <limits>
 #include <set>
 
+#include "../support/full_run.hpp"
 #include "catalogue.hpp"
 #include "codegen/lower.hpp"
 #include "emitted.hpp"
@@ -20,10 +21,7 @@ namespace {
 using reference::Values;
 using Layouts = std::vector<ir::InputLayout>;
 
-bool is_full_run() {
-  const char* setting = std::getenv("HOTFUSE_TEST_FULL");
-  return setting != nullptr && std::string_view(setting) == "1";
-}
+using harness::is_full_run;
 
 ir::Plan plan_for(const Target& target, const ir::Graph& graph, const Layouts& layouts) {
   ir::Machine machine = target.machine;

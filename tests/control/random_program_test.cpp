@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <random>
 
+#include "../support/full_run.hpp"
 #include "control/graphs.hpp"
 #include "reference/random_graph.hpp"
 
@@ -195,10 +196,7 @@ Arrays transformed(std::uint64_t seed, std::uint64_t which, bool is_written_out)
   }
 }
 
-std::uint64_t case_count(std::uint64_t slice, std::uint64_t full) {
-  const char* setting = std::getenv("HOTFUSE_TEST_FULL");
-  return setting != nullptr && std::string_view(setting) == "1" ? full : slice;
-}
+using harness::case_count;
 
 // HOTFUSE_TEST_SEED sets the first seed, to try other programs or to repeat a failure.
 TEST(RandomPrograms, AgreeWithTheSameWrittenOut) {

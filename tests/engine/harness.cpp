@@ -211,11 +211,6 @@ double largest(DType dtype, const Values& values) {
   return result;
 }
 
-std::uint64_t case_count(std::uint64_t slice, std::uint64_t full) {
-  const char* setting = std::getenv("HOTFUSE_TEST_FULL");
-  return setting != nullptr && std::string_view(setting) == "1" ? full : slice;
-}
-
 std::vector<std::string> cpu_targets() {
   if (options().device != "cpu") return {"host"};
   std::vector<std::string> names;

@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include "../support/full_run.hpp"
 #include "hotfuse/options.hpp"
 #include "reference/random_graph.hpp"
 
@@ -26,8 +27,7 @@ std::string fault_in(const reference::Case& test);
 /// The greatest magnitude.
 double largest(DType dtype, const reference::Values& values);
 
-/// `slice`, or in a full run, `full`.
-std::uint64_t case_count(std::uint64_t slice, std::uint64_t full);
+using harness::case_count;
 
 /// The names of the CPU targets that run here, or one if the default device is a GPU.
 std::vector<std::string> cpu_targets();

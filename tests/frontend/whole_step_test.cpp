@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <random>
 
+#include "../support/full_run.hpp"
 #include "expect.hpp"
 
 namespace hotfuse {
@@ -134,7 +135,7 @@ class WholeStep : public ::testing::Test {
     const char* chosen = std::getenv("HOTFUSE_TEST_SEED");
     const std::uint64_t first = chosen != nullptr ? std::stoull(chosen) : 0;
     if (options().device != "cpu") slice = (slice + 2) / 3;
-    const std::uint64_t count = std::getenv("HOTFUSE_TEST_FULL") != nullptr ? 20 * slice : slice;
+    const std::uint64_t count = harness::case_count(slice, 20 * slice);
     for (std::uint64_t seed = first; seed < first + count && !HasFailure(); ++seed) {
       SCOPED_TRACE(seed);
       random_.seed(seed);

@@ -11,6 +11,7 @@
 #include "runtime/compiler.hpp"
 #include "runtime/vendor_libraries.hpp"
 #include "standins/common/plan_runner.hpp"
+#include "support/full_run.hpp"
 
 namespace hotfuse {
 namespace {
@@ -249,10 +250,7 @@ class Generated : public Cuda, public PlanRunner {
   }
 };
 
-bool is_full_run() {
-  const char* setting = std::getenv("HOTFUSE_TEST_FULL");
-  return setting != nullptr && std::string_view(setting) == "1";
-}
+using hotfuse::harness::is_full_run;
 
 /// A short run gives NVRTC every fourth example.
 TEST_F(Generated, EveryKindOfKernelAndEveryOpAgreeWithTheReference) {

@@ -10,6 +10,7 @@
 #include "reference/random_graph.hpp"
 #include "runtime/compiler.hpp"
 #include "runtime/vendor_libraries.hpp"
+#include "support/full_run.hpp"
 
 namespace hotfuse {
 namespace {
@@ -302,20 +303,17 @@ void Waves::expect_as_the_reference(uint64_t seed, const Compile& compile) {
   }
 }
 
-uint64_t seeds(uint64_t slice, uint64_t whole) {
-  const char* setting = std::getenv("HOTFUSE_TEST_FULL");
-  return setting != nullptr && std::string_view(setting) == "1" ? whole : slice;
-}
+using hotfuse::harness::case_count;
 
 TEST_P(Waves, RandomGraphsFromLlvmAgreeWithTheReference) {
-  for (uint64_t i = 0; i < seeds(10, 300); ++i) {
+  for (uint64_t i = 0; i < case_count(10, 300); ++i) {
     expect_as_the_reference(2 * i + wave / 64, by_worker());
   }
 }
 
 TEST_P(Waves, RandomGraphsFromHiprtcAgreeWithTheReference) {
   const codegen::Toolchain tools{runtime::find_vendor_library(runtime::VendorTool::Hiprtc, target)};
-  for (uint64_t i = 0; i < seeds(1, 40); ++i) {
+  for (uint64_t i = 0; i < case_count(1, 40); ++i) {
     expect_as_the_reference(2 * i + wave / 64, by_worker(tools));
   }
 }
