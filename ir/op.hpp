@@ -88,8 +88,7 @@ enum class Op : std::uint8_t {
   Matmul,  ///< (batch..., m, k) and (batch..., k, n).
 
   // Rows chosen at run time. An array (batch..., n, rest...) and int64 indices (batch..., m) go
-  // with
-  // rows (batch..., m, rest...). An index outside [0, n) names no row. No attributes.
+  // with rows (batch..., m, rest...). An index outside [0, n) names no row.
   Gather,   ///< operands: the array, the indices. No row gives zeros. See also ScalarBuilder.
   Scatter,  ///< operands: the array, the indices, the rows, in order. attributes: a ScatterMode.
 
