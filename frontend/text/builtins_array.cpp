@@ -2,6 +2,7 @@
 #include <limits>
 #include <numbers>
 
+#include "frontend/named_functions.hpp"
 #include "frontend/text/builtins.hpp"
 #include "frontend/trace.hpp"
 #include "hotfuse/elementwise.hpp"
@@ -10,78 +11,6 @@
 
 namespace hotfuse::text {
 namespace {
-
-template <class Pointer>
-using Named = std::pair<std::string_view, Pointer>;
-
-constexpr Named<Array (*)(const Array&)> kUnary[] = {{"positive", positive},
-                                                     {"negative", negative},
-                                                     {"abs", abs},
-                                                     {"sign", sign},
-                                                     {"square", square},
-                                                     {"reciprocal", reciprocal},
-                                                     {"sqrt", sqrt},
-                                                     {"floor", floor},
-                                                     {"ceil", ceil},
-                                                     {"trunc", trunc},
-                                                     {"round", round},
-                                                     {"exp", exp},
-                                                     {"expm1", expm1},
-                                                     {"log", log},
-                                                     {"log1p", log1p},
-                                                     {"log2", log2},
-                                                     {"log10", log10},
-                                                     {"erf", erf},
-                                                     {"erfc", erfc},
-                                                     {"sin", sin},
-                                                     {"cos", cos},
-                                                     {"tan", tan},
-                                                     {"asin", asin},
-                                                     {"acos", acos},
-                                                     {"atan", atan},
-                                                     {"sinh", sinh},
-                                                     {"cosh", cosh},
-                                                     {"tanh", tanh},
-                                                     {"asinh", asinh},
-                                                     {"acosh", acosh},
-                                                     {"atanh", atanh},
-                                                     {"isnan", isnan},
-                                                     {"isinf", isinf},
-                                                     {"isfinite", isfinite},
-                                                     {"signbit", signbit},
-                                                     {"logical_not", logical_not},
-                                                     {"bitwise_invert", bitwise_invert}};
-
-constexpr Named<Array (*)(const Array&, const Array&)> kBinary[] = {
-    {"add", add},
-    {"subtract", subtract},
-    {"multiply", multiply},
-    {"divide", divide},
-    {"floor_divide", floor_divide},
-    {"remainder", remainder},
-    {"pow", pow},
-    {"maximum", maximum},
-    {"minimum", minimum},
-    {"copysign", copysign},
-    {"nextafter", nextafter},
-    {"hypot", hypot},
-    {"logaddexp", logaddexp},
-    {"atan2", atan2},
-    {"equal", equal},
-    {"not_equal", not_equal},
-    {"less", less},
-    {"less_equal", less_equal},
-    {"greater", greater},
-    {"greater_equal", greater_equal},
-    {"logical_and", logical_and},
-    {"logical_or", logical_or},
-    {"logical_xor", logical_xor},
-    {"bitwise_and", bitwise_and},
-    {"bitwise_or", bitwise_or},
-    {"bitwise_xor", bitwise_xor},
-    {"bitwise_left_shift", bitwise_left_shift},
-    {"bitwise_right_shift", bitwise_right_shift},
-    {"matmul", matmul}};
 
 DType required_dtype(const Call& call) {
   if (!call.has("dtype")) call.refuse("dtype", "a dtype such as float32");
@@ -153,8 +82,8 @@ void add_makers(Builtins& table) {
 }
 
 void add_elementwise(Builtins& table) {
-  for (const auto& [name, function] : kUnary) table.add(name, function);
-  for (const auto& [name, function] : kBinary) table.add(name, function);
+  for (const auto& row : frontend::kUnaryFunctions) table.add(row.name, row.function);
+  for (const auto& row : frontend::kBinaryFunctions) table.add(row.name, row.function);
   table.add("astype", "x, dtype", [](Call& c) { return astype(c.array("x"), required_dtype(c)); });
   table.add("bitcast", "x, dtype", [](Call& c) {
     const Array operand = asarray(c.array("x"));
