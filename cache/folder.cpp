@@ -7,36 +7,28 @@
 #include <algorithm>
 #include <cerrno>
 #include <charconv>
-#include <ctime>
 #include <memory>
 #include <tuple>
 
 #include "cache/entry.hpp"
+#include "support/draft.hpp"
 #include "support/error.hpp"
 
 namespace hotfuse::cache {
 namespace {
 
 constexpr std::string_view kEntrySuffix = ".hfk";
-constexpr std::string_view kTemporarySuffix = ".hftmp";
 
 /// Fills in the key and kind from a name that the cache could have made. Nothing for any other.
 std::optional<StoredFile> parse_name(std::string_view name) {
   if (name.find_first_not_of("0123456789abcdef") != 32) return std::nullopt;
   const std::string_view rest = name.substr(32);
-  const bool temporary = rest.starts_with('.') && rest.ends_with(kTemporarySuffix);
+  const bool temporary = rest.starts_with('.') && rest.ends_with(Draft::kSuffix);
   if (!temporary && rest != kEntrySuffix) return std::nullopt;
   StoredFile file{.name = std::string(name), .temporary = temporary};
   std::from_chars(name.data(), name.data() + 16, file.key.high, 16);
   std::from_chars(name.data() + 16, name.data() + 32, file.key.low, 16);
   return file;
-}
-
-/// The clock tells apart the threads of different containers or hosts, whose ids can be equal.
-std::string temporary_name(const Digest& key) {
-  timespec now{};
-  clock_gettime(CLOCK_REALTIME, &now);
-  return fmt::format("{}.{}-{}{}", key.hex(), gettid(), now.tv_nsec, kTemporarySuffix);
 }
 
 /// Like `mkdir -p`. It tries the deepest first, since the parents usually exist.
@@ -120,19 +112,20 @@ std::optional<OpenFile> Folder::open_file(const std::string& name, int flags) co
   return file;
 }
 
-FileDescriptor Folder::create_file(const std::string& name) const {
-  FileDescriptor file(openat(descriptor_.get(), name.c_str(),
-                             O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-  // Whoever may use a shared folder may use its files, whatever this process's umask is.
-  if (file && shared_) fchmod(file.get(), 0600 | (status_.st_mode & 0066));
-  return file;
+void Folder::share(int file) const {
+  if (shared_) fchmod(file, 0600 | (status_.st_mode & 0066));
 }
 
 FileDescriptor Folder::open_for_append(const std::string& name) const {
   // Another process can make the file, or remove it, between the two steps.
   for (int attempt = 0; attempt < 4; ++attempt) {
     if (auto file = open_file(name, O_WRONLY | O_APPEND)) return std::move(file->descriptor);
-    if (auto file = create_file(name)) return file;
+    FileDescriptor file(openat(descriptor_.get(), name.c_str(),
+                               O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    if (file) {
+      share(file.get());
+      return file;
+    }
     if (errno != EEXIST) break;
   }
   fail_on("create", name);
@@ -149,20 +142,12 @@ std::string Folder::read(const std::string& name, const OpenFile& file) const {
 }
 
 bool Folder::publish(const Digest& key, std::string_view bytes) const {
-  const int folder = descriptor_.get();
-  const std::string temporary = temporary_name(key);
   const std::string name = entry_name(key);
-  FileDescriptor file = create_file(temporary);
-  if (!file) fail_on("write to", "");
-  // A network file system reports a failed write only at close.
-  if (write_all(file.get(), bytes) && close(file.release()) == 0 &&
-      renameat(folder, temporary.c_str(), folder, name.c_str()) == 0) {
-    return true;
-  }
+  Draft draft(descriptor_.get(), key.hex(), 0600);
+  if (!draft) fail_on("write to", "");
+  share(draft.get());
+  if (write_all(draft.get(), bytes) && draft.publish(name)) return true;
   if (errno == ENOENT) return false;
-  const int error = errno;
-  unlinkat(folder, temporary.c_str(), 0);
-  errno = error;
   fail_on("write", name);
 }
 

@@ -54,8 +54,8 @@ class Folder {
   [[nodiscard]] FileDescriptor open_for_append(const std::string& name) const;
   [[nodiscard]] std::string read(const std::string& name, const OpenFile& file) const;
 
-  /// Makes `bytes` the entry for `key` in one step, by renaming a temporary file. It does not sync:
-  /// what a crash leaves unwritten fails its checksum. False if the cache was cleared meanwhile.
+  /// Makes `bytes` the entry for `key` in one step. It does not sync: what a crash leaves unwritten
+  /// fails its checksum. False if the cache was cleared meanwhile.
   [[nodiscard]] bool publish(const Digest& key, std::string_view bytes) const;
 
   /// Replaces `to`. It does nothing if `from` has gone.
@@ -73,8 +73,8 @@ class Folder {
  private:
   Folder(std::string path, FileDescriptor descriptor, bool shared);
 
-  /// Empty, with the reason in errno, if it exists or cannot be made.
-  [[nodiscard]] FileDescriptor create_file(const std::string& name) const;
+  /// Whoever may use a shared folder may use its files, whatever this process's umask is.
+  void share(int file) const;
 
   std::string path_;
   FileDescriptor descriptor_;

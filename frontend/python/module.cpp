@@ -4,6 +4,7 @@
 #include "hotfuse/host.hpp"
 #include "hotfuse/npy.hpp"
 #include "hotfuse/options.hpp"
+#include "hotfuse/replace.hpp"
 #include "hotfuse/stats.hpp"
 #include "hotfuse/text.hpp"
 #include "sources.hpp"
@@ -79,6 +80,16 @@ NamedArrays run_program(nb::handle program, const NamedArrays& given, std::uint6
   return steps ? own(given, seed) : own.initialize(given, seed);
 }
 
+void replace_file(const std::string& path, nb::handle write) {
+  const auto write_in_python = [&](int descriptor) {
+    call(write, descriptor);
+    return true;
+  };
+  if (detail::replace_file(path, write_in_python)) return;
+  PyErr_SetFromErrno(PyExc_OSError);
+  throw nb::python_error();
+}
+
 void bind_process(nb::module_& module) {
   module.attr("__version__") = HOTFUSE_VERSION;
   define(module, "options", read_options);
@@ -96,6 +107,7 @@ void bind_process(nb::module_& module) {
 void bind_files(nb::module_& module) {
   define(module, "load_npy", load_npy);
   define(module, "save_npy", save_npy);
+  define(module, "replace_file", replace_file);
   define(module, "load_idx", load_idx);
   const nb::class_<Program> type(module, "Program");
   define(

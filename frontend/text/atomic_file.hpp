@@ -7,8 +7,8 @@
 
 namespace hotfuse::text {
 
-/// Makes `path` hold `parts`, in order, by renaming a finished file over it. A symbolic link is
-/// followed, and an old file's permissions are kept. Each error begins with `what`.
+/// Makes `path` hold `parts`, in order, as `detail::replace_file` does. Each error begins with
+/// `what`.
 void replace_file(const std::string& path, std::initializer_list<std::string_view> parts,
                   std::string_view what);
 

@@ -132,6 +132,20 @@ TEST_F(CacheFaults, ACacheThatCannotFinishAPutDoesNotGrow) {
   }
 }
 
+TEST_F(CacheFaults, AFileSystemWithoutUnnamedFilesServesAndIsLeftClean) {
+  put(1);
+  const auto before = names();
+  expect_one_warning(in_child([&] {
+                       make_fail(SYS_openat, EOPNOTSUPP, 2, O_TMPFILE - 1);
+                       ASSERT_LT(open(settings.cache_dir.c_str(), O_TMPFILE | O_WRONLY, 0600), 0);
+                       EXPECT_TRUE(put(1) && hits(1));
+                       make_fail(SYS_write, ENOSPC, 2, 1000);
+                       EXPECT_FALSE(put(2));
+                     }),
+                     "No space left");
+  EXPECT_EQ(names(), before);
+}
+
 TEST_F(CacheFaults, WithoutHomeThereIsOneWarning) {
   expect_one_warning(in_child([&] {
                        clearenv();
@@ -281,6 +295,7 @@ TEST_F(CacheProcesses, AWriterStoppedOrKilledAtAnyPointHoldsNobodyUpAndDamagesNo
     ASSERT_EQ(writer.kill(), (Outcome{.status = 128 + SIGKILL}));
     ASSERT_TRUE(cache().verify().empty());
     ASSERT_LE(on_disk().entries, 8U);
+    ASSERT_LE(cache().temporaries().entries, 20U) << "more than one for each key";
   }
   cache().clear();
   EXPECT_TRUE(names().empty());

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 from collections import OrderedDict
 from typing import TYPE_CHECKING, Any
@@ -17,6 +16,9 @@ if TYPE_CHECKING:
 
 _MANIFEST = "hotfuse.json"
 _VERSION = 1
+# What `save` writes is not compressed, but a user may have packed it again.
+_MOST_EXPANSION = 100
+_ALWAYS_UNPACKED_BYTES = 1 << 30
 _RECORDS: dict[str, Any] = {
     "nn.Dense": nn.Dense,
     "nn.Embedding": nn.Embedding,
@@ -85,29 +87,23 @@ def save(path: Path, tree: Any) -> None:
 
     arrays: list[Array] = []
     manifest = json.dumps({"version": _VERSION, "tree": _encode(tree, arrays)})
-    target = os.path.realpath(path)
-    draft = os.path.join(os.path.dirname(target), f".hotfuse-{os.urandom(8).hex()}")
+
+    def write(descriptor: int) -> None:
+        with open(descriptor, "wb", closefd=False) as file, zipfile.ZipFile(file, "w") as archive:
+            archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest)
+            for number, x in enumerate(arrays):
+                with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
+                    numpy.save(member, numpy.asarray(x), allow_pickle=False)
+        os.fsync(descriptor)  # Here other threads can run meanwhile.
+
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise OSError(f"save: {os.fspath(path)} is not a regular file")
     try:
-        with open(draft, "xb") as file:
-            with contextlib.suppress(FileNotFoundError):
-                os.fchmod(file.fileno(), os.stat(target).st_mode & 0o777)
-            with zipfile.ZipFile(file, "w") as archive:
-                archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest)
-                for number, x in enumerate(arrays):
-                    with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
-                        numpy.save(member, numpy.asarray(x), allow_pickle=False)
-            file.flush()
-            os.fsync(file.fileno())
-        if os.path.exists(target) and not os.path.isfile(target):
-            raise OSError(f"save: {os.fspath(path)} is not a regular file")
-        os.replace(draft, target)
+        _core.replace_file(file_name(path), write)
     except OSError as error:
         if error.errno is None:
             raise
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(draft)
 
 
 def _read_array(archive: zipfile.ZipFile, name: str, dtype: str) -> Array:
@@ -125,9 +121,17 @@ def _read_array(archive: zipfile.ZipFile, name: str, dtype: str) -> Array:
     return _core.copy_of(elements)
 
 
-def _decode(node: Any, archive: zipfile.ZipFile) -> Any:
+def _check_expansion(archive: zipfile.ZipFile, packed: int) -> None:
+    unpacked = sum(member.file_size for member in archive.infolist())
+    if unpacked > max(_ALWAYS_UNPACKED_BYTES, _MOST_EXPANSION * packed):
+        raise ValueError(
+            f"it unpacks to {unpacked} bytes, past the limit of {_MOST_EXPANSION} times its size"
+        )
+
+
+def _decode(node: Any, archive: zipfile.ZipFile, used: set[str]) -> Any:
     def decode(child: Any) -> Any:
-        return _decode(child, archive)
+        return _decode(child, archive, used)
 
     match node:
         case None | bool() | int() | str():
@@ -145,6 +149,9 @@ def _decode(node: Any, archive: zipfile.ZipFile) -> Any:
         case {"record": dict(fields), "class": name}:
             return _RECORDS.get(name, dict)(**{k: decode(child) for k, child in fields.items()})
         case {"array": str(name), "dtype": str(dtype)}:
+            if name in used:
+                raise ValueError(f"{_MANIFEST} names {name} twice")
+            used.add(name)
             return _read_array(archive, name, dtype)
     raise ValueError(f"{_MANIFEST} holds a node of an unknown kind")
 
@@ -197,9 +204,10 @@ def load(path: Path, like: Any = None) -> Any:
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
+                _check_expansion(archive, os.fstat(file.fileno()).st_size)
                 manifest = json.loads(archive.read(_MANIFEST))
                 version = manifest["version"]
-                tree = _decode(manifest["tree"], archive) if version == _VERSION else None
+                tree = _decode(manifest["tree"], archive, set()) if version == _VERSION else None
         except MemoryError:
             raise
         except Exception as error:  # Three readers each have their own ways to refuse.
