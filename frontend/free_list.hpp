@@ -2,6 +2,8 @@
 // locks nor calls malloc. An object may be given back on another thread than the one that took it.
 #pragma once
 
+#include <pthread.h>
+
 #include <cstddef>
 #include <utility>
 
@@ -37,22 +39,27 @@ class FreeList {
     bool opened = false;
   };
 
-  struct Closer {
-    ~Closer() {
-      State& list = state();
-      while (list.head != nullptr) delete std::exchange(list.head, list.head->next_free);
-      list.room = 0;
-    }
-  };
+  static void close(void* closing) {
+    State& list = *static_cast<State*>(closing);
+    while (list.head != nullptr) delete std::exchange(list.head, list.head->next_free);
+    list.room = 0;
+  }
 
   static State& state() {
     static constinit thread_local State list;
     return list;
   }
 
+  /// A key closes the list, since the C library aborts if it has no memory to register the
+  /// destructor of a thread_local.
   static bool open(State& list) {
-    if (std::exchange(list.opened, true)) return false;
-    static thread_local const Closer closer;
+    static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
+    static constinit pthread_key_t key{};
+    static constinit bool has_key = false;
+    if (list.opened) return false;
+    pthread_once(&once, [] { has_key = pthread_key_create(&key, close) == 0; });
+    if (!has_key || pthread_setspecific(key, &list) != 0) return false;
+    list.opened = true;
     list.room = Limit;
     return true;
   }

@@ -29,13 +29,14 @@ struct Job {
   /// changing.
   std::unique_ptr<const CodeSources> sources;
 
-  void run() const noexcept {
+  void run() const noexcept try {
     const HeldWarnings warnings;
     try {
       kernel->take_over(compile_kernel(kernel->wanted(), *sources));
     } catch (const std::exception& error) {
       warn_once("background compile", fmt::format("{}. It stays interpreted", error.what()));
     }
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): no memory even to warn.
   }
 };
 

@@ -4,6 +4,8 @@
 #include <fmt/core.h>
 #include <gnu/lib-names.h>
 #include <pthread.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <array>
@@ -18,6 +20,7 @@
 
 #include "hotfuse/host.hpp"
 #include "runtime/thread_pool.hpp"
+#include "support/file.hpp"
 #include "support/futex.hpp"
 #include "support/process.hpp"
 #include "support/spelling.hpp"
@@ -130,20 +133,41 @@ int seats_of(std::string_view configuration) {
   return std::clamp(threads, 48, 4096);
 }
 
+/// Whether the system may refuse a mapping that is never filled.
+bool is_address_space_capped() {
+  const auto is_capped = [](auto resource) {
+    rlimit limit{};
+    return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+  };
+  return is_capped(RLIMIT_AS) || is_capped(RLIMIT_DATA) ||
+         read_file("/proc/sys/vm/overcommit_memory", 16) == "2\n";
+}
+
+bool has_room_for(std::size_t buffers) {
+  const std::size_t bytes = buffers * (std::size_t{129} << 20);  // The largest of any usual build.
+  void* room = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  return room != MAP_FAILED && munmap(room, bytes) == 0;
+}
+
+/// Has OpenBLAS make at most `count` buffers, which it keeps, and returns how many. They take no
+/// more than half of the room that there is.
+///
 /// OpenBLAS's kernels prefetch past the panel that they have packed. While those pages are not
 /// mapped, each prefetch walks the page tables, which makes a product of 256 x 256 matrices
 /// take 3.5 times as long in a virtual machine on Zen 1. Reading maps them, and takes no memory.
-void map_buffers(void* library, int count) {
+int map_buffers(void* library, int count) {
   constexpr std::size_t kPackedBytes = std::size_t{2} << 20;
   constexpr std::size_t kPageBytes = 4096;
   void* (*take)(int) = nullptr;
   void (*release)(void*) = nullptr;
   if (!find_symbol(library, "blas_memory_alloc", take) ||
       !find_symbol(library, "blas_memory_free", release)) {
-    return;
+    return 0;
   }
   std::vector<void*> buffers;
-  while (std::ssize(buffers) < count) {
+  buffers.reserve(static_cast<std::size_t>(count));
+  while (std::ssize(buffers) < count && has_room_for(buffers.size() + 2)) {
     void* buffer = take(0);
     if (buffer == nullptr) break;
     buffers.push_back(buffer);
@@ -152,6 +176,7 @@ void map_buffers(void* library, int count) {
     }
   }
   std::ranges::for_each(buffers, release);
+  return static_cast<int>(buffers.size());
 }
 
 struct Loaded {
@@ -190,8 +215,18 @@ OpenBlas load_openblas(const char* name) {
     return {.description = fmt::format("OpenBLAS is not used: {} takes 64-bit integers", name)};
   }
   blas.seats = seats_of(blas.description);
-  constexpr int kMostMapped = 16;  // Each takes a fraction of a millisecond.
-  map_buffers(library, std::min({blas.seats, thread_count(), kMostMapped}));
+  const int wanted = std::min(blas.seats, thread_count());
+  if (!is_address_space_capped()) {
+    constexpr int kMostMapped = 16;  // Each takes a fraction of a millisecond.
+    map_buffers(library, std::min(wanted, kMostMapped));
+    return blas;
+  }
+  // Refused a buffer, OpenBLAS tries for ever or exits. So it must never need another.
+  blas.seats = map_buffers(library, wanted);
+  if (blas.seats == 0) {
+    return {.description =
+                "OpenBLAS is not used: the cap on memory leaves no room for its buffers"};
+  }
   return blas;
 }
 

@@ -36,6 +36,9 @@ constexpr int kWakeFanOut = 4;
 /// A share is taken in halves, but in no piece smaller than this fraction of it.
 constexpr std::int64_t kFinestSplit = 32;
 
+/// After the system has refused a thread, this many jobs go without before it is asked again.
+constexpr int kJobsAfterRefusal = 256;
+
 constinit thread_local const detail::OpenMp* lender = nullptr;
 
 bool is_borrowing() { return lender != nullptr && lender->parallel != nullptr; }
@@ -230,7 +233,10 @@ class Pool {
   /// Starts workers, and returns how many threads there now are, the caller included. Workers read
   /// `slots_` only during a job, so it can change here.
   int grow(int threads) {
-    while (!refused_ && std::ssize(slots_) < threads) refused_ = !add_slot();
+    if (jobs_to_wait_ > 0) --jobs_to_wait_;
+    while (jobs_to_wait_ == 0 && std::ssize(slots_) < threads) {
+      if (!add_slot()) jobs_to_wait_ = kJobsAfterRefusal;
+    }
     return static_cast<int>(slots_.size());
   }
 
@@ -251,7 +257,7 @@ class Pool {
   Slot& slot(int index) { return *slots_[static_cast<std::size_t>(index)]; }
 
   std::vector<std::unique_ptr<Slot>> slots_;  ///< The first is the caller's.
-  bool refused_ = false;                      ///< The system gives no more threads.
+  int jobs_to_wait_ = 0;
   alignas(128) std::atomic<bool> busy_{false};
 };
 

@@ -65,9 +65,12 @@ int spawn(WorkerCommand command, int socket, pid_t& pid) {
 
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_adddup2(&files, socket, STDIN_FILENO);
-  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-  posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
+  // Each can run out of memory, and the worker would then have the host's stream.
+  int error = posix_spawn_file_actions_adddup2(&files, socket, STDIN_FILENO);
+  if (error == 0) {
+    error = posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+  }
+  if (error == 0) error = posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
 
   // In a process group of its own, the worker does not see a Ctrl-C that the host means to survive.
   posix_spawnattr_t attributes;
@@ -77,8 +80,10 @@ int spawn(WorkerCommand command, int socket, pid_t& pid) {
   posix_spawnattr_setsigmask(&attributes, &no_signals);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
 
-  const int error =
-      posix_spawn(&pid, arguments[0], &files, &attributes, arguments.data(), environment.data());
+  if (error == 0) {
+    error =
+        posix_spawn(&pid, arguments[0], &files, &attributes, arguments.data(), environment.data());
+  }
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
   return error;

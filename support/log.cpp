@@ -50,7 +50,7 @@ void set_log_callback(LogCallback callback) {
   warned.callback.swap(other);
 }
 
-void warn_once(std::string_view topic, std::string_view message) {
+void warn_once(std::string_view topic, std::string_view message) try {
   {
     auto& warned = process_wide<Warned>();
     const std::lock_guard lock(warned.mutex);
@@ -61,6 +61,8 @@ void warn_once(std::string_view topic, std::string_view message) {
   } else {
     deliver(message);
   }
+} catch (
+    const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): callers warn where nothing may throw.
 }
 
 HeldWarnings::HeldWarnings() {
