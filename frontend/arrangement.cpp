@@ -77,6 +77,10 @@ Array moveaxis(const Array& x, const Shape& source, const Shape& destination) {
 std::vector<Array> unstack(const Array& x, std::int64_t axis) {
   const std::size_t chosen =
       frontend::normalize_axis("unstack", x, axis, frontend::usable("unstack", x).rank);
+  if (std::cmp_greater(x.shape(axis), ir::kMaxNodes)) {
+    fail(ErrorKind::Limit, "unstack: the slices of {} are past the limit of {} arrays", describe(x),
+         ir::kMaxNodes);
+  }
   std::vector<Array> slices;
   for (std::int64_t i = 0; i < x.shape(axis); ++i) slices.push_back(x[along(chosen, i)]);
   return slices;

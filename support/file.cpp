@@ -1,6 +1,7 @@
 #include "support/file.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -80,8 +81,11 @@ bool write_all(int fd, std::string_view bytes) {
 std::optional<std::string> read_file(const std::string& path, std::size_t max_bytes) {
   const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) return std::nullopt;
+  struct stat status{};
+  const bool is_too_long = fstat(file.get(), &status) == 0 &&
+                           std::cmp_greater(status.st_size, max_bytes) && S_ISREG(status.st_mode);
   std::string content;
-  while (content.size() <= max_bytes) {
+  while (!is_too_long && content.size() <= max_bytes) {
     const std::size_t had = content.size();
     const std::size_t step = std::clamp<std::size_t>(had, 4096, 1 << 20);
     content.resize(had + step);

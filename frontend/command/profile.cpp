@@ -112,6 +112,10 @@ void check_outputs(const ProfileOptions& options) {
 
 Report load(const std::string& path) {
   const std::optional<std::string> text = read_file(path, kMaxProfileBytes);
+  if (!text && errno == EFBIG) {
+    fail(ErrorKind::Limit, "profile: {} is longer than the limit of {} GiB", path,
+         kMaxProfileBytes >> 30);
+  }
   if (!text) fail(ErrorKind::Io, "profile: cannot read {}: {}", path, errno_text(errno));
   return profile::from_json(*text, path);
 }

@@ -289,12 +289,32 @@ class Reader {
   std::size_t index_ = 0;
 };
 
+/// The parser has no such limit, and takes about a hundred bytes for each open bracket.
+void check_nesting(std::string_view text, std::string_view name) {
+  constexpr int kMaxNesting = 64;
+  int depth = 0;
+  bool is_quoted = false;
+  for (std::size_t i = 0; i < text.size() && depth >= 0; ++i) {
+    if (text[i] == '\\') {
+      ++i;
+    } else if (text[i] == '"') {
+      is_quoted = !is_quoted;
+    } else if (!is_quoted && (text[i] == ']' || text[i] == '}')) {
+      --depth;
+    } else if (!is_quoted && (text[i] == '[' || text[i] == '{') && ++depth > kMaxNesting) {
+      fail(ErrorKind::Limit, "{}: not a profile, since it is nested past the limit of {} levels",
+           name, kMaxNesting);
+    }
+  }
+}
+
 Json parse(std::string_view text, std::string_view name) {
   if (text.empty()) fail(ErrorKind::Value, "{}: the file is empty, so it is not a profile", name);
   if (text.substr(0, 4).find('\0') != std::string_view::npos) {
     fail(ErrorKind::Value, "{}: not a profile, which is JSON in UTF-8; this is UTF-16 or binary",
          name);
   }
+  check_nesting(text, name);
   try {
     return Json::parse(text);
   } catch (const Json::exception& error) {

@@ -9,6 +9,9 @@ namespace {
 
 using Kind = Node::Kind;
 
+/// A list that is shared counts each time, so a small object can be a tree of any size.
+constexpr std::size_t kMaxNodes = 10'000'000;
+
 struct Structure {
   Nodes nodes;
 };
@@ -134,6 +137,10 @@ void flatten(nb::handle tree, Nodes& nodes, std::vector<nb::object>& leaves, nb:
   if (top.node.kind == Kind::Leaf) leaves.push_back(nb::borrow(tree));
   nodes.push_back(std::move(top.node));
   if (count == 0) return;
+  if (nodes.size() + count > kMaxNodes) {
+    raise(PyExc_ValueError,
+          "the tree is past the limit of " + std::to_string(kMaxNodes) + " items");
+  }
   const Descent descent;
   for (std::uint32_t i = 0; i < count; ++i) flatten(top.child(i), nodes, leaves, is_leaf);
 }

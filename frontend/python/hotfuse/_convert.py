@@ -60,7 +60,7 @@ def _unusual_items(items: Any, depth: int, operation: str) -> list[Any]:
     if depth == _MAX_RANK:
         raise ValueError(f"{operation}: the lists are nested more than {_MAX_RANK} deep")
     found = []
-    for item in items:
+    for item in () if isinstance(items, range) else items:
         if isinstance(item, _SEQUENCES):
             found += _unusual_items(item, depth + 1, operation)
         elif type(item) not in _NUMBERS:
