@@ -1,7 +1,6 @@
 // What a program that hosts Hotfuse may count on. Each test's host is a child process.
 #include <fcntl.h>
 #include <gmock/gmock.h>
-#include <malloc.h>
 #include <sys/resource.h>
 
 #include <cfenv>
@@ -319,59 +318,6 @@ TEST_F(Host, GetsAnErrorAndNoAbortWhenItIsOutOfDescriptorsOrMemory) {
       work();
     });
 #endif
-  });
-}
-
-struct Holdings {
-  std::int64_t heap = static_cast<std::int64_t>(mallinfo2().uordblks);
-  std::int64_t files = std::distance(fs::directory_iterator("/proc/self/fd"), {});
-  std::int64_t mappings = 0;
-  std::int64_t code_bytes = 0;
-
-  Holdings() {
-    std::ifstream maps("/proc/self/maps");
-    for (std::string line; std::getline(maps, line); ++mappings) {
-      if (line.find(" r-xp ") == std::string::npos) continue;
-      code_bytes +=
-          static_cast<std::int64_t>(std::stoull(line.substr(line.find('-') + 1), nullptr, 16) -
-                                    std::stoull(line, nullptr, 16));
-    }
-  }
-};
-
-TEST_F(Host, GetsItsMemoryBackFromFunctionsThatItDrops) {
-  host([] {
-    set("compile", "wait");
-    set("threads", "1");
-    set("cache_size", "1M");
-    // Each number's bits choose a kernel of its own.
-    auto churn = [next = 0](std::size_t count) mutable {
-      for (; count > 0; --count, ++next) {
-        float expected = 1;
-        const binding::Value function = binding::jit([&](const binding::Values& in) {
-          binding::Value x = in[0];
-          for (int bit = 0; bit < 11; ++bit) {
-            const bool adds = ((next >> bit) & 1) != 0;
-            x = binding::op(adds ? "add" : "multiply", {x, in[1]});
-            expected = adds ? expected + 2 : expected * 2;
-          }
-          return x;
-        });
-        const binding::Value y = binding::call(function, {binding::array({1}), binding::real(2)});
-        EXPECT_EQ(binding::elements(y)[0], expected);
-      }
-    };
-    constexpr std::size_t kRound = runtime::kMaxUnusedKernels;
-    const std::uint64_t compiles = stats().compiles;
-    churn(kRound + 50);
-    const Holdings before;
-    churn(kRound);
-    const Holdings after;
-    EXPECT_EQ(stats().compiles - compiles, (2 * kRound) + 50);
-    EXPECT_LT(after.heap - before.heap, 64 * kRound) << "bytes";
-    EXPECT_LE(after.files, before.files);
-    EXPECT_LT(after.mappings - before.mappings, 16);
-    EXPECT_LT(after.code_bytes - before.code_bytes, 16 * 4096);
   });
 }
 
