@@ -158,6 +158,12 @@ class Consumer(unittest.TestCase):
         self.build_with_cmake("CXX", driver)
         self.shell("build/app")
 
+    def test_the_readmes_program_learns_a_sine(self):
+        [sample] = (block for block in blocks("../README.md") if block.language == "cpp")
+        self.write("readme/sine.cpp", sample.text)
+        self.build_with_cmake("CXX", self.folder / "readme/sine.cpp")
+        self.assertLess(float(self.shell("build/app").stdout), 1e-3)
+
     def enclose(self, flags):
         """Configures the project in this folder, and returns the commands that would build it."""
         compilers = {name: os.environ[name] for name in ("CC", "CXX") if name in os.environ}
