@@ -9,8 +9,9 @@ set(in_lib PATH_SUFFIXES lib64 lib)
 find_library(HOTFUSE_NVRTC NAMES libnvrtc.so.13 libnvrtc.so.12 NAMES_PER_DIR ${cuda} ${in_lib})
 find_library(HOTFUSE_NVJITLINK NAMES libnvJitLink.so.13 libnvJitLink.so.12 NAMES_PER_DIR
   ${cuda} ${in_lib})
-find_library(HOTFUSE_HIPRTC NAMES libhiprtc.so.7 libhiprtc.so.6 libhiprtc.so.5 NAMES_PER_DIR
-  ${rocm} ${in_lib})
+# Debian 12 has hipRTC inside HIP's own library.
+find_library(HOTFUSE_HIPRTC NAMES libhiprtc.so.7 libhiprtc.so.6 libhiprtc.so.5 libamdhip64.so.5
+  NAMES_PER_DIR ${rocm} ${in_lib})
 find_path(HOTFUSE_CUDA_HEADERS cuda.h ${cuda} PATH_SUFFIXES include)
 find_path(HOTFUSE_HIP_HEADERS hip/hip_runtime_api.h ${rocm} PATH_SUFFIXES include)
 
