@@ -20,6 +20,9 @@ endif()
 
 # Constant folding must round as kernels do, so the host compiler may not contract a*b+c.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+# GCC can split an empty cold part off a function. lld takes its unwind entry for that of the next
+# function, and an exception that passes through that one aborts.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-reorder-blocks-and-partition>)
 # Once it has inlined std::string, GCC 12 sees overlaps and overflows in "literal" + string.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict -Wno-stringop-overflow)

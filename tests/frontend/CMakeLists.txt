@@ -10,8 +10,8 @@ set_tests_properties(interpreted_semantics PROPERTIES
 # llvm-nm does not demangle a symbol that has a version.
 find_program(GNU_NM nm REQUIRED)
 add_test(NAME exports COMMAND ${CMAKE_COMMAND}
-  -DNM=${GNU_NM} -DLIBRARY=$<TARGET_FILE:hotfuse> -DFRONTEND=${PROJECT_SOURCE_DIR}/frontend
-  -P ${CMAKE_CURRENT_SOURCE_DIR}/exports.cmake)
+  -DNM=${GNU_NM} -DREADELF=${CMAKE_READELF} -DLIBRARY=$<TARGET_FILE:hotfuse>
+  -DFRONTEND=${PROJECT_SOURCE_DIR}/frontend -P ${CMAKE_CURRENT_SOURCE_DIR}/exports.cmake)
 if(TARGET mlp_adam)
   add_test(NAME mlp_adam COMMAND mlp_adam)
   set_tests_properties(mlp_adam PROPERTIES

@@ -22,6 +22,20 @@ foreach(line IN LISTS lines)
   endif()
 endforeach()
 
+# An unwind entry that covers no code can hide the next one from an exception.
+execute_process(COMMAND ${READELF} --debug-dump=frames ${LIBRARY}
+  OUTPUT_VARIABLE frames COMMAND_ERROR_IS_FATAL ANY)
+string(REGEX MATCHALL "pc=[0-9a-f]+\\.\\.+[0-9a-f]+" ranges "${frames}")
+if(NOT ranges)
+  message(SEND_ERROR "readelf shows no unwind entries")
+endif()
+foreach(range IN LISTS ranges)
+  string(REGEX MATCH "=([0-9a-f]+)\\.+([0-9a-f]+)" range ${range})
+  if(CMAKE_MATCH_1 STREQUAL CMAKE_MATCH_2)
+    message(SEND_ERROR "an empty unwind entry at ${CMAKE_MATCH_1}")
+  endif()
+endforeach()
+
 file(READ ${FRONTEND}/include/hotfuse/hotfuse.h header)
 string(REGEX MATCHALL "\nHOTFUSE_C_API [^(]*" declared "${header}")
 list(TRANSFORM declared REPLACE ".* " "")
