@@ -13,6 +13,15 @@ namespace {
 constexpr std::int64_t kWorkPerThread = 400'000;
 constexpr std::int64_t kInterpretedWorkPerThread = kWorkPerThread / 4;
 
+// Clang's -fsanitize=undefined would look for a type before the code, where there may be no page.
+#ifdef __clang__
+[[clang::no_sanitize("function")]]
+#endif
+void enter(LoadedKernel::Entry entry, const std::int64_t* record, std::int64_t first,
+           std::int64_t end, std::byte* scratch) {
+  entry(record, first, end, scratch);
+}
+
 /// Between pauses. Enough that a pause costs nothing, and over in well under a second.
 constexpr std::int64_t kStepsPerSlice = 1024;
 /// The same for compiled code that has no loop, and so stops only between groups.
@@ -60,10 +69,10 @@ struct Table {
   void run_compiled(LoadedKernel::Entry entry, const std::int64_t* record, std::int64_t group,
                     std::int64_t end, int thread) const {
     std::byte* scratch = call.memory.scratch(thread);
-    if (launch.work <= kWorkPerSlice) return entry(record, group, end, scratch);
+    if (launch.work <= kWorkPerSlice) return enter(entry, record, group, end, scratch);
     const std::int64_t slice = (launch.groups / (launch.work / kWorkPerSlice)) + 1;
     for (; group < end && !call.watch.is_stopped(thread); group += slice) {
-      entry(record, group, std::min(end, group + slice), scratch);
+      enter(entry, record, group, std::min(end, group + slice), scratch);
     }
   }
 
@@ -78,7 +87,7 @@ struct Table {
     do {
       if (call.watch.is_stopped(thread)) return false;
       if (const LoadedKernel::Entry entry = kernel.entry()) {
-        entry(record, group, group + 1, scratch);
+        enter(entry, record, group, group + 1, scratch);
       } else {
         kernel.interpreter().run(record, group, scratch, scratch + call.memory.scratch_bytes);
       }
