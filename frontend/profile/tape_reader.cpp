@@ -25,6 +25,46 @@ std::string hex(Id id) { return fmt::format("{:016x}", id); }
 
 bool is_phase(Phase phase) { return static_cast<std::size_t>(phase) < timeline::kPhases; }
 
+/// Eighteen years. A longer time is damage, and a few of these can be added without overflow.
+constexpr std::int64_t kLongest = std::int64_t{1} << 59;
+
+bool are_times(std::initializer_list<std::int64_t> times) {
+  return std::ranges::all_of(times, [](std::int64_t t) { return t >= -kLongest && t <= kLongest; });
+}
+
+bool is_sound(const Times& times) {
+  return std::ranges::all_of(times, [](const Time& time) { return are_times({time.nanoseconds}); });
+}
+
+/// It looks at the byte, since reading a bool that holds anything else is undefined.
+bool is_sound(const bool& flag) { return *reinterpret_cast<const unsigned char*>(&flag) <= 1; }
+
+bool is_sound(const Lane& lane) {
+  return is_phase(lane.open) && is_sound(lane.times) && are_times({lane.since});
+}
+
+bool is_sound(const Series& series) {
+  const auto has_times = [](const Bucket& bucket) {
+    return are_times({bucket.begin, bucket.nanoseconds, bucket.least, bucket.most});
+  };
+  return is_sound(series.is_range) && is_sound(series.until_first) &&
+         is_sound(series.first.times) && is_sound(series.later.times) &&
+         is_sound(series.steady.times) && series.bucket_count <= Series::kBuckets &&
+         std::ranges::all_of(series.buckets, has_times);
+}
+
+bool is_sound(const OpenStep& step) {
+  return is_sound(step.is_range) && is_sound(step.is_first) && is_sound(step.times) &&
+         are_times({step.begin});
+}
+
+bool is_sound(const Kernel& kernel) {
+  return are_times(
+      {kernel.compiled.nanoseconds, kernel.interpreted.nanoseconds, kernel.compile_nanoseconds});
+}
+
+bool is_sound(const Span& span) { return are_times({span.begin, span.end}); }
+
 /// Moves the front of `bytes` into `record`.
 template <class Record>
 bool take(std::string_view& bytes, Record& record) {
@@ -43,22 +83,21 @@ struct Notes {
 struct Records {
   /// False if it is damaged.
   bool add(Kind kind, std::string_view bytes) {
-    const auto keep = [&]<class Record>(std::deque<Record>& all, const auto& is_sound) {
-      if (take(bytes, all.emplace_back()) && is_sound(all.back())) return true;
+    const auto anywhere = [](const auto& /*record*/) { return true; };
+    const auto keep = [&]<class Record>(std::deque<Record>& all, const auto& fits) {
+      if (take(bytes, all.emplace_back()) && is_sound(all.back()) && fits(all.back())) return true;
       all.pop_back();
       return false;
     };
     switch (kind) {
       case Kind::Lane:
-        return keep(lanes, [&](const Lane& lane) {
-          return is_phase(lane.open) && lane.number + 1 == lanes.size();
-        });
+        return keep(lanes, [&](const Lane& lane) { return lane.number + 1 == lanes.size(); });
       case Kind::Series:
-        return keep(series, [](const Series& one) { return one.bucket_count <= Series::kBuckets; });
+        return keep(series, anywhere);
       case Kind::OpenStep:
-        return keep(open_steps, [](const OpenStep& /*step*/) { return true; });
+        return keep(open_steps, anywhere);
       case Kind::Kernel:
-        return keep(kernels, [](const Kernel& /*kernel*/) { return true; });
+        return keep(kernels, anywhere);
       case Kind::Span:
         return keep(spans, [&](const Span& span) { return span.lane < lanes.size(); });
       case Kind::Note:
@@ -82,7 +121,7 @@ struct Records {
 
   bool add_cause(std::string_view bytes) {
     Cause cause;
-    if (!take(bytes, cause)) return false;
+    if (!take(bytes, cause) || !are_times({cause.first_at})) return false;
     auto& texts = causes.emplace_back(cause, std::array<std::string, 4>()).second;
     for (std::size_t i = 0; i < texts.size(); ++i) {
       texts[i] = bytes.substr(0, cause.sizes[i]);
@@ -108,7 +147,7 @@ struct Records {
       });
       if (step.token == 0 || step.lane >= lanes.size() || owner == series.end()) continue;
       // A part of a later step would pass for a quick one.
-      if (step.is_first) owner->add(step, lanes[step.lane], end, counts);
+      if (step.is_first && owner->first.count == 0) owner->add(step, lanes[step.lane], end, counts);
       spans.push_back(
           {step.begin, end, step.series, step.lane, step.is_range ? Phase::Outside : Phase::Call});
     }
@@ -225,8 +264,8 @@ class Reader {
       if (series->id != 0) most = std::max(most, series->later.count);
     }
     std::ranges::sort(calls, std::greater{}, [&](const Series* series) {
-      std::int64_t later = 0;
-      for (const auto& time : series->later.times) later += time.nanoseconds;
+      double later = 0;
+      for (const auto& time : series->later.times) later += seconds(time.nanoseconds);
       return std::tuple(series->id != 0, 2 * series->later.count >= most, later,
                         -series->buckets[0].begin);
     });
@@ -254,7 +293,8 @@ class Reader {
         if (lane == own || lane->actor != actor) continue;
         const Times times = lane->times_at(stopped_);
         for (std::size_t i = 1; i < sum.size(); ++i) {
-          sum[i].nanoseconds += times[i].nanoseconds;
+          sum[i].nanoseconds =
+              std::clamp(sum[i].nanoseconds + times[i].nanoseconds, -kLongest, kLongest);
           sum[i].spans += times[i].spans;
         }
       }
@@ -330,6 +370,8 @@ std::optional<Process> read(std::string_view tape, std::int64_t begin, std::int6
                             std::optional<std::int64_t> closed) {
   Header header;
   if (!take(tape, header) || header.format != kFormat) return {};
+  if (!are_times({header.begin})) header.begin = begin;
+  if (!are_times({header.end})) header.end = 0;
   tape = tape.substr(0, header.bytes - sizeof header);
   Records records;
   for (Tag tag; take(tape, tag) && tag.bytes <= tape.size();) {

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include <cstring>
 #include <thread>
 
 #include "frontend/profile/collect.hpp"
@@ -126,6 +127,36 @@ TEST(Tape, ReadsAnyDamagedOneWithoutHarm) {
     EXPECT_EQ(tape::read(whole.substr(0, at), 0, 1).has_value(), at >= sizeof(tape::Header));
   }
   EXPECT_GT(readable, 900U);
+}
+
+/// What is read once `value` is put at `offset` in the last record of its kind.
+template <class Record>
+Process with_damage(std::string bytes, std::size_t offset, auto value) {
+  std::size_t last = 0;
+  tape::Tag tag;
+  for (std::size_t at = sizeof(tape::Header); at < bytes.size(); at += (tag.bytes + 7) / 8 * 8) {
+    std::memcpy(static_cast<void*>(&tag), &bytes[at], sizeof tag);
+    at += sizeof tag;
+    if (tag.kind == Record::kKind) last = at;
+  }
+  std::memcpy(&bytes[last + offset], &value, sizeof value);
+  return tape::read(bytes, 0, timeline::now()).value();
+}
+
+TEST(Tape, AnImpossibleTimeOrFlagIsDamage) {
+  const tape::Writer writer;
+  step(timeline::named("f"), timeline::named("k"));
+  const std::string whole = writer.copy();
+  const auto spans = [&](std::int64_t end) {
+    return with_damage<tape::Span>(whole, offsetof(tape::Span, end), end).lanes.at(0).spans.size();
+  };
+  EXPECT_EQ(spans(timeline::now()), 2U);
+  EXPECT_EQ(spans(INT64_MIN), 1U);
+  const auto ranges = [&](char flag) {
+    return with_damage<tape::Series>(whole, offsetof(tape::Series, is_range), flag).ranges.size();
+  };
+  EXPECT_EQ(ranges(1), 1U);
+  EXPECT_EQ(ranges(4), 0U);
 }
 
 }  // namespace
