@@ -7,6 +7,16 @@ target_link_options(hotfuse_worker INTERFACE
   -no-pie -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL
   $<$<CONFIG:Release,MinSizeRel>:LINKER:--strip-all>)
 
+# A build that is only for testing may take the worker from another build of the same sources.
+if(HOTFUSE_WORKER_FROM)
+  set(worker libexec/hotfuse/hotfuse-compiler)
+  add_executable(hotfuse-compiler IMPORTED GLOBAL)
+  set_property(TARGET hotfuse-compiler PROPERTY IMPORTED_LOCATION ${HOTFUSE_WORKER_FROM}/${worker})
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/hotfuse)
+  file(CREATE_LINK ${HOTFUSE_WORKER_FROM}/${worker} ${PROJECT_BINARY_DIR}/${worker} SYMBOLIC)
+  return()
+endif()
+
 add_executable(hotfuse-compiler)
 target_link_libraries(hotfuse-compiler PRIVATE hotfuse_worker)
 if(TARGET hotfuse_llvm)

@@ -13,6 +13,10 @@
 #include "malloc_count.hpp"
 #include "sanitizers.hpp"
 
+#if HOTFUSE_ADDRESS_SANITIZER
+#include <sanitizer/common_interface_defs.h>
+#endif
+
 namespace hotfuse::runtime {
 namespace {
 
@@ -198,6 +202,7 @@ TEST_F(MemoryPool, AChildForkedWhileOthersAllocateCanAllocate) {
 TEST_F(MemoryPool, TheSanitizerSeesOverrunsAndUseAfterRelease) {
   const auto is_reported = [](const volatile std::byte* address) {
     return in_child([&] {
+             __sanitizer_set_report_path("stderr");
              _exit(*address == std::byte{1} ? 0 : 2);
            }).errors.find("use-after-poison") != std::string::npos;
   };

@@ -6,15 +6,25 @@ target_include_directories(standin_control INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}
 target_compile_definitions(standin_control INTERFACE STANDIN_DIR="${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(standin_control INTERFACE ${CMAKE_DL_LIBS})
 
+# Builds every stand-in.
+add_custom_target(standins)
+
+# A sanitized build may take them from another build, uninstrumented as real drivers are.
+if(HOTFUSE_STANDINS_FROM)
+  set(built ${HOTFUSE_STANDINS_FROM}/tests/standins)
+  file(GLOB drivers RELATIVE ${built} ${built}/*.so* ${built}/rocm* ${built}/hiprtc-bitcode)
+  foreach(driver IN LISTS drivers)
+    file(CREATE_LINK ${built}/${driver} ${CMAKE_CURRENT_BINARY_DIR}/${driver} SYMBOLIC)
+  endforeach()
+  return()
+endif()
+
 # Each driver links its own hidden copy, so two drivers in one process share nothing.
 file(GLOB sources CONFIGURE_DEPENDS common/*.cpp)
 add_library(standin_core STATIC ${sources})
 set_target_properties(standin_core PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_options(standin_core PRIVATE -O2)
 target_link_libraries(standin_core PUBLIC standin_control fmt::fmt Threads::Threads)
-
-# Builds every stand-in.
-add_custom_target(standins)
 
 set(STANDIN_DIR ${CMAKE_CURRENT_BINARY_DIR})
 
