@@ -51,7 +51,10 @@ Value exp(Value x) {
   x = select(x < underflow_bound(x), vanishing_argument(x), at_most(x, overflow_bound(x)));
   const auto [count, scale] = nearest_multiple(x, kExpStep);
   const Value r = reduce(x, count, kExpStep);
-  const Value factor = mul_add(mul_add(mul_add(polynomial(r, kExp), r, 0.5), r, 1), r, 1);
+  const Value tail = mul_add(polynomial(r, kExp), r, 0.5);
+  // Without FMA the two forms cost the same, and sigmoid needs the accuracy of the second.
+  const Value factor =
+      x.arithmetic().has_fma ? mul_add(mul_add(tail, r, 1), r, 1) : mul_add(r * r, tail, r) + 1;
   return Scaled{factor, scale}.product();
 }
 
