@@ -1,60 +1,35 @@
-// The math functions against MPFR. Each test prints the worst error that it saw.
+// The math functions, as compiled kernels, against MPFR and libm. A full run prints its findings.
 #include <fmt/core.h>
 #include <gtest/gtest.h>
-#include <mpfr.h>
 
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <random>
-#include <tuple>
 
 #include "harness.hpp"
+#include "sweep.hpp"
 
-namespace hotfuse::ir {
+namespace hotfuse::accuracy {
 namespace {
+
+using ir::is_full_run;
+using ir::Op;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kBound = 4;
 
-class Real {
- public:
-  explicit Real(double value = 0, int precision = 96) {
-    mpfr_init2(value_, precision);
-    mpfr_set_d(value_, value, MPFR_RNDN);
-  }
-  ~Real() { mpfr_clear(value_); }
-  Real(const Real&) = delete;
-  Real& operator=(const Real&) = delete;
-
-  mpfr_ptr get() { return value_; }
-  double to_double() { return mpfr_get_d(value_, MPFR_RNDN); }
-
- private:
-  mpfr_t value_;
-};
-
-struct Limits {
-  int precision;
-  int min_exponent;  ///< Of a normal number.
-  int max_exponent;
-};
-
-Limits limits(DType dtype) {
-  if (dtype == DType::Float16) return {11, -14, 15};
-  if (dtype == DType::BFloat16) return {8, -126, 127};
-  return dtype == DType::Float32 ? Limits{24, -126, 127} : Limits{53, -1022, 1023};
-}
-
 /// Infinite for a wrong sign, or where an exact zero, infinity or NaN is missed or made up.
-double ulp_error(DType dtype, double got, Real& exact) {
+double ulp_error(DType dtype, double got, Real& exact, bool is_absolute) {
   if (std::isnan(got) || mpfr_nan_p(exact.get())) {
     return std::isnan(got) && mpfr_nan_p(exact.get()) ? 0 : kInfinity;
   }
-  if (std::signbit(got) != (mpfr_signbit(exact.get()) != 0)) return kInfinity;
+  if (!is_absolute && std::signbit(got) != (mpfr_signbit(exact.get()) != 0)) return kInfinity;
   if (!mpfr_regular_p(exact.get())) return got == exact.to_double() ? 0 : kInfinity;
-  const Limits format = limits(dtype);
-  const auto exponent = std::max<long>(mpfr_get_exp(exact.get()) - 1, format.min_exponent);
+  const Format format = format_of(dtype);
+  const auto exponent =
+      std::max<long>(mpfr_get_exp(exact.get()) - 1, is_absolute ? 0 : format.min_exponent);
   Real error(got);
   if (std::isinf(got)) {
     if (exponent > format.max_exponent) return 0;
@@ -65,35 +40,20 @@ double ulp_error(DType dtype, double got, Real& exact) {
   return std::fabs(error.to_double());
 }
 
-struct Function {
-  Op op;
-  int (*unary)(mpfr_ptr, mpfr_srcptr, mpfr_rnd_t) = nullptr;
-  int (*binary)(mpfr_ptr, mpfr_srcptr, mpfr_srcptr, mpfr_rnd_t) = nullptr;
-};
-
-const std::array kFunctions{
-    Function{Op::Exp, mpfr_exp},          Function{Op::Expm1, mpfr_expm1},
-    Function{Op::Log, mpfr_log},          Function{Op::Log1p, mpfr_log1p},
-    Function{Op::Log2, mpfr_log2},        Function{Op::Log10, mpfr_log10},
-    Function{Op::Sin, mpfr_sin},          Function{Op::Cos, mpfr_cos},
-    Function{Op::Tan, mpfr_tan},          Function{Op::Tanh, mpfr_tanh},
-    Function{Op::Erf, mpfr_erf},          Function{Op::Erfc, mpfr_erfc},
-    Function{Op::Pow, nullptr, mpfr_pow}, Function{Op::Atan2, nullptr, mpfr_atan2},
-};
-
-using Point = std::array<double, 2>;
-
 class Sampler {
  public:
-  explicit Sampler(DType dtype) : dtype_(dtype), format_(limits(dtype)) {}
+  explicit Sampler(DType dtype) : dtype_(dtype), format_(format_of(dtype)) {}
 
-  std::vector<Point> points(Op op, int rounds) {
-    const bool is_binary = info(op).arity == 2;
+  std::vector<Point> points(const Function& function, int rounds) {
+    const bool is_binary = function.is_binary();
     for (const double x : specials()) {
       for (const double y : is_binary ? specials() : std::vector{0.0}) points_.push_back({x, y});
     }
-    for (int i = 0; i < rounds; ++i) is_binary ? add_pairs(op) : add_singles();
-    if (op == Op::Sin || op == Op::Cos || op == Op::Tan) add_near_multiples_of_half_pi();
+    for (int i = 0; i < rounds; ++i) is_binary ? add_pairs(function.kind) : add_singles();
+    if (function.name == "sin" || function.name == "cos" || function.name == "tan") {
+      add_near_multiples_of_half_pi();
+    }
+    points_.insert(points_.end(), function.hardest.begin(), function.hardest.end());
     return points_;
   }
 
@@ -147,18 +107,20 @@ class Sampler {
   void add_singles() {
     for (const double x :
          {any_bits(), scaled(-30, 30), scaled(-2, 6), uniform(-2, 2), uniform(0, 0.6),
-          1 + scaled(-format_.precision, 0), scaled(-format_.precision, 0) - 1, any_logarithm()}) {
+          1 + scaled(-format_.precision, 0), scaled(-format_.precision, 0) - 1, any_logarithm(),
+          (format_.max_exponent + uniform(0, 2)) * std::numbers::ln2}) {
       points_.push_back({x, 0});
     }
   }
 
-  void add_pairs(Op op) {
+  void add_pairs(Kind kind) {
     points_.push_back({any_bits(), any_bits()});
     points_.push_back({scaled(-4, 4), scaled(-4, 4)});
     points_.push_back({scaled(-4, 4), std::round(scaled(0, 6))});
     for (const double base :
          {std::fabs(any_bits()), uniform(0.7, 1.42), 1 + scaled(-format_.precision, 0)}) {
-      points_.push_back({base, op == Op::Pow ? any_logarithm() / std::log(base) : uniform(-2, 2)});
+      points_.push_back(
+          {base, kind == Kind::Power ? any_logarithm() / std::log(base) : uniform(-2, 2)});
     }
   }
 
@@ -186,66 +148,87 @@ class Sampler {
   }
 
   DType dtype_;
-  Limits format_;
+  Format format_;
   std::mt19937_64 random_{2718};
   std::vector<Point> points_;
 };
 
-/// The worst error on each of kTargets.
-std::array<double, 2> measure(const Function& function, DType dtype, int rounds, double bound) {
-  const ScalarProgram program = one_op(function.op, dtype);
-  const std::array expansions{Expanded(program, kTargets[0]), Expanded(program, kTargets[1])};
-  std::array<double, 2> worst{};
-  std::array<Point, 2> where{};
-  for (const Point& point : Sampler(dtype).points(function.op, rounds)) {
-    const Bits a = bits_from_double(dtype, point[0]);
-    const Bits b = bits_from_double(dtype, point[1]);
-    Real x(bits_to_double(dtype, a));
-    Real y(bits_to_double(dtype, b));
-    Real exact(0, limits(dtype).precision + 11);
-    function.unary != nullptr ? function.unary(exact.get(), x.get(), MPFR_RNDN)
-                              : function.binary(exact.get(), x.get(), y.get(), MPFR_RNDN);
-    for (std::size_t i = 0; i < worst.size(); ++i) {
-      const double error = ulp_error(dtype, bits_to_double(dtype, expansions[i](a, b)), exact);
-      if (error <= worst[i]) continue;
-      worst[i] = error;
-      where[i] = {x.to_double(), y.to_double()};
+double mpfr_error(const Function& function, DType dtype, const Point& point, double got) {
+  Real x(point[0]);
+  Real y(point[1]);
+  Real exact(0, format_of(dtype).precision + 16);
+  function.mpfr(exact.get(), x.get(), y.get(), MPFR_RNDN);
+  return ulp_error(dtype, got, exact, function.is_absolute);
+}
+
+/// The worst error against MPFR on each measured target.
+std::vector<Worst> sample(const Function& function, DType dtype, int rounds) {
+  std::array<std::vector<double>, 2> operands;
+  for (const Point& point : Sampler(dtype).points(function, rounds)) {
+    for (const std::size_t i : {0, 1}) {
+      operands[i].push_back(bits_to_double(dtype, bits_from_double(dtype, point[i])));
     }
   }
-  for (std::size_t i = 0; i < worst.size(); ++i) {
-    EXPECT_LE(worst[i], bound) << fmt::format("{} at {}, {} with has_fma={}", name(dtype),
-                                              where[i][0], where[i][1], kTargets[i].has_fma);
+  const auto& [x, y] = operands;
+  std::vector<Worst> all;
+  for (const std::string& target : measured_targets()) {
+    const auto got = compute(function, target, dtype, asarray(x), asarray(y)).to_vector<double>();
+    Worst& worst = all.emplace_back();
+    for (std::size_t i = 0; i < got.size(); ++i) {
+      const double ulps = mpfr_error(function, dtype, {x[i], y[i]}, got[i]);
+      if (ulps > worst.ulps) worst = {ulps, {x[i], y[i]}, got[i]};
+    }
   }
-  return worst;
+  return all;
 }
 
-class Accuracy : public testing::TestWithParam<Function> {};
+class Accuracy : public testing::TestWithParam<Function> {
+ protected:
+  /// MPFR has the last word on each worst case, also where libm found it.
+  static void expect_within(double bound, DType dtype, const std::vector<Worst>& all) {
+    const Function& function = GetParam();
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      const auto& [ulps, at, got] = all[i];
+      const std::string line = fmt::format("{} {} on {}: {:.3f} ULP at {:a}, {:a}", function.name,
+                                           name(dtype), measured_targets()[i], ulps, at[0], at[1]);
+      if (is_full_run()) fmt::print("{}\n", line);
+      EXPECT_LE(ulps, bound) << line;
+      if (ulps > Worst().ulps) {
+        EXPECT_NEAR(mpfr_error(function, dtype, at, got), ulps, 1e-4) << line;
+      }
+    }
+  }
+};
 
-TEST_P(Accuracy, IsWithinFourUlp) {
-  for (const DType dtype : {DType::Float32, DType::Float64}) {
-    const auto [fused, plain] = measure(GetParam(), dtype, is_full_run() ? 20000 : 600, kBound);
-    fmt::print("{} {}: {:.2f} ULP with FMA, {:.2f} without\n", info(GetParam().op).name,
-               name(dtype), fused, plain);
+TEST_P(Accuracy, SamplesAreWithinFourUlp) {
+  for (const DType dtype : {float32, float64}) {
+    expect_within(kBound, dtype, sample(GetParam(), dtype, is_full_run() ? 20000 : 600));
   }
 }
 
-TEST_P(Accuracy, HalvesAreAlmostCorrectlyRounded) {
-  for (const DType dtype : {DType::Float16, DType::BFloat16}) {
-    measure(GetParam(), dtype, is_full_run() ? 2000 : 100, 0.501);
+TEST_P(Accuracy, ASweepOfFloat32IsWithinFourUlp) {
+  const std::uint32_t stride = is_full_run() ? GetParam().stride : 4099;
+  expect_within(kBound, float32, sweep(GetParam(), float32, stride));
+}
+
+TEST_P(Accuracy, EveryHalfIsAlmostCorrectlyRounded) {
+  for (const DType dtype : {float16, bfloat16}) {
+    expect_within(0.501, dtype, sweep(GetParam(), dtype, 1));
+    if (!GetParam().is_binary()) continue;
+    expect_within(0.501, dtype, sample(GetParam(), dtype, is_full_run() ? 2000 : 100));
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Math, Accuracy, testing::ValuesIn(kFunctions), [](const auto& test) {
-  return std::string(ir::info(test.param.op).name);
-});
+INSTANTIATE_TEST_SUITE_P(Math, Accuracy, testing::ValuesIn(functions()),
+                         [](const auto& test) { return test.param.name; });
 
 /// Calls `check(f, dtype)` for both wide dtypes on both targets, where f computes `op` on doubles.
 template <class Check>
 void for_each_expansion(Op op, Check check) {
   for (const DType dtype : {DType::Float32, DType::Float64}) {
-    for (const Arithmetic& target : kTargets) {
+    for (const ir::Arithmetic& target : ir::kTargets) {
       SCOPED_TRACE(fmt::format("{} with has_fma={}", name(dtype), target.has_fma));
-      const Expanded expanded(one_op(op, dtype), target);
+      const ir::Expanded expanded(ir::one_op(op, dtype), target);
       const auto f = [&](double x, double y = 0) {
         return bits_to_double(dtype,
                               expanded(bits_from_double(dtype, x), bits_from_double(dtype, y)));
@@ -257,7 +240,7 @@ void for_each_expansion(Op op, Check check) {
 
 TEST(ExactResults, Log2OfEveryPowerOfTwo) {
   for_each_expansion(Op::Log2, [](auto f, DType dtype) {
-    const Limits format = limits(dtype);
+    const Format format = format_of(dtype);
     for (int n = format.min_exponent + 1 - format.precision; n <= format.max_exponent; ++n) {
       ASSERT_EQ(f(std::ldexp(1.0, n)), n);
     }
@@ -277,7 +260,7 @@ TEST(ExactResults, Log10OfEveryPowerOfTen) {
 
 TEST(ExactResults, PowersThatTheDtypeCanHold) {
   for_each_expansion(Op::Pow, [](auto f, DType dtype) {
-    const Limits format = limits(dtype);
+    const Format format = format_of(dtype);
     for (int base = 2; base < 300; ++base) {
       double power = 1;
       for (int n = 0; std::fabs(power) < std::ldexp(1.0, format.precision); ++n, power *= -base) {
@@ -325,4 +308,4 @@ TEST(ExactResults, UnderflowReachesZeroAndOverflowInfinity) {
 }
 
 }  // namespace
-}  // namespace hotfuse::ir
+}  // namespace hotfuse::accuracy
