@@ -7,11 +7,10 @@
 #include "host/binding.hpp"
 #include "hotfuse/log.hpp"
 #include "runtime/sanitizers.hpp"
+#include "support/full_run.hpp"
 #include "support/harness.hpp"
 
 namespace hotfuse {
-
-inline bool is_full() { return std::getenv("HOTFUSE_TEST_FULL") != nullptr; }
 
 inline void set(const char* option, const std::string& value) {
   binding::check(hotfuse_set_option(option, value.c_str()));

@@ -142,7 +142,7 @@ TEST_F(Limits, AGraphHasTenMillionNodes) {
   capped(
       [&] {
         // tests/ir checks the count itself, in a fraction of the time.
-        if (is_full()) {
+        if (harness::is_full_run()) {
           EXPECT_ERROR(chain(10'000'001), Limit, "neg");
           EXPECT_TRUE(near(chain(10'000'000), {-3}, 0));
         }

@@ -51,7 +51,7 @@ class Shortages : public FreshProcess {
     };
     ASSERT_EQ(trial(INT64_MAX, false), harness::kQuietSuccess);
     const std::int64_t requests = shared_->requests;
-    const std::int64_t stride = is_full() ? 1 : 1 + (requests / 20);
+    const std::int64_t stride = harness::is_full_run() ? 1 : 1 + (requests / 20);
     // They are reported afterwards, since a child would inherit this test's failure.
     std::vector<std::string> faults;
     for (std::int64_t first = 0; first < requests && faults.size() < 10; first += stride) {
@@ -64,7 +64,8 @@ class Shortages : public FreshProcess {
     }
     EXPECT_THAT(faults, ::testing::IsEmpty());
     EXPECT_GT(shared_->refusals, 0);
-    if (is_full()) std::printf("%ld requests, %ld refused calls\n", requests, shared_->refusals);
+    if (harness::is_full_run())
+      std::printf("%ld requests, %ld refused calls\n", requests, shared_->refusals);
   }
 
   void empty_cache() const { std::filesystem::remove_all(cache_); }
@@ -282,7 +283,7 @@ TEST_F(Shortages, WithNoThreadsACallThatWaitsForTheCompilerSaysSo) {
 
 // OpenBLAS maps its buffers by itself, and if it cannot, tries for ever or exits.
 TEST_F(Shortages, ALargeProductIsRightUnderAnyCapOnTheAddressSpace) {
-  for (rlim_t spare = 8; spare < 1000; spare += is_full() ? 8 : 1 + (spare / 2)) {
+  for (rlim_t spare = 8; spare < 1000; spare += harness::is_full_run() ? 8 : 1 + (spare / 2)) {
     const harness::Outcome outcome = outcome_of("off", [&] {
       set("threads", "4");
       const Array x = asarray(std::vector<float>(256 * 256, 1), {256, 256});

@@ -44,7 +44,7 @@ void expect_level(int warm_up, int count, const std::function<void(int)>& work) 
   for (int part = 0; part < kParts; ++part) {
     const std::clock_t start = std::clock();
     for (int i = 0; i < count / kParts; ++i) work(next++);
-    if (!is_full()) continue;
+    if (!harness::is_full_run()) continue;
     const double each = 1e6 * kParts * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
     const Holdings now;
     std::printf("%8d: %8.2f us of CPU each, heap %ld KiB, resident %ld KiB, %ld maps, %ld files\n",
@@ -52,7 +52,6 @@ void expect_level(int warm_up, int count, const std::function<void(int)>& work) 
   }
   wait_for_compiles();
   const Holdings after;
-  // A table of weak references fills and is swept by turns, so a longer run sees its whole swing.
   EXPECT_LT(after.heap - before.heap, std::min(64 * count, 256 << 10)) << "bytes";
   EXPECT_LE(after.files, before.files);
   EXPECT_LT(after.code_bytes - before.code_bytes, 16 * 4096);
@@ -86,7 +85,7 @@ TEST_F(Soak, StepsOfTrainingHoldNothingAndCauseNoWork) {
     };
     for (int i = 0; i < 100; ++i) work(i);
 
-    const int steps = is_full() ? 1'000'000 : 8'000;
+    const int steps = harness::is_full_run() ? 1'000'000 : 8'000;
     const Stats before = stats();
     expect_level(0, steps, work);
     const Stats after = stats();
@@ -137,7 +136,7 @@ TEST_F(Soak, FunctionsThatAreCompiledAndDroppedGiveAllBack) {
   run("wait", [] {
     set("threads", "1");
     set("cache_size", "1M");
-    const int count = is_full() ? 20'000 : kKept;
+    const int count = harness::is_full_run() ? 20'000 : kKept;
     expect_level(kKept + 50, count, use_function);
     EXPECT_EQ(stats().compiles, kKept + 50 + count);
     EXPECT_EQ(stats().interpreted_launches, 0);
@@ -146,7 +145,8 @@ TEST_F(Soak, FunctionsThatAreCompiledAndDroppedGiveAllBack) {
 
 TEST_F(Soak, FunctionsThatAreInterpretedAndDroppedGiveAllBack) {
   run("off", [] {
-    const int count = is_full() ? 20'000 : 2 * kKept;
+    // Tables of weak references fill and are swept by turns, so this is whole turns.
+    const int count = (harness::is_full_run() ? 40 : 2) * kKept;
     expect_level(2 * kKept, count, use_function);
     EXPECT_EQ(stats().cache_misses, (2 * kKept) + count);
   });
@@ -157,7 +157,7 @@ TEST_F(Soak, ShapesOutsideJitAndOfOneFunctionKeepABoundedNumberOfPlans) {
     set_log_callback([](std::string_view /*message*/) {});  // Of the endless retracing.
     const auto last = jit([](const Array& x) { return x[-1] + 1; });
     const float one = 1;
-    expect_level(4500, is_full() ? 20'000 : 1600, [&](int number) {
+    expect_level(4500, harness::is_full_run() ? 20'000 : 1600, [&](int number) {
       const Array x = borrow(&one, {number + 2}, {0});
       ASSERT_EQ(last(x).item(), 2);
       ASSERT_EQ(fused([&] { return x[-1] + 2; }).item(), 3);

@@ -93,10 +93,10 @@ def test_functions_with_names_lines_and_kernels_of_their_own_give_all_back(compi
 
     def work(number):
         body = "(" * 15 + "x" + "".join(f" {'*+'[number >> bit & 1]} two)" for bit in range(15))
-        code = compile(f"def f{number}(x, two, label): return {body}", "cell.py", "exec")
-        names = {}
-        exec(code.replace(co_firstlineno=number + 1), names)
-        function = names[f"f{number}"]
+        function = eval(f"lambda x, two, label: {body}")
+        function.__code__ = function.__code__.replace(co_firstlineno=number + 1)
+        # A name in the source would grow Python's own table of names.
+        function.__name__ = function.__qualname__ = f"f{number}"
         found = hf.jit(function, static_argnums=2)(one, 2.0, f"label {number}")
         assert found.tolist() == function(one, 2.0, "").tolist()
 
