@@ -13,6 +13,7 @@
 #include "engine_costs.hpp"
 #include "hotfuse/hotfuse.hpp"
 #include "ir/pipeline.hpp"
+#include "runtime/chosen_target.hpp"
 #include "runtime/compiler.hpp"
 #include "runtime/kernel_store.hpp"
 #include "support/file.hpp"

@@ -10,6 +10,7 @@
 #include "frontend/trace.hpp"
 #include "hotfuse/hotfuse.hpp"
 #include "ir/pipeline.hpp"
+#include "runtime/chosen_target.hpp"
 #include "runtime/kernel_store.hpp"
 #include "runtime/thread_pool.hpp"
 #include "support/futex.hpp"

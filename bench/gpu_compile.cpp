@@ -6,6 +6,7 @@
 
 #include "frontend/trace.hpp"
 #include "ir/pipeline.hpp"
+#include "runtime/chosen_target.hpp"
 #include "runtime/compiler.hpp"
 #include "runtime/kernel_store.hpp"
 #include "runtime/vendor_libraries.hpp"

@@ -7,7 +7,7 @@
 #include "cache/store.hpp"
 #include "codegen/protocol.hpp"
 #include "runtime/bundled_code.hpp"
-#include "runtime/kernel_store.hpp"
+#include "runtime/kernel_key.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
 #include "support/options.hpp"

@@ -7,6 +7,7 @@
 
 #include "ir/pipeline.hpp"
 #include "runtime/blas.hpp"
+#include "runtime/chosen_target.hpp"
 #include "runtime/cpu_launch.hpp"
 #include "runtime/fp_mode.hpp"
 #include "runtime/gpu/devices.hpp"

@@ -11,8 +11,8 @@
 
 #include "codegen/protocol.hpp"
 #include "runtime/bundles.hpp"
+#include "runtime/chosen_target.hpp"
 #include "runtime/code_sources.hpp"
-#include "runtime/miss_causes.hpp"
 #include "runtime/vendor_libraries.hpp"
 #include "support/counters.hpp"
 #include "support/error.hpp"
@@ -27,14 +27,6 @@ namespace {
 
 /// A LoadedKernel under the key of a CPU's kernel, and a GpuCode under that of a GPU's.
 using KernelPointer = std::shared_ptr<const void>;
-
-/// How far a thread goes for the kernels that are not in memory.
-struct Search {
-  bool compiles = false;
-  /// Only on one of the library's own threads, for which the host has nothing to say. That thread
-  /// looks a second time, since another process may have compiled the kernel meanwhile.
-  const CodeSources* background = nullptr;
-};
 
 /// One kernel on its way into memory. The first thread to ask fetches it, and the others wait. It
 /// ends with neither a kernel nor an error if that thread would not compile, or was stopped.
@@ -178,61 +170,16 @@ bool fetch_bundled(const Claim& claim) {
   return true;
 }
 
-/// Returns the claims that are in no cache.
-std::vector<const Claim*> fetch_stored(std::span<const Claim> claims, const cache::Store& store,
-                                       const Search& search) {
-  std::vector<Digest> keys;
-  for (const Claim& claim : claims) keys.push_back(claim.load->key);
-  std::optional<LongWork> waiting;
-  if (store.has_remote() && search.background == nullptr) waiting.emplace();
-  const cache::Store::Payloads payloads = store.get(keys, search.compiles);
-  std::vector<const Claim*> misses;
-  std::vector<Miss> counted;
-  for (std::size_t i = 0; i < claims.size(); ++i) {
-    const std::optional<std::string>& stored = payloads[i];
-    const std::optional<codegen::Code> code = stored ? codegen::decode_code(*stored) : std::nullopt;
-    if (search.background == nullptr) count(code ? Counter::CacheHits : Counter::CacheMisses);
-    if (code) {
-      claims[i].succeed(*code);
-    } else {
-      misses.push_back(&claims[i]);
-      counted.push_back({&claims[i].request, keys[i], stored.has_value()});
-    }
-  }
-  if (search.background == nullptr) note_misses(counted, store.disk());
-  return misses;
-}
-
 void fetch(std::span<const Claim> claims, const Search& search) {
-  const cache::Store store =
-      search.background != nullptr ? search.background->store : cache::Store(options());
-  const std::vector<const Claim*> misses = fetch_stored(claims, store, search);
-  if (misses.empty() || !search.compiles) return;
-
-  std::vector<codegen::Request> requests;
-  for (const Claim* claim : misses) requests.push_back(claim->request);
-  const std::vector<CompileResult> results =
-      search.background != nullptr ? compile_all(requests, search.background->compiler)
-                                   : compile_all(requests);
-  std::vector<cache::Item> compiled;
-  for (std::size_t i = 0; i < misses.size(); ++i) {
-    if (const Error* error = std::get_if<Error>(&results[i])) {
-      misses[i]->give_up(std::make_exception_ptr(*error));
-      continue;
+  std::vector<Wanted> wanted;
+  for (const Claim& claim : claims) wanted.push_back({claim.request, claim.load->key});
+  fetch_code(wanted, search, [&](std::size_t i, const CompileResult& result) {
+    if (const Error* error = std::get_if<Error>(&result)) {
+      claims[i].give_up(std::make_exception_ptr(*error));
+    } else {
+      claims[i].succeed(std::get<codegen::Code>(result));
     }
-    const auto& code = std::get<codegen::Code>(results[i]);
-    count(Counter::Compiles);
-    misses[i]->succeed(code);
-    compiled.push_back({misses[i]->load->key, describe_key(requests[i]), codegen::encode(code)});
-  }
-  store.put(compiled);
-  note_compiled(compiled, store.disk());
-}
-
-void require_runs_here(const codegen::Target& target) {
-  if (codegen::runs_here(target)) return;
-  fail(ErrorKind::Value, "cpu_target: code for {} cannot run on this CPU, whose best target is {}",
-       target.name, codegen::host_target().name);
+  });
 }
 
 /// The host's signal handlers run during a compile, and may ask for the same kernel.
@@ -356,42 +303,5 @@ void store_cubin(const GpuCode& code, std::string cubin) {
 }
 
 void release_unused_kernels() { memory().release_unused(); }
-
-Digest kernel_key(const codegen::Request& request) {
-  return digest(
-      fmt::format("{}\n{}\n{}", ir::kKernelAbi, codegen::build_id(), codegen::encode(request)));
-}
-
-std::string describe_key(const codegen::Request& request) {
-  const ir::Arithmetic& arithmetic = request.arithmetic;
-  std::string text = fmt::format(
-      "{} for {}\nkernel: {}\nfast math: {}\nflush subnormals: {}\nkernel ABI: {}\ncompiler: {}",
-      request.name, request.target, digest(request.kernel).hex(), arithmetic.fast_math,
-      arithmetic.flush_subnormals, ir::kKernelAbi, codegen::build_id());
-  for (const auto& [path, stamp] : {request.toolchain.compiler, request.toolchain.assembler}) {
-    if (!path.empty()) text += fmt::format("\nwith: {}, {}", path, stamp);
-  }
-  return text;
-}
-
-const codegen::Target& cpu_target() {
-  const codegen::Target& target = target_with_bundles(options().cpu_target);
-  require_runs_here(target);
-  return target;
-}
-
-ir::Machine machine_for(const codegen::Target& target) {
-  ir::Machine machine = target.machine;
-  machine.fuses = options().fusion;
-  return machine;
-}
-
-ir::Arithmetic arithmetic_for(const codegen::Target& target) {
-  const Options chosen = options();
-  ir::Arithmetic arithmetic = target.arithmetic;
-  arithmetic.fast_math = chosen.fast_math;
-  arithmetic.flush_subnormals = chosen.flush_subnormals;
-  return arithmetic;
-}
 
 }  // namespace hotfuse::runtime

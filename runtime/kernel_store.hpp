@@ -10,6 +10,7 @@
 #include "codegen/request.hpp"
 #include "codegen/target.hpp"
 #include "ir/kernel.hpp"
+#include "runtime/kernel_key.hpp"
 #include "support/hash.hpp"
 
 namespace hotfuse::runtime {
@@ -45,11 +46,6 @@ std::vector<std::shared_ptr<const LoadedKernel>> load_kernels(std::span<const ir
                                                               const codegen::Target& target,
                                                               const ir::Arithmetic& arithmetic);
 
-struct Wanted {
-  codegen::Request request;
-  Digest key;
-};
-
 std::vector<Wanted> wanted_for(std::span<const ir::Kernel> kernels, const codegen::Target& target,
                                const ir::Arithmetic& arithmetic);
 
@@ -79,21 +75,5 @@ void store_cubin(const GpuCode& code, std::string cubin);
 
 /// Drops from memory every kernel that nothing uses. The disk cache keeps its copies.
 void release_unused_kernels();
-
-/// Under which the result of `request` is kept: its hash, with the kernel ABI and the compiler
-/// build.
-Digest kernel_key(const codegen::Request& request);
-
-/// What went into that key, for `hotfuse cache list`.
-std::string describe_key(const codegen::Request& request);
-
-/// The CPU target that the options choose. An error if it cannot run here.
-const codegen::Target& cpu_target();
-
-/// The target's machine, with what the options allow.
-ir::Machine machine_for(const codegen::Target& target);
-
-/// The target's arithmetic, with what the options allow.
-ir::Arithmetic arithmetic_for(const codegen::Target& target);
 
 }  // namespace hotfuse::runtime

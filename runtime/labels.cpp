@@ -4,7 +4,7 @@
 
 #include "codegen/protocol.hpp"
 #include "ir/origin.hpp"
-#include "runtime/kernel_store.hpp"
+#include "runtime/kernel_key.hpp"
 #include "runtime/vendor_libraries.hpp"
 #include "support/error.hpp"
 

@@ -1,8 +1,6 @@
 // From graphs to a bundle: gathering, planning, compiling and writing.
 #include <algorithm>
 
-#include "cache/store.hpp"
-#include "codegen/protocol.hpp"
 #include "frontend/bundle/planning.hpp"
 #include "frontend/bundle/recorded_command.hpp"
 #include "frontend/bundle/recorder.hpp"
@@ -15,11 +13,9 @@
 #include "ir/simplify.hpp"
 #include "ir/verify.hpp"
 #include "runtime/bundled_code.hpp"
-#include "runtime/compiler.hpp"
-#include "runtime/kernel_store.hpp"
+#include "runtime/code_sources.hpp"
 #include "runtime/thread_pool.hpp"
 #include "runtime/vendor_libraries.hpp"
-#include "support/counters.hpp"
 #include "support/error.hpp"
 #include "support/long_work.hpp"
 
@@ -104,35 +100,14 @@ Digest cache_key(const codegen::Request& request) {
 
 /// Adds a part for each request, from the cache or else from the compiler.
 void add_code(std::span<const codegen::Request> requests, Parts& parts) {
-  const auto add = [&](const codegen::Request& request, const codegen::Code& code) {
-    parts[runtime::code_part(request)] = runtime::pack_kernel({request, code});
-  };
-  const cache::Store store(options());
-  std::vector<Digest> keys;
-  for (const codegen::Request& request : requests) keys.push_back(cache_key(request));
-  const cache::Store::Payloads stored = store.get(keys, /*will_compile=*/true);
-  std::vector<codegen::Request> missed;
-  for (std::size_t i = 0; i < requests.size(); ++i) {
-    const auto code = stored[i] ? codegen::decode_code(*stored[i]) : std::nullopt;
-    count(code ? Counter::CacheHits : Counter::CacheMisses);
-    if (code) {
-      add(requests[i], *code);
-    } else {
-      missed.push_back(requests[i]);
-    }
-  }
-  if (missed.empty()) return;
-
-  std::vector<cache::Item> items;
-  for (const runtime::CompileResult& result : runtime::compile_all(missed)) {
+  std::vector<runtime::Wanted> wanted;
+  for (const codegen::Request& request : requests) wanted.push_back({request, cache_key(request)});
+  const auto add = [&](std::size_t i, const runtime::CompileResult& result) {
     if (const auto* error = std::get_if<Error>(&result)) throw *error;
-    const auto& code = std::get<codegen::Code>(result);
-    const codegen::Request& request = missed[items.size()];
-    count(Counter::Compiles);
-    add(request, code);
-    items.push_back({cache_key(request), runtime::describe_key(request), codegen::encode(code)});
-  }
-  store.put(items);
+    parts[runtime::code_part(requests[i])] =
+        runtime::pack_kernel({requests[i], std::get<codegen::Code>(result)});
+  };
+  runtime::fetch_code(wanted, {.compiles = true, .leaves_notes = false}, add);
 }
 
 void compile_into(Parts& parts, bundle::Kernels kernels, const Targets& targets,

@@ -14,6 +14,7 @@
 #include "hotfuse/elementwise.hpp"
 #include "ir/pipeline.hpp"
 #include "runtime/blas.hpp"
+#include "runtime/chosen_target.hpp"
 #include "runtime/compiler.hpp"
 #include "runtime/gpu/devices.hpp"
 #include "runtime/gpu/gpu.hpp"

@@ -12,6 +12,7 @@
 #include "ir/pipeline.hpp"
 #include "ir/simplify.hpp"
 #include "runtime/blas.hpp"
+#include "runtime/chosen_target.hpp"
 #include "runtime/compiler.hpp"
 #include "runtime/kernel_store.hpp"
 #include "runtime/vendor_libraries.hpp"

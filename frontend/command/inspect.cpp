@@ -11,6 +11,7 @@
 #include "frontend/text/atomic_file.hpp"
 #include "frontend/text/source.hpp"
 #include "runtime/bundled_code.hpp"
+#include "runtime/chosen_target.hpp"
 #include "runtime/kernel_store.hpp"
 #include "runtime/vendor_libraries.hpp"
 #include "support/error.hpp"

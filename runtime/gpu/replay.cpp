@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "ir/pipeline.hpp"
+#include "runtime/chosen_target.hpp"
 #include "runtime/executable.hpp"
 #include "runtime/kernel_store.hpp"
 #include "runtime/walk.hpp"

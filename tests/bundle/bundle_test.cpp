@@ -8,6 +8,7 @@
 #include "frontend/expect.hpp"
 #include "ir/pipeline.hpp"
 #include "runtime/bundled_code.hpp"
+#include "runtime/chosen_target.hpp"
 #include "runtime/kernel_store.hpp"
 #include "support/harness.hpp"
 

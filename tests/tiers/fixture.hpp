@@ -6,6 +6,7 @@
 #include "../runtime/compiler_fixture.hpp"
 #include "hotfuse/compile.hpp"
 #include "hotfuse/host.hpp"
+#include "runtime/chosen_target.hpp"
 
 namespace hotfuse {
 

@@ -3,6 +3,7 @@
 
 #include "cache/disk_cache.hpp"
 #include "fixture.hpp"
+#include "runtime/chosen_target.hpp"
 #include "runtime/compile_queue.hpp"
 #include "runtime/cpu_kernel.hpp"
 
