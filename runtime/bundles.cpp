@@ -12,6 +12,7 @@
 #include "support/log.hpp"
 #include "support/options.hpp"
 #include "support/process.hpp"
+#include "support/spelling.hpp"
 
 namespace hotfuse::runtime {
 namespace {
@@ -151,9 +152,7 @@ std::string describe_bundles(const codegen::Request& request) {
 }
 
 const codegen::Target& target_with_bundles(std::string_view name) {
-  // Only "host" is shorter than the name that it finds, in whatever case either is written.
-  const codegen::Target& named = codegen::find_target(name);
-  if (name.size() == named.name.size()) return named;
+  if (folded(name) != "host") return codegen::find_target(name);
   const std::vector<BundlePointer> bundles = open_bundles();
   const codegen::Target* best = nullptr;
   std::ptrdiff_t most = 0;

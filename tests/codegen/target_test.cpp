@@ -24,8 +24,8 @@ TEST(Targets, AreFoundByNameInAnyCase) {
 }
 
 TEST(Targets, AnUnknownNameIsAnErrorThatListsTheKnown) {
-  EXPECT_THAT([] { find_target("gfx950"); },
-              ThrowsMessage<Error>(AllOf(HasSubstr("'gfx950'"), HasSubstr("gfx942, gfx1030"))));
+  EXPECT_THAT([] { find_target("gfx000"); },
+              ThrowsMessage<Error>(AllOf(HasSubstr("'gfx000'"), HasSubstr("gfx803, gfx906"))));
 }
 
 TEST(Targets, TheHostIsWhatTheCompilersRuntimeDetects) {
