@@ -1,16 +1,10 @@
 #include "codegen/target.hpp"
 
-#include <algorithm>
 #include <array>
 #include <string>
 
 #include "support/error.hpp"
-#include "support/process.hpp"
 #include "support/spelling.hpp"
-
-#ifdef __x86_64__
-#include <cpuid.h>
-#endif
 
 namespace hotfuse::codegen {
 namespace {
@@ -43,8 +37,12 @@ constexpr Target nvidia(std::string_view name, int ptx_version, int first_llvm =
           .first_llvm = first_llvm};
 }
 
-constexpr Target amd(std::string_view name, int wave) {
-  return {.name = name, .family = Family::Amd, .machine = {.wave = wave}, .processor = name};
+constexpr Target amd(std::string_view name, int wave, int first_llvm = 0) {
+  return {.name = name,
+          .family = Family::Amd,
+          .machine = {.wave = wave},
+          .processor = name,
+          .first_llvm = first_llvm};
 }
 
 // The CPUs of a family go from worst to best. No PTX is older than ISA 6.0, which brought the
@@ -75,7 +73,7 @@ constexpr std::array kTargets = {
     nvidia("sm_110", 90, 22),
     nvidia("sm_120", 87, 20),
     nvidia("sm_121", 88, 21),
-    // name, wave
+    // name, wave, first LLVM
     amd("gfx803",  64),
     amd("gfx906",  64),
     amd("gfx908",  64),
@@ -86,68 +84,6 @@ constexpr std::array kTargets = {
     amd("gfx1201", 32),
 };
 // clang-format on
-
-#ifdef __x86_64__
-
-constexpr Family kHostFamily = Family::X86;
-
-struct CpuidLeaf {
-  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-};
-
-/// All zeros for a leaf that the CPU lacks.
-CpuidLeaf cpuid(unsigned number) {
-  CpuidLeaf leaf;
-  __get_cpuid_count(number, 0, &leaf.eax, &leaf.ebx, &leaf.ecx, &leaf.edx);
-  return leaf;
-}
-
-/// The register files that the operating system saves. Only if the CPU reports OSXSAVE.
-unsigned saved_registers() {
-  unsigned low = 0;
-  unsigned high = 0;
-  __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
-  return low;
-}
-
-bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
-
-/// The level as the x86-64 psABI defines it. LLVM may use any feature of a level, so all are
-/// needed.
-int detect_level() {
-  constexpr unsigned kAvxRegisters = 0x06;
-  constexpr unsigned kAvx512Registers = 0xe6;
-  const CpuidLeaf basic = cpuid(1);
-  const CpuidLeaf structured = cpuid(7);
-  const CpuidLeaf extended = cpuid(0x80000001);
-
-  if (!has_all(basic.ecx,
-               bit_SSE3 | bit_SSSE3 | bit_SSE4_1 | bit_SSE4_2 | bit_POPCNT | bit_CMPXCHG16B) ||
-      !has_all(extended.ecx, bit_LAHF_LM)) {
-    return 1;
-  }
-  if (!has_all(basic.ecx, bit_AVX | bit_FMA | bit_F16C | bit_MOVBE | bit_OSXSAVE) ||
-      !has_all(structured.ebx, bit_AVX2 | bit_BMI | bit_BMI2) || !has_all(extended.ecx, bit_ABM)) {
-    return 2;
-  }
-  const unsigned saved = saved_registers();
-  if (!has_all(saved, kAvxRegisters)) return 2;
-  if (!has_all(structured.ebx,
-               bit_AVX512F | bit_AVX512BW | bit_AVX512CD | bit_AVX512DQ | bit_AVX512VL) ||
-      !has_all(saved, kAvx512Registers)) {
-    return 3;
-  }
-  return 4;
-}
-
-#elif defined(__aarch64__)
-
-constexpr Family kHostFamily = Family::AArch64;
-int detect_level() { return 0; }
-
-#else
-#error "Hotfuse runs on x86-64 and AArch64"
-#endif
 
 }  // namespace
 
@@ -163,15 +99,5 @@ const Target& find_target(std::string_view name) {
   for (const Target& target : kTargets) known.append(", ").append(target.name);
   fail(ErrorKind::Value, "target: '{}' is not known; the targets are {}", name, known);
 }
-
-bool runs_here(const Target& target) {
-  // CPUID traps under a hypervisor, so it is asked once.
-  struct Detected {
-    int level = detect_level();
-  };
-  return target.family == kHostFamily && target.level <= process_wide<Detected>().level;
-}
-
-const Target& host_target() { return *std::find_if(kTargets.rbegin(), kTargets.rend(), runs_here); }
 
 }  // namespace hotfuse::codegen

@@ -15,6 +15,7 @@
 #include "support/error.hpp"
 #include "support/file.hpp"
 #include "support/spelling.hpp"
+#include "support/split.hpp"
 
 namespace hotfuse::runtime {
 namespace {
@@ -79,9 +80,9 @@ Names folders_to_search(const Search& search, const Names& files) {
     folders.push_back(fmt::format("{}/lib", root));
   };
   for (std::string_view rest = environment_variable("LD_LIBRARY_PATH"); !rest.empty();) {
-    const std::size_t end = std::min(rest.find(':'), rest.size());
-    if (end > 0) folders.emplace_back(rest.substr(0, end));
-    rest.remove_prefix(std::min(end + 1, rest.size()));
+    if (const std::string_view folder = take_until(rest, ':'); !folder.empty()) {
+      folders.emplace_back(folder);
+    }
   }
   for (const char* name : search.root_variables) add_root(environment_variable(name));
   add_root(environment_variable("CONDA_PREFIX"));

@@ -1,6 +1,7 @@
 // The interpreter, compiled code, and any change from one to the other give the same bits.
 #include <random>
 
+#include "../support/full_run.hpp"
 #include "fixture.hpp"
 #include "frontend/trace.hpp"
 #include "runtime/cpu_kernel.hpp"
@@ -94,7 +95,7 @@ TEST_F(SameBits, TrainingEndsInTheSameWeightsInEveryMode) {
 }
 
 TEST_F(SameBits, NetworksOfAnyShapeOnEachTarget) {
-  const bool is_full = std::getenv("HOTFUSE_TEST_FULL") != nullptr;
+  const bool is_full = harness::is_full_run();
   std::mt19937_64 random;
   const auto one_of = [&](std::initializer_list<std::int64_t> all) {
     return all.begin()[random() % all.size()];
