@@ -35,7 +35,7 @@ struct Load {
   std::uint32_t generation = fork_generation();
   bool compiles = false;
   KernelPointer kernel;
-  std::exception_ptr error;
+  std::optional<Error> error;
   std::atomic<std::uint32_t> is_done{0};
 
   [[nodiscard]] KernelPointer await(const Search& search) const {
@@ -48,7 +48,8 @@ struct Load {
       futex_wait(is_done, 0, LongWork::kInterval);
       if (waiting) waiting->check();
     }
-    if (error && search.compiles) std::rethrow_exception(error);
+    // Each thread gets its own, since even a copy would share the message.
+    if (error && search.compiles) throw Error(error->kind(), error->what());
     return kernel;
   }
 };
@@ -154,7 +155,7 @@ struct Claim {
     memory().finish(*load);
   }
 
-  void give_up(std::exception_ptr error) const {
+  void give_up(std::optional<Error> error) const {
     load->error = std::move(error);
     memory().finish(*load);
   }
@@ -175,7 +176,7 @@ void fetch(std::span<const Claim> claims, const Search& search) {
   for (const Claim& claim : claims) wanted.push_back({claim.request, claim.load->key});
   fetch_code(wanted, search, [&](std::size_t i, const CompileResult& result) {
     if (const Error* error = std::get_if<Error>(&result)) {
-      claims[i].give_up(std::make_exception_ptr(*error));
+      claims[i].give_up(*error);
     } else {
       claims[i].succeed(std::get<codegen::Code>(result));
     }
@@ -196,7 +197,7 @@ void seek(std::span<const Wanted> wanted, const Search& search, std::span<Kernel
     const auto close = [is_nested](std::vector<Claim>* all) {
       has_claims = is_nested;
       for (const Claim& claim : *all) {
-        if (claim.is_open()) claim.give_up(nullptr);
+        if (claim.is_open()) claim.give_up(std::nullopt);
       }
     };
     const std::unique_ptr<std::vector<Claim>, decltype(close)> closer(&claims, close);
