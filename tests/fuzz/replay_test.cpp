@@ -1,9 +1,8 @@
 // Runs each fuzz target on its seeds and on seeded mutations of them, in any build.
 #include <gtest/gtest.h>
 
-#include <cstdlib>
-
 #include "fuzz/targets/target.hpp"
+#include "support/full_run.hpp"
 
 namespace hotfuse::fuzz {
 namespace {
@@ -17,7 +16,7 @@ TEST_P(Replay, SeedsAreAcceptedAndTheirMutationsAreAcceptedOrRefused) {
   for (const std::string& seed : seeds) {
     EXPECT_NO_THROW(target.read(seed)) << testing::PrintToString(seed);
   }
-  const std::size_t count = std::getenv("HOTFUSE_TEST_FULL") != nullptr ? 20'000 : 200;
+  const std::size_t count = harness::case_count(200, 20'000);
   std::size_t accepted = 0;
   for (std::size_t i = 0; i < count; ++i) {
     const std::string input = mutate(seeds[i % seeds.size()], words, i);
