@@ -43,7 +43,7 @@ install(TARGETS hotfuse EXPORT hotfuse
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME hotfuse_development)
 # The headers left out serve only the bindings in this tree.
 install(DIRECTORY include/ ${PROJECT_SOURCE_DIR}/support/include/ TYPE INCLUDE
-  REGEX "/(host|openmp|plan_key)[.]hpp$" EXCLUDE)
+  REGEX "/(host|openmp|plan_key|replace)[.]hpp$" EXCLUDE)
 install(EXPORT hotfuse NAMESPACE hotfuse:: FILE hotfuseConfig.cmake DESTINATION ${package})
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/hotfuseConfigVersion.cmake DESTINATION ${package})
 cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_INCLUDEDIR
