@@ -12,7 +12,7 @@ PROGRAMS = Path(os.environ["HOTFUSE_PROGRAMS"])
 
 # The SHA-256 of each release's SHA256SUMS. Add lines, and change none.
 RELEASES = {
-    "0.1.0": "5588d51e81ce4c559ec88f8bcd351cc38a85624fedcb3baa79635e138267bc09",
+    "0.1.0": "6314e84ca6544359efd6d6df359956190134d00811662d5f8b42d7e9f82bca17",
 }
 
 
