@@ -50,7 +50,16 @@ constexpr std::string_view kUses[] = {
     "y = vmap(lambda v: while_loop(lambda c: sum(c) < 9, f, v, max_steps=4), in_axes=1)(x)",
     "y = cond(i[0] > 0, f, negative, x)"};
 
+/// Tracing draws each random array that a program asks for, which may rightly take gigabytes.
+bool may_draw_much(std::string_view program) {
+  const auto has = [&](std::string_view word) { return program.find(word) != program.npos; };
+  const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
+  return (has("init.") || has("dense") || has("embedding")) &&
+         !std::ranges::search_n(program, 6, true, {}, is_digit).empty();
+}
+
 void read(std::string_view input) {
+  if (may_draw_much(input)) throw Error(ErrorKind::Limit, "it is not traced");
   const ir::Graph graph = graph_of(input);
   surely([&] {
     ir::verify(graph);
