@@ -13,9 +13,9 @@
 #include "engine_costs.hpp"
 #include "hotfuse/hotfuse.hpp"
 #include "ir/pipeline.hpp"
-#include "runtime/chosen_target.hpp"
-#include "runtime/compiler.hpp"
-#include "runtime/kernel_store.hpp"
+#include "runtime/code/chosen_target.hpp"
+#include "runtime/code/compiler.hpp"
+#include "runtime/code/kernel_store.hpp"
 #include "support/file.hpp"
 #include "support/named_options.hpp"
 

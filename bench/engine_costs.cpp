@@ -10,9 +10,9 @@
 #include "frontend/trace.hpp"
 #include "hotfuse/hotfuse.hpp"
 #include "ir/pipeline.hpp"
-#include "runtime/chosen_target.hpp"
-#include "runtime/kernel_store.hpp"
-#include "runtime/thread_pool.hpp"
+#include "runtime/code/chosen_target.hpp"
+#include "runtime/code/kernel_store.hpp"
+#include "runtime/cpu/thread_pool.hpp"
 #include "support/futex.hpp"
 #include "support/timeline/timeline.hpp"
 

@@ -6,10 +6,10 @@
 
 #include "frontend/trace.hpp"
 #include "ir/pipeline.hpp"
-#include "runtime/chosen_target.hpp"
-#include "runtime/compiler.hpp"
-#include "runtime/kernel_store.hpp"
-#include "runtime/vendor_libraries.hpp"
+#include "runtime/code/chosen_target.hpp"
+#include "runtime/code/compiler.hpp"
+#include "runtime/code/kernel_store.hpp"
+#include "runtime/code/vendor_libraries.hpp"
 #include "workloads.hpp"
 
 namespace {

@@ -2,8 +2,8 @@
 // all the memory that a view spans is copied.
 #include <cstring>
 
-#include "frontend/placement.hpp"
-#include "frontend/promotion.hpp"
+#include "frontend/calls/placement.hpp"
+#include "frontend/ops/promotion.hpp"
 #include "frontend/record.hpp"
 #include "runtime/fp_mode.hpp"
 #include "support/error.hpp"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "frontend/promotion.hpp"
+#include "frontend/ops/promotion.hpp"
 #include "hotfuse/jit.hpp"
 #include "support/counters.hpp"
 #include "support/error.hpp"

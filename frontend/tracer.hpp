@@ -7,7 +7,7 @@
 #include <map>
 #include <utility>
 
-#include "frontend/placement.hpp"
+#include "frontend/calls/placement.hpp"
 #include "frontend/record.hpp"
 #include "frontend/trace.hpp"
 #include "runtime/fp_mode.hpp"

@@ -1,4 +1,4 @@
-hotfuse_layer(runtime USES ir cache codegen FOLDERS gpu interpreter)
+hotfuse_layer(runtime USES ir cache codegen FOLDERS code cpu gpu interpreter)
 
 # The interpreter's loops are vectorised in every build type. None of these flags changes a value.
 set_source_files_properties(interpreter/plain_loops.cpp interpreter/wide_loops.cpp PROPERTIES
@@ -12,5 +12,5 @@ target_link_libraries(hotfuse_runtime PRIVATE ${CMAKE_DL_LIBS})
 # Whatever links the runtime needs the compiler worker beside it.
 add_dependencies(hotfuse_runtime hotfuse-compiler)
 
-set_property(SOURCE bundled_code.cpp
+set_property(SOURCE code/bundled_code.cpp
   PROPERTY COMPILE_DEFINITIONS HOTFUSE_RELEASE="${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}")

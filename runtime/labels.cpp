@@ -4,8 +4,8 @@
 
 #include "codegen/protocol.hpp"
 #include "ir/origin.hpp"
-#include "runtime/kernel_key.hpp"
-#include "runtime/vendor_libraries.hpp"
+#include "runtime/code/kernel_key.hpp"
+#include "runtime/code/vendor_libraries.hpp"
 #include "support/error.hpp"
 
 namespace hotfuse::runtime {

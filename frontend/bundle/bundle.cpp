@@ -7,14 +7,14 @@
 #include <cstring>
 
 #include "frontend/bundle/stored.hpp"
-#include "frontend/promotion.hpp"
+#include "frontend/ops/promotion.hpp"
 #include "frontend/text/source.hpp"
 #include "frontend/tracer.hpp"
 #include "hotfuse/jit.hpp"
 #include "hotfuse/ops.hpp"
 #include "ir/copy.hpp"
-#include "runtime/bundled_code.hpp"
-#include "runtime/bundles.hpp"
+#include "runtime/code/bundled_code.hpp"
+#include "runtime/code/bundles.hpp"
 #include "support/error.hpp"
 
 namespace hotfuse {

@@ -9,7 +9,7 @@
 #include "ir/origin.hpp"
 #include "ir/pipeline.hpp"
 #include "ir/resize.hpp"
-#include "runtime/bundled_code.hpp"
+#include "runtime/code/bundled_code.hpp"
 #include "runtime/gpu/replay.hpp"
 #include "support/error.hpp"
 

@@ -10,7 +10,7 @@
 #include "frontend/bundle/recorder.hpp"
 #include "frontend/bundle/stored.hpp"
 #include "frontend/child.hpp"
-#include "runtime/bundled_code.hpp"
+#include "runtime/code/bundled_code.hpp"
 #include "support/error.hpp"
 #include "support/long_work.hpp"
 

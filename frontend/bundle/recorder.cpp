@@ -11,7 +11,7 @@
 #include "frontend/record.hpp"
 #include "frontend/text/atomic_file.hpp"
 #include "ir/simplify.hpp"
-#include "runtime/bundled_code.hpp"
+#include "runtime/code/bundled_code.hpp"
 #include "support/error.hpp"
 #include "support/options.hpp"
 #include "support/process.hpp"

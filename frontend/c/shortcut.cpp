@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "frontend/c/jitted.hpp"
-#include "frontend/overlap.hpp"
+#include "frontend/calls/overlap.hpp"
 #include "support/options.hpp"
 
 namespace hotfuse::c {

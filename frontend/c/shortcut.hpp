@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "frontend/jit_cache.hpp"
+#include "frontend/calls/jit_cache.hpp"
 #include "hotfuse/hotfuse.h"
 
 namespace hotfuse::c {

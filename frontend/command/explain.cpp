@@ -11,11 +11,11 @@
 #include "frontend/text/print.hpp"
 #include "ir/pipeline.hpp"
 #include "ir/simplify.hpp"
-#include "runtime/blas.hpp"
-#include "runtime/chosen_target.hpp"
-#include "runtime/compiler.hpp"
-#include "runtime/kernel_store.hpp"
-#include "runtime/vendor_libraries.hpp"
+#include "runtime/code/chosen_target.hpp"
+#include "runtime/code/compiler.hpp"
+#include "runtime/code/kernel_store.hpp"
+#include "runtime/code/vendor_libraries.hpp"
+#include "runtime/cpu/blas.hpp"
 #include "support/options.hpp"
 
 namespace hotfuse::command {

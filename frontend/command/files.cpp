@@ -6,7 +6,7 @@
 #include <cmath>
 #include <filesystem>
 
-#include "frontend/promotion.hpp"
+#include "frontend/ops/promotion.hpp"
 #include "frontend/text/elements.hpp"
 #include "frontend/trace.hpp"
 #include "hotfuse/npy.hpp"

@@ -1,8 +1,8 @@
 // A program with its inputs: what `run` and `explain` both start from.
 #pragma once
 
+#include "frontend/calls/retrace.hpp"
 #include "frontend/command/commands.hpp"
-#include "frontend/retrace.hpp"
 #include "frontend/text/evaluate.hpp"
 #include "frontend/trace.hpp"
 

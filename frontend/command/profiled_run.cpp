@@ -19,7 +19,7 @@
 #include "frontend/profile/wording.hpp"
 #include "frontend/text/evaluate.hpp"
 #include "hotfuse/options.hpp"
-#include "runtime/vendor_libraries.hpp"
+#include "runtime/code/vendor_libraries.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
 #include "support/timeline/timeline.hpp"

@@ -3,11 +3,11 @@
 #include <chrono>
 #include <cstdio>
 
+#include "frontend/calls/jit_cache.hpp"
+#include "frontend/calls/placement.hpp"
 #include "frontend/command/files.hpp"
 #include "frontend/command/results.hpp"
 #include "frontend/command/words.hpp"
-#include "frontend/jit_cache.hpp"
-#include "frontend/placement.hpp"
 #include "hotfuse/npy.hpp"
 #include "hotfuse/options.hpp"
 #include "hotfuse/profile.hpp"

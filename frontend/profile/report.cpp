@@ -8,8 +8,8 @@
 #include "frontend/profile/figures.hpp"
 #include "frontend/profile/wording.hpp"
 #include "frontend/text/source.hpp"
-#include "runtime/compiler.hpp"
-#include "runtime/kernel_store.hpp"
+#include "runtime/code/compiler.hpp"
+#include "runtime/code/kernel_store.hpp"
 #include "support/file.hpp"
 
 namespace hotfuse::profile {

@@ -4,8 +4,8 @@
 #include <chrono>
 
 #include "frontend/bundle/planning.hpp"
-#include "runtime/compiler.hpp"
-#include "runtime/vendor_libraries.hpp"
+#include "runtime/code/compiler.hpp"
+#include "runtime/code/vendor_libraries.hpp"
 
 namespace hotfuse::profile {
 namespace {

@@ -1,5 +1,5 @@
 // The array functions. Those in the tables are public as they stand.
-#include "../named_functions.hpp"
+#include "../ops/named_functions.hpp"
 #include "convert.hpp"
 #include "hotfuse/elementwise.hpp"
 #include "hotfuse/linalg.hpp"

@@ -2,7 +2,7 @@
 #include <limits>
 #include <numbers>
 
-#include "frontend/named_functions.hpp"
+#include "frontend/ops/named_functions.hpp"
 #include "frontend/text/builtins.hpp"
 #include "frontend/trace.hpp"
 #include "hotfuse/elementwise.hpp"

@@ -1,7 +1,7 @@
 // Loops, vmap and Jacobians, handed to the same flat functions as the C++ templates use.
-#include "frontend/control.hpp"
 #include "frontend/text/builtins.hpp"
 #include "frontend/text/interpreter.hpp"
+#include "frontend/transforms/control.hpp"
 #include "hotfuse/control.hpp"
 #include "hotfuse/vmap.hpp"
 #include "support/error.hpp"

@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "frontend/placement.hpp"
+#include "frontend/calls/placement.hpp"
 #include "frontend/text/atomic_file.hpp"
 #include "frontend/text/elements.hpp"
 #include "frontend/text/idx_header.hpp"

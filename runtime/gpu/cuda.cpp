@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "codegen/gpu_target.hpp"
+#include "runtime/code/kernel_store.hpp"
 #include "runtime/gpu/cuda_api.hpp"
 #include "runtime/gpu/driver.hpp"
 #include "runtime/gpu/library.hpp"
-#include "runtime/kernel_store.hpp"
 #include "support/error.hpp"
 
 namespace hotfuse::runtime::gpu {

@@ -4,8 +4,8 @@
 #include <climits>
 #include <cstring>
 
+#include "runtime/code/kernel_store.hpp"
 #include "runtime/gemm.hpp"
-#include "runtime/kernel_store.hpp"
 #include "support/counters.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"

@@ -4,9 +4,9 @@
 #include <cstring>
 
 #include "ir/pipeline.hpp"
-#include "runtime/chosen_target.hpp"
+#include "runtime/code/chosen_target.hpp"
+#include "runtime/code/kernel_store.hpp"
 #include "runtime/executable.hpp"
-#include "runtime/kernel_store.hpp"
 #include "runtime/walk.hpp"
 #include "support/counters.hpp"
 #include "support/error.hpp"

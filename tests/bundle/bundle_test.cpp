@@ -7,9 +7,9 @@
 #include "frontend/bundle/recorder.hpp"
 #include "frontend/expect.hpp"
 #include "ir/pipeline.hpp"
-#include "runtime/bundled_code.hpp"
-#include "runtime/chosen_target.hpp"
-#include "runtime/kernel_store.hpp"
+#include "runtime/code/bundled_code.hpp"
+#include "runtime/code/chosen_target.hpp"
+#include "runtime/code/kernel_store.hpp"
 #include "support/harness.hpp"
 
 namespace hotfuse {

@@ -10,7 +10,7 @@
 
 #include "codegen/gpu_target.hpp"
 #include "codegen/llvm/compile.hpp"
-#include "runtime/kernel_store.hpp"
+#include "runtime/code/kernel_store.hpp"
 
 namespace hotfuse::codegen {
 

@@ -5,7 +5,7 @@
 #include <ctime>
 
 #include "faults/fixture.hpp"
-#include "runtime/kernel_store.hpp"
+#include "runtime/code/kernel_store.hpp"
 
 namespace hotfuse {
 namespace {

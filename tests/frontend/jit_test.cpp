@@ -2,7 +2,7 @@
 #include <thread>
 
 #include "expect.hpp"
-#include "frontend/program.hpp"
+#include "frontend/calls/program.hpp"
 
 namespace hotfuse {
 namespace {

@@ -11,7 +11,7 @@
 #include "hotfuse/bundle.hpp"
 #include "hotfuse/elementwise.hpp"
 #include "hotfuse/ops.hpp"
-#include "runtime/kernel_store.hpp"
+#include "runtime/code/kernel_store.hpp"
 #include "support/harness.hpp"
 
 namespace binding {

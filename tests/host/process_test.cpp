@@ -12,8 +12,8 @@
 #include "frontend/expect.hpp"
 #include "host/binding.hpp"
 #include "hotfuse/log.hpp"
+#include "runtime/code/kernel_store.hpp"
 #include "runtime/fp_mode.hpp"
-#include "runtime/kernel_store.hpp"
 #include "runtime/sanitizers.hpp"
 #include "support/harness.hpp"
 

@@ -1,4 +1,4 @@
-#include "runtime/blas.hpp"
+#include "runtime/cpu/blas.hpp"
 
 #include <dlfcn.h>
 
@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "../support/harness.hpp"
-#include "runtime/openblas.hpp"
+#include "runtime/cpu/openblas.hpp"
 
 namespace hotfuse::runtime {
 namespace {

@@ -13,8 +13,8 @@
 #include <iterator>
 
 #include "../support/harness.hpp"
-#include "runtime/compiler.hpp"
-#include "runtime/kernel_store.hpp"
+#include "runtime/code/compiler.hpp"
+#include "runtime/code/kernel_store.hpp"
 #include "support/error.hpp"
 #include "support/options.hpp"
 

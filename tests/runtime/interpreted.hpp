@@ -1,7 +1,7 @@
 #pragma once
 
 #include "hotfuse/options.hpp"
-#include "runtime/kernel_store.hpp"
+#include "runtime/code/kernel_store.hpp"
 
 namespace hotfuse::runtime {
 

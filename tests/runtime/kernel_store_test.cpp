@@ -8,7 +8,7 @@
 #include "cache/disk_cache.hpp"
 #include "compiler_fixture.hpp"
 #include "hotfuse/stats.hpp"
-#include "runtime/chosen_target.hpp"
+#include "runtime/code/chosen_target.hpp"
 
 namespace hotfuse::runtime {
 namespace {

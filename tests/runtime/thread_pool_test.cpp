@@ -1,4 +1,4 @@
-#include "runtime/thread_pool.hpp"
+#include "runtime/cpu/thread_pool.hpp"
 
 #include <sched.h>
 
@@ -14,7 +14,7 @@
 
 #include "../support/harness.hpp"
 #include "malloc_count.hpp"
-#include "runtime/cpu_count.hpp"
+#include "runtime/cpu/cpu_count.hpp"
 #include "runtime/fp_mode.hpp"
 
 namespace hotfuse::runtime {

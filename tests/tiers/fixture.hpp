@@ -6,7 +6,7 @@
 #include "../runtime/compiler_fixture.hpp"
 #include "hotfuse/compile.hpp"
 #include "hotfuse/host.hpp"
-#include "runtime/chosen_target.hpp"
+#include "runtime/code/chosen_target.hpp"
 
 namespace hotfuse {
 

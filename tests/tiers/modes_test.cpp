@@ -3,9 +3,9 @@
 
 #include "cache/disk_cache.hpp"
 #include "fixture.hpp"
-#include "runtime/chosen_target.hpp"
-#include "runtime/compile_queue.hpp"
-#include "runtime/cpu_kernel.hpp"
+#include "runtime/code/chosen_target.hpp"
+#include "runtime/code/compile_queue.hpp"
+#include "runtime/cpu/cpu_kernel.hpp"
 
 namespace hotfuse {
 namespace {

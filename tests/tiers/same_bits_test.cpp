@@ -4,7 +4,7 @@
 #include "../support/full_run.hpp"
 #include "fixture.hpp"
 #include "frontend/trace.hpp"
-#include "runtime/cpu_kernel.hpp"
+#include "runtime/cpu/cpu_kernel.hpp"
 #include "runtime/executable.hpp"
 
 namespace hotfuse {

@@ -6,7 +6,7 @@
 #include "hotfuse/bundle.hpp"
 #include "hotfuse/ops.hpp"
 #include "ir/simplify.hpp"
-#include "runtime/bundled_code.hpp"
+#include "runtime/code/bundled_code.hpp"
 
 namespace hotfuse::fuzz {
 namespace {

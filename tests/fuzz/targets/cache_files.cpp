@@ -11,7 +11,7 @@
 #include "codegen/protocol.hpp"
 #include "fuzz/targets/programs.hpp"
 #include "ir/pipeline.hpp"
-#include "runtime/kernel_note.hpp"
+#include "runtime/code/kernel_note.hpp"
 #include "support/error.hpp"
 
 namespace hotfuse::fuzz {

@@ -8,7 +8,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "runtime/vendor_libraries.hpp"
+#include "runtime/code/vendor_libraries.hpp"
 
 namespace {
 

@@ -8,8 +8,8 @@
 #include "ir/expr.hpp"
 #include "ir/pipeline.hpp"
 #include "reference/random_graph.hpp"
-#include "runtime/compiler.hpp"
-#include "runtime/vendor_libraries.hpp"
+#include "runtime/code/compiler.hpp"
+#include "runtime/code/vendor_libraries.hpp"
 #include "support/full_run.hpp"
 
 namespace hotfuse {
