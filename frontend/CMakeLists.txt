@@ -1,4 +1,4 @@
-hotfuse_layer(frontend USES runtime FOLDERS bundle c calls library ops profile text transforms)
+hotfuse_layer(frontend USES runtime FOLDERS bundle c calls files library ops profile text transforms)
 target_link_options(hotfuse_frontend INTERFACE LINKER:--undefined=hotfuse_prepare_profiling)
 set_property(SOURCE c/process.cpp PROPERTY COMPILE_DEFINITIONS HOTFUSE_VERSION="${PROJECT_VERSION}")
 

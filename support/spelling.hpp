@@ -1,6 +1,7 @@
 // Words and values as people type them. Nothing here depends on the locale.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -14,6 +15,9 @@ std::string folded(std::string_view text);
 
 /// What follows the last point of a file's name, folded: "fuse" for "Net.FUSE".
 std::string file_ending(std::string_view path);
+
+/// "; did you mean 'NAME'?" for the one of `known` that is nearest to `unknown`, if any is near.
+std::string suggest(std::string_view unknown, std::span<const std::string_view> known);
 
 /// Empty if it is unset, and in a set-user-ID program, whose caller must not choose its code.
 std::string_view environment_variable(const char* name);

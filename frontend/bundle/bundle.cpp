@@ -8,7 +8,6 @@
 
 #include "frontend/bundle/stored.hpp"
 #include "frontend/ops/promotion.hpp"
-#include "frontend/text/source.hpp"
 #include "frontend/tracer.hpp"
 #include "hotfuse/jit.hpp"
 #include "hotfuse/ops.hpp"
@@ -16,6 +15,7 @@
 #include "runtime/code/bundled_code.hpp"
 #include "runtime/code/bundles.hpp"
 #include "support/error.hpp"
+#include "support/characters.hpp"
 
 namespace hotfuse {
 namespace {
@@ -120,7 +120,7 @@ NamedArrays BundledFunction::operator()(const NamedArrays& inputs) const {
   }
   for (const auto& [name, array] : inputs) {
     if (std::ranges::binary_search(data_->inputs, name, {}, &Port::name)) continue;
-    fail(ErrorKind::Value, "{}: there is no input named '{}'", data_->name, text::printable(name));
+    fail(ErrorKind::Value, "{}: there is no input named '{}'", data_->name, printable(name));
   }
   Arrays arguments;
   for (const Port& port : data_->inputs) {
@@ -161,7 +161,7 @@ BundledFunction Bundle::function(const std::string& name) const {
   if (part == nullptr) {
     const std::vector<std::string> names = functions();
     data_->refuse(
-        text::printable(fmt::format("no function is named '{}'; it has {}{}", name,
+        printable(fmt::format("no function is named '{}'; it has {}{}", name,
                                     names.empty() ? "none" : "", fmt::join(names, ", "))));
   }
   return BundledFunction(std::make_shared<const BundledFunction::Data>(

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "frontend/text/source.hpp"
 #include "ir/loop.hpp"
 #include "ir/verify.hpp"
 #include "support/error.hpp"
+#include "support/characters.hpp"
 
 namespace hotfuse::bundle {
 namespace {
@@ -65,7 +65,7 @@ Op unpack_op(cache::Unpacker& in) {
     if (row.name == wanted && !is_marker) return row.op;
   }
   fail(ErrorKind::Value, "the operation '{}' is not known to this release",
-       text::printable(wanted));
+       printable(wanted));
 }
 
 class GraphUnpacker {
@@ -190,7 +190,7 @@ ir::Graph unpack_graph(cache::Unpacker& in) {
 DType unpack_dtype(cache::Unpacker& in) {
   const std::string_view wanted = in.text();
   if (const std::optional<DType> dtype = parse_dtype(wanted)) return *dtype;
-  fail(ErrorKind::Value, "the dtype '{}' is not known to this release", text::printable(wanted));
+  fail(ErrorKind::Value, "the dtype '{}' is not known to this release", printable(wanted));
 }
 
 void unpack_version(cache::Unpacker& in, std::int64_t newest) {

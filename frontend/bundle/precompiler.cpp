@@ -4,9 +4,8 @@
 #include "frontend/bundle/planning.hpp"
 #include "frontend/bundle/recorded_command.hpp"
 #include "frontend/bundle/recorder.hpp"
-#include "frontend/text/atomic_file.hpp"
-#include "frontend/text/elements.hpp"
-#include "frontend/text/source.hpp"
+#include "frontend/files/atomic_file.hpp"
+#include "frontend/elements.hpp"
 #include "frontend/tracer.hpp"
 #include "hotfuse/bundle.hpp"
 #include "hotfuse/options.hpp"
@@ -18,6 +17,7 @@
 #include "runtime/cpu/thread_pool.hpp"
 #include "support/error.hpp"
 #include "support/long_work.hpp"
+#include "support/characters.hpp"
 
 namespace hotfuse {
 namespace {
@@ -142,7 +142,7 @@ struct Precompiler::Data {
     const auto known = graphs.find(part);
     if (known == graphs.end() || known->second == bytes) return;
     fail(ErrorKind::Value, "precompile: two functions are named '{}'",
-         text::printable(part.substr(bundle::kFunctionParts.size())));
+         printable(part.substr(bundle::kFunctionParts.size())));
   }
 
   Parts graphs;
@@ -186,7 +186,7 @@ void Precompiler::add_function(const std::string& name, const Function& function
   stored.graph = ir::simplify(traced.graph);
   stored.narrowings = traced.narrowings;
   for (const Array& array : traced.captured) {
-    const std::vector<std::byte> elements = text::elements_of(array);
+    const std::vector<std::byte> elements = frontend::elements_of(array);
     stored.constants.emplace_back(reinterpret_cast<const char*>(elements.data()), elements.size());
   }
   const std::string part = std::string(bundle::kFunctionParts) + name;
@@ -226,7 +226,7 @@ void Precompiler::write(const std::string& path, const std::vector<std::string>&
   parts[std::string(runtime::kDialectPart)] = runtime::kernel_dialect();
   for (const codegen::Target* target : chosen) parts[runtime::target_part(target->name)];
   compile_into(parts, plan_all(data_->graphs, chosen, progress), chosen, progress);
-  text::replace_file(path, {cache::pack_bundle(parts)}, "precompile: cannot write " + path);
+  frontend::replace_file(path, {cache::pack_bundle(parts)}, "precompile: cannot write " + path);
 }
 
 }  // namespace hotfuse

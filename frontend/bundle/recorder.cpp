@@ -9,7 +9,7 @@
 
 #include "frontend/bundle/stored.hpp"
 #include "frontend/record.hpp"
-#include "frontend/text/atomic_file.hpp"
+#include "frontend/files/atomic_file.hpp"
 #include "ir/simplify.hpp"
 #include "runtime/code/bundled_code.hpp"
 #include "support/error.hpp"
@@ -49,7 +49,7 @@ void save(const std::string& folder, const std::string& call) {
   }
   const std::string file = cache::pack_bundle(
       {{std::string(runtime::kDialectPart), runtime::kernel_dialect()}, {call_part(call), call}});
-  text::replace_file(path, {file}, "precompile: cannot record a graph in " + folder);
+  frontend::replace_file(path, {file}, "precompile: cannot record a graph in " + folder);
 }
 
 }  // namespace

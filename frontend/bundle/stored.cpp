@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "frontend/bundle/graph_format.hpp"
-#include "frontend/text/source.hpp"
 #include "hotfuse/options.hpp"
 #include "support/error.hpp"
+#include "support/characters.hpp"
 
 namespace hotfuse::bundle {
 namespace {
@@ -83,7 +83,7 @@ auto read(const cache::BundleFile& file, const Part& part, auto unpack) {
   try {
     return unpack(bytes);
   } catch (const Error& error) {
-    file.refuse(fmt::format("{} cannot be used: {}", text::printable(part.name), error.what()));
+    file.refuse(fmt::format("{} cannot be used: {}", printable(part.name), error.what()));
   }
 }
 

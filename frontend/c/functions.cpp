@@ -3,6 +3,7 @@
 #include "frontend/text/interpreter.hpp"
 #include "frontend/trace.hpp"
 #include "hotfuse/text.hpp"
+#include "support/spelling.hpp"
 
 namespace hotfuse::c {
 namespace {
@@ -14,7 +15,7 @@ using Handle = std::unique_ptr<hotfuse_value, void (*)(hotfuse_value*)>;
 const Value& builtin(const char* name) {
   if (const Value* found = find_builtin(required(name, "name"))) return *found;
   misuse(ErrorKind::Value, "there is no built-in '{}'{}", name,
-         text::suggest(name, builtin_names()));
+         suggest(name, builtin_names()));
 }
 
 Value call(const Value& function, hotfuse_value* const* handles, const char* const* keywords,

@@ -8,6 +8,7 @@
 #include "frontend/text/interpreter.hpp"
 #include "hotfuse/compile.hpp"
 #include "hotfuse/interop.hpp"
+#include "support/spelling.hpp"
 
 namespace hotfuse::c {
 namespace {
@@ -73,7 +74,7 @@ detail::Arrays choose(const Value& result, std::span<const std::string_view> wan
     const auto found = named.find(name);
     if (found == named.end()) {
       misuse(ErrorKind::Index, "the function gives no array named '{}'{}", name,
-             text::suggest(name, known));
+             suggest(name, known));
     }
     chosen.push_back(found->second);
   }

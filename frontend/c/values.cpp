@@ -3,7 +3,7 @@
 
 #include "frontend/c/boundary.hpp"
 #include "frontend/record.hpp"
-#include "frontend/text/source.hpp"
+#include "support/spelling.hpp"
 
 namespace hotfuse::c {
 namespace {
@@ -169,7 +169,7 @@ HOTFUSE_C_API hotfuse_status hotfuse_get_field(const hotfuse_value* record, cons
     if (const Value* field = record->value.field(required(key, "key"))) return *field;
     const std::vector<std::string_view> known(fields.keys.begin(), fields.keys.end());
     misuse(ErrorKind::Index, "there is no '{}' in {}{}", key, record->value.describe(),
-           text::suggest(key, known));
+           suggest(key, known));
   });
 }
 

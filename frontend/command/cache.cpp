@@ -7,9 +7,9 @@
 #include "cache/remote_cache.hpp"
 #include "frontend/command/commands.hpp"
 #include "frontend/command/words.hpp"
-#include "frontend/text/source.hpp"
 #include "hotfuse/error.hpp"
 #include "support/options.hpp"
+#include "support/characters.hpp"
 
 namespace hotfuse::command {
 namespace {
@@ -66,7 +66,7 @@ void cache_list(bool verbose) {
     std::size_t start = 0;
     do {
       const std::size_t end = std::min(description.find('\n', start), description.size());
-      fmt::print("  {}\n", text::printable(description.substr(start, end - start)));
+      fmt::print("  {}\n", printable(description.substr(start, end - start)));
       start = end + 1;
     } while (verbose && start < description.size());
   }

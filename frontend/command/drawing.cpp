@@ -8,6 +8,8 @@
 #include <map>
 #include <set>
 
+#include "support/characters.hpp"
+
 namespace hotfuse::command {
 namespace {
 
@@ -25,7 +27,7 @@ constexpr std::size_t kReasonWidth = 30;
 std::string quoted(const Lines& lines, std::string_view ending = "\\n") {
   std::string text = "\"";
   for (const std::string& line : lines) {
-    for (const char c : text::printable(line)) {
+    for (const char c : printable(line)) {
       if (c == '"' || c == '\\') text += '\\';
       text += c == '&' ? "&amp;" : std::string(1, c);
     }
@@ -38,7 +40,7 @@ std::string shortened(std::string_view line) {
   line.remove_prefix(std::min(line.find_first_not_of(" \t"), line.size()));
   std::size_t end = 0;
   for (std::size_t count = 0; count < kLineWidth && end < line.size(); ++count) {
-    end += std::max<std::size_t>(text::first_character(line.substr(end)).bytes, 1);
+    end += std::max<std::size_t>(first_character(line.substr(end)).bytes, 1);
   }
   return std::string(line.substr(0, end)) + (end < line.size() ? "..." : "");
 }

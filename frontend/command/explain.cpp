@@ -7,7 +7,7 @@
 #include "frontend/command/job.hpp"
 #include "frontend/command/picture.hpp"
 #include "frontend/command/words.hpp"
-#include "frontend/text/atomic_file.hpp"
+#include "frontend/files/atomic_file.hpp"
 #include "frontend/text/print.hpp"
 #include "ir/pipeline.hpp"
 #include "ir/simplify.hpp"
@@ -17,6 +17,7 @@
 #include "runtime/code/vendor_libraries.hpp"
 #include "runtime/cpu/blas.hpp"
 #include "support/options.hpp"
+#include "support/characters.hpp"
 
 namespace hotfuse::command {
 namespace {
@@ -68,7 +69,7 @@ class Explainer {
 
   [[nodiscard]] std::string summary() const {
     return fmt::format("{} for {}{}: {}, {} of {}, {} between launches",
-                       text::printable(job_.syntax->source.name()), target_.name,
+                       printable(job_.syntax->source.name()), target_.name,
                        job_.batch < job_.rows ? fmt::format(", batch {}", job_.batch) : "",
                        counted(graph_.size(), "node", "nodes"),
                        counted(plan_.launches.size(), "launch", "launches"),
@@ -232,14 +233,14 @@ class Explainer {
         "{}: {}, {}{}", is_in_round ? fmt::format("r{}", ir::index(id)) : printer_->name(id),
         ir::info(node.op).name, ir::format_type(node.dtype, node.shape),
         line == 0 ? ""
-                  : fmt::format(", at {}:{}", text::printable(job_.syntax->source.name()), line));
+                  : fmt::format(", at {}:{}", printable(job_.syntax->source.name()), line));
   }
 
   [[nodiscard]] std::string source_line(Location location) const {
     constexpr std::size_t kShownBytes = 160;
     const std::uint32_t number = location.line;
     if (number == 0) return "";
-    std::string line = text::printable(job_.syntax->source.line(number).substr(0, kShownBytes));
+    std::string line = printable(job_.syntax->source.line(number).substr(0, kShownBytes));
     return line.erase(0, line.find_first_not_of(' '));
   }
 
@@ -270,7 +271,7 @@ class Explainer {
     for (std::size_t i = 0; i < codes.size(); ++i) {
       const std::string path = fmt::format(
           "{}/{}-{}.{}.{}", folder, i, ir::kernel_name(plan_.kernels[i]), target_.name, extension);
-      text::replace_file(path, {codes[i]}, "cannot write " + path);
+      frontend::replace_file(path, {codes[i]}, "cannot write " + path);
     }
   }
 

@@ -7,7 +7,7 @@
 #include <filesystem>
 
 #include "frontend/ops/promotion.hpp"
-#include "frontend/text/elements.hpp"
+#include "frontend/elements.hpp"
 #include "frontend/trace.hpp"
 #include "hotfuse/npy.hpp"
 #include "hotfuse/ops.hpp"
@@ -28,18 +28,18 @@ bool keeps_value(DType from, Bits before, DType to, Bits after) {
 /// On the host, so that it compiles nothing.
 Array convert(const std::string& name, const Array& array, DType to) {
   const DType from = array.dtype();
-  const std::vector<std::byte> elements = text::elements_of(array);
+  const std::vector<std::byte> elements = frontend::elements_of(array);
   const frontend::Blank blank = frontend::allocate(name, to, array.shape());
   const auto count = static_cast<std::size_t>(array.size());
   for (std::size_t i = 0; i < count; ++i) {
-    const Bits before = text::load_element(elements, from, i);
+    const Bits before = frontend::load_element(elements, from, i);
     const Bits after = convert_bits(from, before, to);
     if (!keeps_value(from, before, to, after)) {
       fail(ErrorKind::Value,
            "'{}' must be {}, but was given {}, and {} cannot hold its element {}: {}", name,
            hotfuse::name(to), hotfuse::name(from), hotfuse::name(to), i, format_bits(from, before));
     }
-    text::store_element(blank.elements, to, i, after);
+    frontend::store_element(blank.elements, to, i, after);
   }
   return blank.array;
 }

@@ -8,21 +8,20 @@
 #include "frontend/command/commands.hpp"
 #include "frontend/command/files.hpp"
 #include "frontend/command/words.hpp"
-#include "frontend/text/atomic_file.hpp"
-#include "frontend/text/source.hpp"
+#include "frontend/files/atomic_file.hpp"
 #include "runtime/code/bundled_code.hpp"
 #include "runtime/code/chosen_target.hpp"
 #include "runtime/code/kernel_store.hpp"
 #include "runtime/code/vendor_libraries.hpp"
 #include "support/error.hpp"
 #include "support/options.hpp"
+#include "support/characters.hpp"
 
 namespace hotfuse::command {
 namespace {
 
 using runtime::BundledKernel;
 using runtime::CodeBundle;
-using text::printable;
 
 void check_all(const CodeBundle& file) {
   for (const auto& part : file.under("")) static_cast<void>(file.read(part));
@@ -54,7 +53,7 @@ void extract(const std::string& folder, std::string name, const Form& form) {
   // The name came from the file, and must not lead out of the folder.
   std::ranges::replace_if(name, [](char c) { return c == '/' || c <= ' '; }, '_');
   const std::string path = fmt::format("{}/{}.{}", folder, name, form.extension);
-  text::replace_file(path, {form.bytes}, "cannot write " + path);
+  frontend::replace_file(path, {form.bytes}, "cannot write " + path);
 }
 
 void show_target(const CodeBundle& file, const std::string& target, const std::string& folder) {

@@ -10,7 +10,7 @@
 #include <cerrno>
 
 #include "frontend/command/commands.hpp"
-#include "frontend/text/atomic_file.hpp"
+#include "frontend/files/atomic_file.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
 #include "support/spelling.hpp"
@@ -67,7 +67,7 @@ std::string picture_format(const std::string& path) {
 
 void write_picture(const std::string& path, const std::string& dot) {
   const std::string format = picture_format(path);
-  text::replace_file(path, {format == "dot" ? dot : render(dot, format)}, "cannot write " + path);
+  frontend::replace_file(path, {format == "dot" ? dot : render(dot, format)}, "cannot write " + path);
 }
 
 }  // namespace hotfuse::command

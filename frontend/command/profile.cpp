@@ -15,7 +15,7 @@
 #include "frontend/profile/page.hpp"
 #include "frontend/profile/screen.hpp"
 #include "frontend/profile/wording.hpp"
-#include "frontend/text/atomic_file.hpp"
+#include "frontend/files/atomic_file.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
 #include "support/spelling.hpp"
@@ -126,7 +126,7 @@ void write_outputs(const ProfileOptions& options, const Report& report, Faults& 
     const std::string& path = options.*output.path;
     if (path.empty()) continue;
     try {
-      text::replace_file(path, {output.make(report)}, "profile: cannot write " + path);
+      frontend::replace_file(path, {output.make(report)}, "profile: cannot write " + path);
     } catch (const Error& error) {
       faults.emplace_back(error.what());
     }

@@ -7,9 +7,9 @@
 #include "frontend/profile/advice.hpp"
 #include "frontend/profile/figures.hpp"
 #include "frontend/profile/wording.hpp"
-#include "frontend/text/source.hpp"
 #include "support/options.hpp"
 #include "support/timeline/vocabulary.hpp"
+#include "support/characters.hpp"
 
 namespace hotfuse::profile {
 namespace {
@@ -296,7 +296,7 @@ std::string advice_list(const Report& report, const Room& room) {
     const std::string place = place_text(advice.source);
     text += paragraph("  - ", place.empty() ? advice.text : place + ": " + advice.text);
     // On one line however long, so that it can be copied.
-    if (!advice.command.empty()) text += fmt::format("      {}\n", text::printable(advice.command));
+    if (!advice.command.empty()) text += fmt::format("      {}\n", printable(advice.command));
   }
   return text;
 }

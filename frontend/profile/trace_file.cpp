@@ -11,7 +11,7 @@
 #include <optional>
 
 #include "frontend/profile/chrome.hpp"
-#include "frontend/text/atomic_file.hpp"
+#include "frontend/files/atomic_file.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
 #include "support/log.hpp"
@@ -77,7 +77,7 @@ void save(std::string trace, const std::string& path) {
   }
   if (is_of_this_job(status))
     trace = join_traces(read_file(path, kLongestTrace).value_or(""), trace);
-  text::replace_file(path, {trace}, "trace: cannot write " + path);
+  frontend::replace_file(path, {trace}, "trace: cannot write " + path);
 }
 
 }  // namespace

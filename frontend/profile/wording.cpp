@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "frontend/text/source.hpp"
+#include "support/characters.hpp"
 
 namespace hotfuse::profile {
 namespace {
@@ -37,7 +37,7 @@ std::string shell_word(const std::string& word) {
   constexpr std::string_view kPlain =
       "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@%";
   if (!word.empty() && word.find_first_not_of(kPlain) == std::string::npos) return word;
-  const bool needs_escapes = text::printable(word) != word;
+  const bool needs_escapes = printable(word) != word;
   std::string quoted = needs_escapes ? "$'" : "'";
   for (const char c : word) {
     if (!needs_escapes) {
@@ -98,14 +98,14 @@ std::string shell_text(std::span<const std::string> words) {
 }
 
 std::string shortened(std::string_view text, std::size_t columns) {
-  std::string whole = text::printable(text);
+  std::string whole = printable(text);
   if (width(whole) <= columns) return whole;
   const std::size_t tail = (columns - 3) / 2;
   return fmt::format("{}...{}", fitting(whole, columns - 3 - tail), fitting(whole, tail, true));
 }
 
 std::string paragraph(std::string_view lead, std::string_view text) {
-  const std::string whole = text::printable(text);
+  const std::string whole = printable(text);
   std::string lines;
   for (std::string_view rest = whole; !rest.empty();) {
     std::string_view line = fitting(rest, kScreenColumns - lead.size());
@@ -119,7 +119,7 @@ std::string paragraph(std::string_view lead, std::string_view text) {
 }
 
 void Table::add(std::vector<std::string> cells) {
-  for (std::string& cell : cells) cell = text::printable(cell);
+  for (std::string& cell : cells) cell = printable(cell);
   cells.resize(sides_.size());
   rows_.push_back(std::move(cells));
 }

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "frontend/text/builtins.hpp"
-#include "frontend/text/elements.hpp"
+#include "frontend/elements.hpp"
 #include "frontend/text/interpreter.hpp"
 #include "frontend/trace.hpp"
 #include "support/error.hpp"
@@ -57,7 +57,7 @@ Array draw(Interpreter& interpreter, std::string_view what, DType dtype, const S
   const frontend::Blank blank = frontend::allocate(what, dtype, shape);
   const auto count = static_cast<std::size_t>(blank.array.size());
   for (std::size_t i = 0; i < count; ++i)
-    store_element(blank.elements, dtype, i, element(generator));
+    frontend::store_element(blank.elements, dtype, i, element(generator));
   return blank.array;
 }
 

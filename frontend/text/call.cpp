@@ -5,6 +5,7 @@
 #include "frontend/text/source.hpp"
 #include "support/error.hpp"
 #include "support/process.hpp"
+#include "support/spelling.hpp"
 
 namespace hotfuse::text {
 

@@ -9,6 +9,8 @@
 #include "frontend/trace.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
+#include "support/characters.hpp"
+#include "support/spelling.hpp"
 
 namespace hotfuse::text {
 namespace {

@@ -9,6 +9,7 @@
 #include "support/error.hpp"
 #include "support/hash.hpp"
 #include "support/process.hpp"
+#include "support/spelling.hpp"
 
 namespace hotfuse::text {
 namespace {

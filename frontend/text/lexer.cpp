@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include "support/characters.hpp"
+
 namespace hotfuse::text {
 namespace {
 

@@ -9,6 +9,7 @@
 #include "hotfuse/elementwise.hpp"
 #include "hotfuse/ops.hpp"
 #include "support/error.hpp"
+#include "support/spelling.hpp"
 
 namespace hotfuse::text {
 namespace {

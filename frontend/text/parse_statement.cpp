@@ -8,6 +8,7 @@
 #include "frontend/text/parser.hpp"
 #include "runtime/fp_mode.hpp"
 #include "support/dtype.hpp"
+#include "support/spelling.hpp"
 
 namespace hotfuse::text {
 namespace {

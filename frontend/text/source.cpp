@@ -1,10 +1,9 @@
 #include "frontend/text/source.hpp"
 
 #include <algorithm>
-#include <bit>
-#include <numeric>
 
 #include "support/error.hpp"
+#include "support/characters.hpp"
 
 namespace hotfuse::text {
 namespace {
@@ -13,12 +12,6 @@ using namespace std::string_view_literals;
 
 /// How much of a long line is shown on each side of an error.
 constexpr std::size_t kContextBytes = 100;
-
-bool is_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xc0) == 0x80; }
-
-std::size_t count_characters(std::string_view text) {
-  return text.size() - static_cast<std::size_t>(std::ranges::count_if(text, is_continuation));
-}
 
 /// Each half of a surrogate pair becomes a character of its own, which only a comment can hold.
 std::string from_utf16(std::string_view bytes, bool big_endian) {
@@ -61,29 +54,6 @@ std::string decode(std::string_view name, std::string_view bytes) {
     fail(ErrorKind::Value, "{}: the file is UTF-16, and ends in the middle of a character", name);
   }
   return from_utf16(bytes, big);
-}
-
-char lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
-
-/// Insertions, deletions, changes and swaps of neighbours, ignoring case.
-std::size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<std::size_t> older(b.size() + 1);
-  std::vector<std::size_t> old(b.size() + 1);
-  std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (std::size_t i = 1; i <= a.size(); ++i) {
-    older.swap(old);
-    old.swap(row);
-    row[0] = i;
-    for (std::size_t j = 1; j <= b.size(); ++j) {
-      const std::size_t change = lower(a[i - 1]) == lower(b[j - 1]) ? 0 : 1;
-      row[j] = std::min({old[j] + 1, row[j - 1] + 1, old[j - 1] + change});
-      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1]) {
-        row[j] = std::min(row[j], older[j - 2] + 1);
-      }
-    }
-  }
-  return row.back();
 }
 
 }  // namespace
@@ -130,53 +100,6 @@ std::string Source::describe(Offset offset, std::string_view cause) const {
 
 void Source::fail_at(Offset offset, std::string_view cause, ErrorKind kind) const {
   throw LocatedError(kind, describe(offset, cause));
-}
-
-Character first_character(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  const auto bytes = static_cast<std::size_t>(std::countl_one(lead));
-  if (bytes == 0) return {lead, 1};
-  if (bytes == 1 || lead < 0xc2 || lead > 0xf4 || bytes > text.size()) return {};
-  char32_t code = lead & (0x7fU >> bytes);
-  for (const char byte : text.substr(1, bytes - 1)) {
-    if (!is_continuation(byte)) return {};
-    code = (code << 6) | (static_cast<unsigned char>(byte) & 0x3fU);
-  }
-  const bool is_overlong = (bytes == 3 && code < 0x800) || (bytes == 4 && code < 0x10000);
-  if (is_overlong || (code >= 0xd800 && code < 0xe000) || code > 0x10ffff) return {};
-  return {code, bytes};
-}
-
-std::string printable(std::string_view text) {
-  std::string shown;
-  while (!text.empty()) {
-    const auto [code, bytes] = first_character(text);
-    if (code < 0x20 || (code >= 0x7f && code < 0xa0)) {
-      shown += code == '\t' ? ' ' : '?';
-    } else {
-      shown += text.substr(0, bytes);
-    }
-    text.remove_prefix(std::max<std::size_t>(bytes, 1));
-  }
-  return shown;
-}
-
-std::string suggest(std::string_view unknown, std::span<const std::string_view> known) {
-  std::size_t to_beat = std::min<std::size_t>(unknown.size() / 3, 3) + 1;
-  std::string_view nearest;
-  for (const std::string_view name : known) {
-    // "nn.relu" is near to "relu", and to "rleu".
-    const bool is_qualified = unknown.find('.') != std::string_view::npos;
-    const std::string_view part = is_qualified ? name : name.substr(name.find('.') + 1);
-    if (std::max(part.size(), unknown.size()) - std::min(part.size(), unknown.size()) >= to_beat) {
-      continue;
-    }
-    if (const std::size_t distance = edit_distance(unknown, part); distance < to_beat) {
-      to_beat = distance;
-      nearest = name;
-    }
-  }
-  return nearest.empty() ? "" : fmt::format("; did you mean '{}'?", nearest);
 }
 
 }  // namespace hotfuse::text

@@ -4,7 +4,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -50,18 +49,5 @@ class Source {
   std::string text_;
   std::vector<Offset> line_starts_;
 };
-
-/// The first character of some UTF-8. `bytes` is 0 if it is not valid.
-struct Character {
-  char32_t code = 0;
-  std::size_t bytes = 0;
-};
-Character first_character(std::string_view text);
-
-/// `text` with '?' for each control character and stray byte, so that a terminal can show it.
-std::string printable(std::string_view text);
-
-/// "; did you mean 'NAME'?" for the one of `known` that is nearest to `unknown`, if any is near.
-std::string suggest(std::string_view unknown, std::span<const std::string_view> known);
 
 }  // namespace hotfuse::text

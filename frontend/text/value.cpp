@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "frontend/text/elements.hpp"
+#include "frontend/elements.hpp"
 #include "frontend/trace.hpp"
 #include "hotfuse/ops.hpp"
 #include "support/error.hpp"
@@ -103,7 +103,7 @@ Array array_of_numbers(std::string_view what, std::span<const Value* const> numb
   if (shape.empty()) return frontend::constant(dtype, number_bits(what, *numbers[0], dtype));
   const frontend::Blank blank = frontend::allocate(what, dtype, shape);
   for (std::size_t i = 0; i < numbers.size(); ++i) {
-    store_element(blank.elements, dtype, i, number_bits(what, *numbers[i], dtype));
+    frontend::store_element(blank.elements, dtype, i, number_bits(what, *numbers[i], dtype));
   }
   return blank.array;
 }

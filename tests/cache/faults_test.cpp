@@ -9,6 +9,7 @@
 #include <deque>
 #include <thread>
 
+#include "../support/full_run.hpp"
 #include "cache/folder.hpp"
 #include "fixture.hpp"
 
@@ -279,7 +280,7 @@ TEST_F(CacheProcesses, ThreadsMayPutOneKeyAtOnce) {
 
 TEST_F(CacheProcesses, AWriterStoppedOrKilledAtAnyPointHoldsNobodyUpAndDamagesNothing) {
   settings.cache_size = 8 * kBlock;
-  const int rounds = std::getenv("HOTFUSE_TEST_FULL") != nullptr ? 1000 : 60;
+  const int rounds = is_full_run() ? 1000 : 60;
   for (int round = 0; round < rounds; ++round) {
     Child writer([&] {
       for (int number = 0;; ++number) put(number % 20);

@@ -5,7 +5,7 @@
 #include <sstream>
 
 #include "../support/harness.hpp"
-#include "frontend/text/elements.hpp"
+#include "frontend/elements.hpp"
 #include "frontend/text/print.hpp"
 #include "frontend/trace.hpp"
 #include "hotfuse/npy.hpp"
@@ -17,7 +17,7 @@ namespace {
 void save(const std::string& path, const ir::Node& node, const reference::Values& values) {
   const frontend::Blank blank = frontend::allocate("save", node.dtype, node.shape);
   for (std::size_t i = 0; i < values.size(); ++i) {
-    text::store_element(blank.elements, node.dtype, i, values[i]);
+    frontend::store_element(blank.elements, node.dtype, i, values[i]);
   }
   save_npy(path, blank.array);
 }

@@ -6,7 +6,7 @@
 
 #include "../support/harness.hpp"
 #include "engine/fuse_file.hpp"
-#include "frontend/text/elements.hpp"
+#include "frontend/elements.hpp"
 #include "hotfuse/hotfuse.hpp"
 #include "ir/copy.hpp"
 #include "ir/loop.hpp"
@@ -82,10 +82,10 @@ TEST(Sweep, ShrinksALargeProgramToAFileThatGivesItsValues) {
       inputs.emplace(name, astype(load_npy(folder / (name + ".npy")), small.graph[id].dtype));
     }
     const Array y = jit(Program::load(folder / "program.fuse"))(inputs).at("y0");
-    const std::vector<std::byte> elements = text::elements_of(y);
+    const std::vector<std::byte> elements = frontend::elements_of(y);
     reference::Values values;
     while (std::ssize(values) < y.size()) {
-      values.push_back(text::load_element(elements, y.dtype(), values.size()));
+      values.push_back(frontend::load_element(elements, y.dtype(), values.size()));
     }
     EXPECT_EQ(reference::difference(y.dtype(), values, small.outputs.at(0)), "");
   }

@@ -2,11 +2,10 @@
 #pragma once
 
 #include <array>
-#include <cstdlib>
 #include <optional>
-#include <string_view>
 #include <vector>
 
+#include "../support/full_run.hpp"
 #include "ir/math/evaluate.hpp"
 #include "ir/math/expand.hpp"
 
@@ -15,10 +14,7 @@ namespace hotfuse::ir {
 constexpr Arithmetic kBaseline{.has_fma = false, .has_rounding = false, .has_float16 = false};
 constexpr std::array kTargets{Arithmetic{}, kBaseline};
 
-inline bool is_full_run() {
-  const char* value = std::getenv("HOTFUSE_TEST_FULL");
-  return value != nullptr && std::string_view(value) == "1";
-}
+using harness::is_full_run;
 
 inline std::vector<DType> all_dtypes() {
   std::vector<DType> dtypes;

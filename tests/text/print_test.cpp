@@ -6,7 +6,7 @@
 
 #include <random>
 
-#include "frontend/text/elements.hpp"
+#include "frontend/elements.hpp"
 #include "frontend/trace.hpp"
 #include "hotfuse/hotfuse.hpp"
 #include "ir/simplify.hpp"
@@ -166,7 +166,7 @@ TEST(Print, CapturedArraysKeepTheirBits) {
     const Array& array = found.at("y" + std::to_string(i));
     EXPECT_EQ(array.dtype(), captured[i].dtype());
     EXPECT_EQ(array.shape(), captured[i].shape());
-    EXPECT_EQ(elements_of(array), elements_of(captured[i]));
+    EXPECT_EQ(frontend::elements_of(array), frontend::elements_of(captured[i]));
   }
 }
 
@@ -181,7 +181,7 @@ TEST(Print, AGradientRunsToTheSameBits) {
       {{"x0", layer.weight}, {"x1", layer.bias}, {"x2", x}, {"x3", 0.3}});
   ASSERT_EQ(found.size(), 3);
   for (std::size_t i = 0; i < expected.size(); ++i) {
-    EXPECT_EQ(elements_of(found.at("y" + std::to_string(i))), elements_of(expected[i]));
+    EXPECT_EQ(frontend::elements_of(found.at("y" + std::to_string(i))), frontend::elements_of(expected[i]));
   }
 }
 
@@ -205,8 +205,8 @@ TEST(Print, LoopsLanesAndIndicesRunToTheSameBits) {
   const std::vector<Array> expected = tree_leaves(jit(function)(table, xs));
   const NamedArrays found =
       Program::parse(to_fuse(function, table, xs))({{"x0", table}, {"x1", xs}});
-  EXPECT_EQ(elements_of(found.at("y0")), elements_of(expected[0]));
-  EXPECT_EQ(elements_of(found.at("y1")), elements_of(expected[1]));
+  EXPECT_EQ(frontend::elements_of(found.at("y0")), frontend::elements_of(expected[0]));
+  EXPECT_EQ(frontend::elements_of(found.at("y1")), frontend::elements_of(expected[1]));
 }
 
 TEST(Print, ChosenNamesHideNothing) {

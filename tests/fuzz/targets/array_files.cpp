@@ -2,8 +2,8 @@
 #include <fmt/core.h>
 #include <sys/mman.h>
 
-#include "frontend/text/elements.hpp"
-#include "frontend/text/npy_header.hpp"
+#include "frontend/elements.hpp"
+#include "frontend/files/npy_header.hpp"
 #include "fuzz/targets/target.hpp"
 #include "hotfuse/npy.hpp"
 #include "support/file.hpp"
@@ -16,7 +16,7 @@ void read(std::string_view input) {
   const FileDescriptor file(memfd_create("input", MFD_CLOEXEC));
   require(write_all(file.get(), input), "the input can be written");
   const Array array = kLoad(fmt::format("/proc/self/fd/{}", file.get()));
-  const std::vector<std::byte> elements = surely([&] { return text::elements_of(array); });
+  const std::vector<std::byte> elements = surely([&] { return frontend::elements_of(array); });
   require(elements.size() < input.size(), "every element comes from the file");
 }
 
@@ -24,7 +24,7 @@ Strings npy_seeds() {
   Strings all;
   for (const ir::IntVector& shape : {ir::IntVector{}, {5}, {2, 3}, {2, 0, 4}, {1, 2, 2, 2}}) {
     for (const DType dtype : {bool_, uint8, int16, float32, float64}) {
-      std::string file = text::format_npy_header(dtype, shape) + std::string(64, '\2');
+      std::string file = frontend::format_npy_header(dtype, shape) + std::string(64, '\2');
       all.push_back(file);
       file.replace(file.find("False"), 5, "True ");
       file[file.find_first_of("<|")] = '>';

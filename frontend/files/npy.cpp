@@ -9,9 +9,9 @@
 #include <cerrno>
 
 #include "frontend/calls/placement.hpp"
-#include "frontend/text/atomic_file.hpp"
-#include "frontend/text/elements.hpp"
-#include "frontend/text/idx_header.hpp"
+#include "frontend/files/atomic_file.hpp"
+#include "frontend/elements.hpp"
+#include "frontend/files/idx_header.hpp"
 #include "frontend/trace.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
@@ -24,7 +24,7 @@ std::string_view as_text(std::span<const std::byte> bytes) {
 }
 
 /// The elements as the file orders them.
-frontend::Blank read_elements(int fd, const text::NpyHeader& header, const std::string& what) {
+frontend::Blank read_elements(int fd, const frontend::NpyHeader& header, const std::string& what) {
   const std::size_t needed =
       static_cast<std::size_t>(ir::element_count(header.shape)) * itemsize(header.dtype);
   const auto check_length = [&](std::size_t present) {
@@ -46,16 +46,16 @@ frontend::Blank read_elements(int fd, const text::NpyHeader& header, const std::
 std::vector<std::byte> widen_bfloat16(std::span<const std::byte> narrow) {
   std::vector<std::byte> wide(2 * narrow.size());
   for (std::size_t i = 0; i < narrow.size() / 2; ++i) {
-    text::store_element(wide, float32, i, text::load_element(narrow, bfloat16, i) << 16);
+    frontend::store_element(wide, float32, i, frontend::load_element(narrow, bfloat16, i) << 16);
   }
   return wide;
 }
 
 Array load(const std::string& path, const std::string& what,
-           text::NpyHeader (*read_header)(int, std::string_view)) {
+           frontend::NpyHeader (*read_header)(int, std::string_view)) {
   const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) fail(ErrorKind::Io, "{}: {}", what, errno_text(errno));
-  const text::NpyHeader header = read_header(file.get(), what);
+  const frontend::NpyHeader header = read_header(file.get(), what);
   const frontend::Blank stored = read_elements(file.get(), header, what);
 
   const std::size_t width = itemsize(header.dtype);
@@ -79,19 +79,19 @@ Array load(const std::string& path, const std::string& what,
 }  // namespace
 
 Array load_npy(const std::string& path) {
-  return load(path, "load_npy: " + path, text::read_npy_header);
+  return load(path, "load_npy: " + path, frontend::read_npy_header);
 }
 
 Array load_idx(const std::string& path) {
-  return load(path, "load_idx: " + path, text::read_idx_header);
+  return load(path, "load_idx: " + path, frontend::read_idx_header);
 }
 
 void save_npy(const std::string& path, const Array& x) {
   const bool widens = x.dtype() == bfloat16;
-  std::vector<std::byte> elements = text::elements_of(x);
+  std::vector<std::byte> elements = frontend::elements_of(x);
   if (widens) elements = widen_bfloat16(elements);
-  const std::string header = text::format_npy_header(widens ? float32 : x.dtype(), x.shape());
-  text::replace_file(path, {header, as_text(elements)}, "save_npy: " + path);
+  const std::string header = frontend::format_npy_header(widens ? float32 : x.dtype(), x.shape());
+  frontend::replace_file(path, {header, as_text(elements)}, "save_npy: " + path);
 }
 
 }  // namespace hotfuse

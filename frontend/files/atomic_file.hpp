@@ -5,11 +5,11 @@
 #include <string>
 #include <string_view>
 
-namespace hotfuse::text {
+namespace hotfuse::frontend {
 
 /// Makes `path` hold `parts`, in order, as `detail::replace_file` does. Each error begins with
 /// `what`.
 void replace_file(const std::string& path, std::initializer_list<std::string_view> parts,
                   std::string_view what);
 
-}  // namespace hotfuse::text
+}  // namespace hotfuse::frontend

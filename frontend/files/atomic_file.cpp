@@ -1,4 +1,4 @@
-#include "frontend/text/atomic_file.hpp"
+#include "frontend/files/atomic_file.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -61,7 +61,7 @@ bool detail::replace_file(const std::string& path, const std::function<bool(int)
   return write(draft.get()) && fdatasync(draft.get()) == 0 && draft.publish(name);
 }
 
-void text::replace_file(const std::string& path, std::initializer_list<std::string_view> parts,
+void frontend::replace_file(const std::string& path, std::initializer_list<std::string_view> parts,
                         std::string_view what) {
   const auto write = [&](int fd) {
     return std::ranges::all_of(parts, [&](std::string_view part) { return write_all(fd, part); });

@@ -2,11 +2,11 @@
 // extent.
 #pragma once
 
-#include "frontend/text/npy_header.hpp"
+#include "frontend/files/npy_header.hpp"
 
-namespace hotfuse::text {
+namespace hotfuse::frontend {
 
 /// Reads from `fd` up to the first element. Each error begins with `what`.
 NpyHeader read_idx_header(int fd, std::string_view what);
 
-}  // namespace hotfuse::text
+}  // namespace hotfuse::frontend

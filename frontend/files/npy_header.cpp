@@ -1,16 +1,16 @@
-#include "frontend/text/npy_header.hpp"
+#include "frontend/files/npy_header.hpp"
 
 #include <algorithm>
 #include <cerrno>
 #include <charconv>
 #include <set>
 
-#include "frontend/text/source.hpp"
 #include "support/dtype.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
+#include "support/characters.hpp"
 
-namespace hotfuse::text {
+namespace hotfuse::frontend {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
@@ -208,4 +208,4 @@ std::string format_npy_header(DType dtype, ir::Ints shape) {
          static_cast<char>(length >> 8) + dictionary;
 }
 
-}  // namespace hotfuse::text
+}  // namespace hotfuse::frontend

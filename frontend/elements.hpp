@@ -9,7 +9,7 @@
 #include "hotfuse/array.hpp"
 #include "support/dtype.hpp"
 
-namespace hotfuse::text {
+namespace hotfuse::frontend {
 
 static_assert(std::endian::native == std::endian::little);
 
@@ -31,4 +31,4 @@ inline std::vector<std::byte> elements_of(const Array& x) {
   return elements;
 }
 
-}  // namespace hotfuse::text
+}  // namespace hotfuse::frontend

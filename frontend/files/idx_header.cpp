@@ -1,4 +1,4 @@
-#include "frontend/text/idx_header.hpp"
+#include "frontend/files/idx_header.hpp"
 
 #include <algorithm>
 #include <array>
@@ -7,7 +7,7 @@
 #include "support/error.hpp"
 #include "support/file.hpp"
 
-namespace hotfuse::text {
+namespace hotfuse::frontend {
 namespace {
 
 constexpr std::pair<std::uint32_t, DType> kDTypes[] = {
@@ -46,4 +46,4 @@ NpyHeader read_idx_header(int fd, std::string_view what) {
   return header;
 }
 
-}  // namespace hotfuse::text
+}  // namespace hotfuse::frontend

@@ -8,7 +8,7 @@
 #include "hotfuse/dtype.hpp"
 #include "ir/shape.hpp"
 
-namespace hotfuse::text {
+namespace hotfuse::frontend {
 
 struct NpyHeader {
   DType dtype = DType::Float32;
@@ -23,4 +23,4 @@ NpyHeader read_npy_header(int fd, std::string_view what);
 /// A version 1 header for dense, row-major, little-endian elements. NumPy has no bfloat16.
 std::string format_npy_header(DType dtype, ir::Ints shape);
 
-}  // namespace hotfuse::text
+}  // namespace hotfuse::frontend
