@@ -40,7 +40,7 @@ function(has_numpy result python)
   endif()
 endfunction()
 find_program(HOTFUSE_TEST_PYTHON python3 HINTS ${PROJECT_SOURCE_DIR}/.venv/bin VALIDATOR has_numpy
-  DOC "A Python with NumPy, for the tests of the command")
+  DOC "A Python with NumPy and pytest, for the tests of the command")
 if(NOT HOTFUSE_TEST_PYTHON)
   message(WARNING "The command's tests will fail: set HOTFUSE_TEST_PYTHON to a Python with NumPy")
 endif()

@@ -14,8 +14,8 @@
 #include "ir/copy.hpp"
 #include "runtime/code/bundled_code.hpp"
 #include "runtime/code/bundles.hpp"
-#include "support/error.hpp"
 #include "support/characters.hpp"
+#include "support/error.hpp"
 
 namespace hotfuse {
 namespace {
@@ -160,9 +160,8 @@ BundledFunction Bundle::function(const std::string& name) const {
   const auto* part = data_->find(std::string(bundle::kFunctionParts) + name);
   if (part == nullptr) {
     const std::vector<std::string> names = functions();
-    data_->refuse(
-        printable(fmt::format("no function is named '{}'; it has {}{}", name,
-                                    names.empty() ? "none" : "", fmt::join(names, ", "))));
+    data_->refuse(printable(fmt::format("no function is named '{}'; it has {}{}", name,
+                                        names.empty() ? "none" : "", fmt::join(names, ", "))));
   }
   return BundledFunction(std::make_shared<const BundledFunction::Data>(
       data_, name, bundle::read_function(*data_, *part)));

@@ -4,8 +4,8 @@
 
 #include "ir/loop.hpp"
 #include "ir/verify.hpp"
-#include "support/error.hpp"
 #include "support/characters.hpp"
+#include "support/error.hpp"
 
 namespace hotfuse::bundle {
 namespace {
@@ -64,8 +64,7 @@ Op unpack_op(cache::Unpacker& in) {
     const bool is_marker = row.op_class == ir::OpClass::Marker && row.op != Op::Result;
     if (row.name == wanted && !is_marker) return row.op;
   }
-  fail(ErrorKind::Value, "the operation '{}' is not known to this release",
-       printable(wanted));
+  fail(ErrorKind::Value, "the operation '{}' is not known to this release", printable(wanted));
 }
 
 class GraphUnpacker {

@@ -4,8 +4,8 @@
 #include "frontend/bundle/planning.hpp"
 #include "frontend/bundle/recorded_command.hpp"
 #include "frontend/bundle/recorder.hpp"
-#include "frontend/files/atomic_file.hpp"
 #include "frontend/elements.hpp"
+#include "frontend/files/atomic_file.hpp"
 #include "frontend/tracer.hpp"
 #include "hotfuse/bundle.hpp"
 #include "hotfuse/options.hpp"
@@ -15,9 +15,9 @@
 #include "runtime/code/code_sources.hpp"
 #include "runtime/code/vendor_libraries.hpp"
 #include "runtime/cpu/thread_pool.hpp"
+#include "support/characters.hpp"
 #include "support/error.hpp"
 #include "support/long_work.hpp"
-#include "support/characters.hpp"
 
 namespace hotfuse {
 namespace {

@@ -8,8 +8,8 @@
 #include <mutex>
 
 #include "frontend/bundle/stored.hpp"
-#include "frontend/record.hpp"
 #include "frontend/files/atomic_file.hpp"
+#include "frontend/record.hpp"
 #include "ir/simplify.hpp"
 #include "runtime/code/bundled_code.hpp"
 #include "support/error.hpp"

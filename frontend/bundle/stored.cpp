@@ -4,8 +4,8 @@
 
 #include "frontend/bundle/graph_format.hpp"
 #include "hotfuse/options.hpp"
-#include "support/error.hpp"
 #include "support/characters.hpp"
+#include "support/error.hpp"
 
 namespace hotfuse::bundle {
 namespace {

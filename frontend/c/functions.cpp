@@ -14,8 +14,7 @@ using Handle = std::unique_ptr<hotfuse_value, void (*)(hotfuse_value*)>;
 
 const Value& builtin(const char* name) {
   if (const Value* found = find_builtin(required(name, "name"))) return *found;
-  misuse(ErrorKind::Value, "there is no built-in '{}'{}", name,
-         suggest(name, builtin_names()));
+  misuse(ErrorKind::Value, "there is no built-in '{}'{}", name, suggest(name, builtin_names()));
 }
 
 Value call(const Value& function, hotfuse_value* const* handles, const char* const* keywords,

@@ -8,8 +8,8 @@
 #include "frontend/command/commands.hpp"
 #include "frontend/command/words.hpp"
 #include "hotfuse/error.hpp"
-#include "support/options.hpp"
 #include "support/characters.hpp"
+#include "support/options.hpp"
 
 namespace hotfuse::command {
 namespace {

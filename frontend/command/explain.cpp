@@ -16,8 +16,8 @@
 #include "runtime/code/kernel_store.hpp"
 #include "runtime/code/vendor_libraries.hpp"
 #include "runtime/cpu/blas.hpp"
-#include "support/options.hpp"
 #include "support/characters.hpp"
+#include "support/options.hpp"
 
 namespace hotfuse::command {
 namespace {
@@ -232,8 +232,7 @@ class Explainer {
     return fmt::format(
         "{}: {}, {}{}", is_in_round ? fmt::format("r{}", ir::index(id)) : printer_->name(id),
         ir::info(node.op).name, ir::format_type(node.dtype, node.shape),
-        line == 0 ? ""
-                  : fmt::format(", at {}:{}", printable(job_.syntax->source.name()), line));
+        line == 0 ? "" : fmt::format(", at {}:{}", printable(job_.syntax->source.name()), line));
   }
 
   [[nodiscard]] std::string source_line(Location location) const {

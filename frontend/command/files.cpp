@@ -6,8 +6,8 @@
 #include <cmath>
 #include <filesystem>
 
-#include "frontend/ops/promotion.hpp"
 #include "frontend/elements.hpp"
+#include "frontend/ops/promotion.hpp"
 #include "frontend/trace.hpp"
 #include "hotfuse/npy.hpp"
 #include "hotfuse/ops.hpp"

@@ -13,9 +13,9 @@
 #include "runtime/code/chosen_target.hpp"
 #include "runtime/code/kernel_store.hpp"
 #include "runtime/code/vendor_libraries.hpp"
+#include "support/characters.hpp"
 #include "support/error.hpp"
 #include "support/options.hpp"
-#include "support/characters.hpp"
 
 namespace hotfuse::command {
 namespace {

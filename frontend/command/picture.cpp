@@ -67,7 +67,8 @@ std::string picture_format(const std::string& path) {
 
 void write_picture(const std::string& path, const std::string& dot) {
   const std::string format = picture_format(path);
-  frontend::replace_file(path, {format == "dot" ? dot : render(dot, format)}, "cannot write " + path);
+  frontend::replace_file(path, {format == "dot" ? dot : render(dot, format)},
+                         "cannot write " + path);
 }
 
 }  // namespace hotfuse::command

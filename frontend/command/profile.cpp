@@ -8,6 +8,7 @@
 
 #include "frontend/command/files.hpp"
 #include "frontend/command/profiled_run.hpp"
+#include "frontend/files/atomic_file.hpp"
 #include "frontend/profile/chrome.hpp"
 #include "frontend/profile/comparison.hpp"
 #include "frontend/profile/figures.hpp"
@@ -15,7 +16,6 @@
 #include "frontend/profile/page.hpp"
 #include "frontend/profile/screen.hpp"
 #include "frontend/profile/wording.hpp"
-#include "frontend/files/atomic_file.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
 #include "support/spelling.hpp"

@@ -62,7 +62,7 @@ bool detail::replace_file(const std::string& path, const std::function<bool(int)
 }
 
 void frontend::replace_file(const std::string& path, std::initializer_list<std::string_view> parts,
-                        std::string_view what) {
+                            std::string_view what) {
   const auto write = [&](int fd) {
     return std::ranges::all_of(parts, [&](std::string_view part) { return write_all(fd, part); });
   };

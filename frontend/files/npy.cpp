@@ -9,8 +9,8 @@
 #include <cerrno>
 
 #include "frontend/calls/placement.hpp"
-#include "frontend/files/atomic_file.hpp"
 #include "frontend/elements.hpp"
+#include "frontend/files/atomic_file.hpp"
 #include "frontend/files/idx_header.hpp"
 #include "frontend/trace.hpp"
 #include "support/error.hpp"

@@ -5,10 +5,10 @@
 #include <charconv>
 #include <set>
 
+#include "support/characters.hpp"
 #include "support/dtype.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
-#include "support/characters.hpp"
 
 namespace hotfuse::frontend {
 namespace {

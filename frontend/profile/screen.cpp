@@ -7,9 +7,9 @@
 #include "frontend/profile/advice.hpp"
 #include "frontend/profile/figures.hpp"
 #include "frontend/profile/wording.hpp"
+#include "support/characters.hpp"
 #include "support/options.hpp"
 #include "support/timeline/vocabulary.hpp"
-#include "support/characters.hpp"
 
 namespace hotfuse::profile {
 namespace {

@@ -10,8 +10,8 @@
 #include <ctime>
 #include <optional>
 
-#include "frontend/profile/chrome.hpp"
 #include "frontend/files/atomic_file.hpp"
+#include "frontend/profile/chrome.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
 #include "support/log.hpp"

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <random>
 
-#include "frontend/text/builtins.hpp"
 #include "frontend/elements.hpp"
+#include "frontend/text/builtins.hpp"
 #include "frontend/text/interpreter.hpp"
 #include "frontend/trace.hpp"
 #include "support/error.hpp"

@@ -7,9 +7,9 @@
 #include "frontend/text/builtins.hpp"
 #include "frontend/text/interpreter.hpp"
 #include "frontend/trace.hpp"
+#include "support/characters.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
-#include "support/characters.hpp"
 #include "support/spelling.hpp"
 
 namespace hotfuse::text {

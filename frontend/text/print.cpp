@@ -4,8 +4,8 @@
 #include <charconv>
 #include <cmath>
 
-#include "frontend/text/builtins.hpp"
 #include "frontend/elements.hpp"
+#include "frontend/text/builtins.hpp"
 #include "frontend/text/lexer.hpp"
 #include "frontend/text/syntax.hpp"
 #include "ir/loops/draft.hpp"
@@ -47,7 +47,8 @@ std::string format_elements(DType dtype, std::span<const std::byte> elements) {
   const std::size_t count = elements.size() / itemsize(dtype);
   std::string text;
   for (std::size_t i = 0; i < count; ++i) {
-    const std::optional<std::string> element = literal(dtype, frontend::load_element(elements, dtype, i));
+    const std::optional<std::string> element =
+        literal(dtype, frontend::load_element(elements, dtype, i));
     if (!element) {
       return fmt::format("bitcast({}, {})", format_elements(signed_like(dtype), elements),
                          name(dtype));
@@ -67,7 +68,8 @@ std::string format_list(ir::Ints values) {
 
 std::string format_array(const Array& x) {
   const std::vector<std::byte> elements = frontend::elements_of(x);
-  if (x.ndim() == 0) return format_constant(x.dtype(), frontend::load_element(elements, x.dtype(), 0));
+  if (x.ndim() == 0)
+    return format_constant(x.dtype(), frontend::load_element(elements, x.dtype(), 0));
   const std::string flat = format_elements(x.dtype(), elements);
   return x.ndim() == 1 ? flat : fmt::format("reshape({}, {})", flat, format_list(x.shape()));
 }

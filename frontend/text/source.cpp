@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "support/error.hpp"
 #include "support/characters.hpp"
+#include "support/error.hpp"
 
 namespace hotfuse::text {
 namespace {

@@ -19,7 +19,7 @@ set_target_properties(command_without_llvm PROPERTIES
   OUTPUT_NAME hotfuse RUNTIME_OUTPUT_DIRECTORY ${without_llvm}/bin)
 
 add_test(NAME package
-  COMMAND ${HOTFUSE_TEST_PYTHON} -B -m unittest discover -s ${CMAKE_CURRENT_SOURCE_DIR})
+  COMMAND ${HOTFUSE_TEST_PYTHON} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR})
 set_property(TEST package PROPERTY ENVIRONMENT ${test_environment}
   PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/../command HOTFUSE_COMMAND=$<TARGET_FILE:hotfuse_command>
   HOTFUSE_BUILD=${PROJECT_BINARY_DIR} HOTFUSE_LIBDIR=${CMAKE_INSTALL_LIBDIR}

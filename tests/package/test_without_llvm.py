@@ -35,14 +35,19 @@ class WithoutLlvm(CommandTest):
         _, state = self.train(self.lean, HOTFUSE_COMPILE="forbid", HOTFUSE_BUNDLE="app.hfb")
         self.assertEqual(state, self.train(self.hotfuse)[1])
 
-    def test_gpus_use_their_vendors_compilers(self):
+    def run_on(self, device):
         x = np.arange(100, dtype=np.float32)
         program = self.program("input x: float32[100]\noutput y = x * x - 1")
-        for device in ("cuda:0", "hip:0"):
-            env = {"LD_LIBRARY_PATH": str(TESTS / "standins"), "HOTFUSE_DEVICE": device}
-            done = self.lean("run", program, *self.inputs(x=x), "--output", device, env=env)
-            self.assertEqual(figure("compiles", done.stderr), 1)
-            np.testing.assert_array_equal(self.output("y", device), x * x - 1)
+        env = {"LD_LIBRARY_PATH": str(TESTS / "standins"), "HOTFUSE_DEVICE": device}
+        done = self.lean("run", program, *self.inputs(x=x), "--output", device, env=env)
+        self.assertEqual(figure("compiles", done.stderr), 1)
+        np.testing.assert_array_equal(self.output("y", device), x * x - 1)
+
+    def test_an_nvidia_gpu_runs_code_from_nvrtc(self):
+        self.run_on("cuda:0")
+
+    def test_an_amd_gpu_runs_code_from_hiprtc(self):
+        self.run_on("hip:0")
 
     def test_the_doctor_says_what_it_lacks_and_is_content(self):
         self.assertIn("compiler: no LLVM", self.lean("doctor").stdout)

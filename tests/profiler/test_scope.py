@@ -159,6 +159,7 @@ def test_a_background_compile_is_shown_apart_and_the_next_process_hits_the_disk(
 @pytest.mark.parametrize(
     ("device", "choice", "compiler"),
     [("cuda:0", "llvm", "llvm"), ("cuda:0", "vendor", "nvrtc"), ("hip:0", "vendor", "hiprtc")],
+    ids=["from_llvm", "from_nvrtc", "from_hiprtc"],
 )
 def test_every_launch_and_copy_on_a_gpu_is_timed_by_events(device, choice, compiler, tmp_path):
     process = profiled(

@@ -181,7 +181,8 @@ TEST(Print, AGradientRunsToTheSameBits) {
       {{"x0", layer.weight}, {"x1", layer.bias}, {"x2", x}, {"x3", 0.3}});
   ASSERT_EQ(found.size(), 3);
   for (std::size_t i = 0; i < expected.size(); ++i) {
-    EXPECT_EQ(frontend::elements_of(found.at("y" + std::to_string(i))), frontend::elements_of(expected[i]));
+    EXPECT_EQ(frontend::elements_of(found.at("y" + std::to_string(i))),
+              frontend::elements_of(expected[i]));
   }
 }
 

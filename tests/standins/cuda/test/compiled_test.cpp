@@ -2,6 +2,7 @@
 // PTX, whole and with parts removed.
 
 #include <cmath>
+#include <filesystem>
 #include <random>
 
 #include "codegen/catalogue.hpp"
@@ -20,10 +21,9 @@ using reference::Values;
 
 /// A kernel k with that parameter list and body, as PTX.
 std::string by_nvrtc(const std::string& kernel, const std::string& before = "") {
-  static void* const library =
-      dlopen(runtime::find_vendor_library(runtime::VendorTool::Nvrtc, codegen::find_target("sm_90"))
-                 .path.c_str(),
-             RTLD_NOW);
+  static const std::filesystem::path path =
+      runtime::find_vendor_library(runtime::VendorTool::Nvrtc, codegen::find_target("sm_90")).path;
+  static void* const library = dlopen(path.c_str(), RTLD_NOW);
   const auto call = [](const char* name, auto... arguments) {
     return reinterpret_cast<int (*)(decltype(arguments)...)>(dlsym(library, name))(arguments...);
   };
@@ -32,6 +32,10 @@ std::string by_nvrtc(const std::string& kernel, const std::string& before = "") 
   call("nvrtcCreateProgram", &program, source.c_str(), "k.cu", 0, nullptr, nullptr);
   int major = 0, minor = 0;
   call("nvrtcVersion", &major, &minor);
+  // The NVRTC of NVIDIA's wheels does not look for this beside itself.
+  const std::string builtins =
+      std::string("libnvrtc-builtins.so.") + std::to_string(major) + "." + std::to_string(minor);
+  dlopen((path.parent_path() / builtins).c_str(), RTLD_NOW);
   // NVRTC's cache, new in 12.9, needs a private interface of the driver and crashes without it.
   const char* options[] = {"-arch=compute_90", "--fmad=false", "--no-cache"};
   const int count = 10 * major + minor >= 129 ? 3 : 2;
