@@ -70,7 +70,7 @@ void read(std::string_view text, std::string_view /*what*/, std::vector<std::str
   paths.clear();
   while (!text.empty()) {
     const std::size_t end = std::min(text.find(':'), text.size());
-    if (const auto path = trimmed(text.substr(0, end)); !path.empty()) paths.emplace_back(path);
+    if (const auto path = unquoted(text.substr(0, end)); !path.empty()) paths.emplace_back(path);
     text.remove_prefix(std::min(end + 1, text.size()));
   }
 }
@@ -106,7 +106,7 @@ std::string default_cache_dir() {
 }
 
 /// Absolute, so that a file stays where it is when the host changes its working directory.
-std::string resolved(std::string path) {
+std::string resolved(std::string path, std::string_view setting) {
   if (path.empty() || path.starts_with('/')) return path;
   // No shell expands the tilde in a Dockerfile, a unit file or a string literal.
   if (path == "~" || path.starts_with("~/")) {
@@ -115,8 +115,8 @@ std::string resolved(std::string path) {
   }
   if (path.starts_with('~') || path.starts_with('$')) {
     fail(ErrorKind::Value,
-         "options: no shell has expanded the path \"{}\"; write it in full, or begin it with ~/",
-         path);
+         "{}: no shell has expanded the path \"{}\"; write it in full, or begin it with ~/",
+         setting, path);
   }
   std::array<char, PATH_MAX> here{};
   if (getcwd(here.data(), here.size()) == nullptr) return path;
@@ -143,9 +143,11 @@ std::string remote_address(std::string_view text, std::string_view what) {
 
 Options normalized(Options options) {
   options.device = device_name(options.device, "set_options: device");
-  options.cache_dir = resolved(options.cache_dir.empty() ? default_cache_dir() : options.cache_dir);
-  for (std::string& path : options.bundles) path = resolved(std::move(path));
-  options.trace = resolved(std::move(options.trace));
+  options.cache_dir = resolved(options.cache_dir.empty() ? default_cache_dir() : options.cache_dir,
+                               "cache_dir or HOTFUSE_CACHE_DIR");
+  for (std::string& path : options.bundles)
+    path = resolved(std::move(path), "bundles or HOTFUSE_BUNDLE");
+  options.trace = resolved(std::move(options.trace), "trace or HOTFUSE_TRACE");
   options.remote_cache = remote_address(options.remote_cache, "set_options: remote_cache");
   options.cpu_target = folded(options.cpu_target);
   if (options.cpu_target.empty()) options.cpu_target = "host";

@@ -65,6 +65,10 @@ void check_usage(const PrecompileOptions& options) {
       throw UsageError(fmt::format("--output: the bundle would replace the program {}", file));
     }
   }
+  if (file_ending(options.output) == "fuse") {
+    throw UsageError(
+        fmt::format("--output: {} names a program; end a bundle with .hfb", options.output));
+  }
   const JobOptions& job = options.job;
   if (programs != 1 && (!job.inputs.empty() || !job.resume.empty())) {
     throw UsageError("--input and --resume need exactly one .fuse program");

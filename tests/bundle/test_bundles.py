@@ -163,6 +163,7 @@ class Making(BundleTest):
                 self.refused(cause, "precompile", "-o", "app.hfb", *source, status=status, env=env)
                 self.assertEqual(self.bytes(), b"old")
         self.refused("would replace the program", "precompile", "-o", program, program, status=2)
+        self.refused("names a program", "precompile", "-o", "mine.fuse", program, status=2)
         self.refused("cannot write no/a.hfb: No such", "precompile", "-o", "no/a.hfb", program)
         self.assertEqual([*self.folder.glob(".*"), *self.folder.glob("tmp/*")], [])
 

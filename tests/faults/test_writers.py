@@ -273,3 +273,49 @@ def test_a_link_is_followed_even_to_a_new_file_and_permissions_are_kept(save, fo
     save(link, -X)
     assert link.is_symlink() and target.stat().st_mode & 0o777 == 0o640
     np.testing.assert_array_equal((hf.load if save is hf.save else np.load)(target), -X)
+
+
+@pytest.mark.parametrize("save", [hf.save, hf.save_npy])
+def test_a_replaced_file_keeps_its_owner_and_group(save, folder):
+    # Only root can give a file away. Others can give it to their last group.
+    owner = (
+        (1234, 1235) if os.geteuid() == 0 else (os.geteuid(), [os.getegid(), *os.getgroups()][-1])
+    )
+    save(folder / "x", X)
+    os.chown(folder / "x", *owner)
+    save(folder / "x", -X)
+    assert ((folder / "x").stat().st_uid, (folder / "x").stat().st_gid) == owner
+
+
+@pytest.mark.parametrize("save", [hf.save, hf.save_npy])
+def test_swapped_arguments_and_a_missing_folder_get_pythons_own_errors(save, folder):
+    with pytest.raises(TypeError, match="PathLike"):
+        save(hf.asarray(X), "x")
+    with pytest.raises(FileNotFoundError):
+        save(folder / "no/x", X)
+
+
+@pytest.mark.parametrize("mode", ["ab", "wb"])
+def test_a_log_that_is_named_by_its_descriptor_is_added_to(mode, folder):
+    with open(folder / "log", mode, buffering=0) as log:
+        log.write(OLD)
+        for x in (X, -X):
+            hf.save_npy(f"/dev/fd/{log.fileno()}", x)
+        log.write(b"end")
+    with open(folder / "log", "rb") as log:
+        assert log.read(len(OLD)) == OLD
+        for x in (X, -X):
+            np.testing.assert_array_equal(np.load(log), x)
+        assert log.read() == b"end"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [f'"$0" profile "{PROFILE}" --json /dev/stdout', 'HOTFUSE_TRACE=/dev/stderr "$0" run p.fuse'],
+    ids=["profile", "trace"],
+)
+def test_output_to_a_standard_stream_spares_the_log_behind_it(script, folder):
+    (folder / "log").write_bytes(OLD)
+    run("sh", "-c", f'{script} >> "$1" 2>&1', COMMAND, folder / "log")
+    written = (folder / "log").read_bytes()
+    assert written.startswith(OLD) and (b'"summary"' in written or b'"traceEvents"' in written)

@@ -121,7 +121,18 @@ TEST(Options, TheCacheFolderFollowsTheXdgRules) {
 TEST(Options, APathThatAShellShouldHaveExpandedIsAnError) {
   for (const std::string path : {"$HOME/c", "~me/c"}) {
     with_environment({{"HOTFUSE_CACHE_DIR", path.c_str()}}, [&] {
-      EXPECT_NE(error_of(ErrorKind::Value, options_from_environment).find(path), std::string::npos);
+      const std::string error = error_of(ErrorKind::Value, options_from_environment);
+      EXPECT_NE(error.find(path), std::string::npos);
+      EXPECT_NE(error.find("HOTFUSE_CACHE_DIR"), std::string::npos);
+    });
+  }
+}
+
+TEST(Options, BundlesMayBeQuotedTogetherOrOneByOne) {
+  for (const char* value : {"'/a b.hfb:/c.hfb'", "'/a b.hfb':'/c.hfb'", "\"/a b.hfb\":/c.hfb"}) {
+    with_environment({{"HOTFUSE_BUNDLE", value}}, [] {
+      const std::vector<std::string> expected = {"/a b.hfb", "/c.hfb"};
+      EXPECT_EQ(options_from_environment().bundles, expected);
     });
   }
 }

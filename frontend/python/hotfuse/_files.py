@@ -34,7 +34,9 @@ def load_npy(path: Path) -> Array:
 
 def save_npy(path: Path, x: ArrayLike) -> None:
     """Writes NumPy's .npy format, and replaces `path` in one step. bfloat16 becomes float32."""
-    _core.save_npy(file_name(path), x)
+    name = file_name(path)
+    os.stat(os.path.dirname(name) or ".")  # For a FileNotFoundError.
+    _core.save_npy(name, x)
 
 
 def load_idx(path: Path) -> Array:
@@ -85,6 +87,7 @@ def save(path: Path, tree: Any) -> None:
 
     import numpy
 
+    name = file_name(path)
     arrays: list[Array] = []
     manifest = json.dumps({"version": _VERSION, "tree": _encode(tree, arrays)})
 
@@ -99,7 +102,7 @@ def save(path: Path, tree: Any) -> None:
     if os.path.exists(path) and not os.path.isfile(path):
         raise OSError(f"save: {os.fspath(path)} is not a regular file")
     try:
-        _core.replace_file(file_name(path), write)
+        _core.replace_file(name, write)
     except OSError as error:
         if error.errno is None:
             raise
