@@ -18,6 +18,7 @@ from pathlib import Path
 
 CONFIG = Path(__file__).resolve().parent.parent / ".clang-tidy"
 MOST_SOURCES = 16
+ONLY_FOR_GCC = "-fno-reorder-blocks-and-partition"
 COMPILE_ERROR = re.compile(r"^(.+?):\d+:\d+: error: .*\[clang-diagnostic-error\]$", re.MULTILINE)
 
 
@@ -30,7 +31,8 @@ class Batch:
 def read_flags(build: Path) -> dict[Path, tuple[str, ...]]:
     """Each source's compiler flags. CMake ends every command with `-o OBJECT -c SOURCE`."""
     entries = json.loads((build / "compile_commands.json").read_text())
-    return {Path(e["file"]).resolve(): tuple(shlex.split(e["command"])[1:-4]) for e in entries}
+    commands = {Path(e["file"]).resolve(): e["command"].replace(ONLY_FOR_GCC, "") for e in entries}
+    return {source: tuple(shlex.split(command)[1:-4]) for source, command in commands.items()}
 
 
 def make_batches(sources: list[Path], flags: dict[Path, tuple[str, ...]]) -> list[Batch]:
