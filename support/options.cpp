@@ -70,7 +70,11 @@ void read(std::string_view text, std::string_view /*what*/, std::vector<std::str
   paths.clear();
   while (!text.empty()) {
     const std::size_t end = std::min(text.find(':'), text.size());
-    if (const auto path = unquoted(text.substr(0, end)); !path.empty()) paths.emplace_back(path);
+    // Of "a":"b", the variable's own pair of quotes is gone already.
+    std::string_view path = trimmed(text.substr(0, end));
+    if (path.starts_with('"') || path.starts_with('\'')) path.remove_prefix(1);
+    if (path.ends_with('"') || path.ends_with('\'')) path.remove_suffix(1);
+    if (!path.empty()) paths.emplace_back(path);
     text.remove_prefix(std::min(end + 1, text.size()));
   }
 }

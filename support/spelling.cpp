@@ -40,13 +40,6 @@ std::string_view trimmed(std::string_view text) {
   return text.substr(first, text.find_last_not_of(kSpace) - first + 1);
 }
 
-std::string_view unquoted(std::string_view text) {
-  text = trimmed(text);
-  const bool is_quoted = (text.starts_with('"') || text.starts_with('\'')) &&
-                         text.find(text.front(), 1) == text.size() - 1;
-  return is_quoted ? text.substr(1, text.size() - 2) : text;
-}
-
 std::string folded(std::string_view text) {
   std::string result(trimmed(text));
   for (char& c : result) {
@@ -85,6 +78,11 @@ std::string_view environment_variable(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-std::string_view setting_variable(const char* name) { return unquoted(environment_variable(name)); }
+std::string_view setting_variable(const char* name) {
+  const std::string_view value = trimmed(environment_variable(name));
+  const bool is_quoted = value.size() >= 2 && value.front() == value.back() &&
+                         (value.front() == '"' || value.front() == '\'');
+  return is_quoted ? value.substr(1, value.size() - 2) : value;
+}
 
 }  // namespace hotfuse

@@ -10,9 +10,6 @@ namespace hotfuse {
 /// Without the spaces, tabs and line ends around it.
 std::string_view trimmed(std::string_view text);
 
-/// Trimmed, and out of the quotes if one pair of them is around it all.
-std::string_view unquoted(std::string_view text);
-
 /// Trimmed, with its ASCII letters in lower case.
 std::string folded(std::string_view text);
 
