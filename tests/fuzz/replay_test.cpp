@@ -19,7 +19,9 @@ TEST_P(Replay, SeedsAreAcceptedAndTheirMutationsAreAcceptedOrRefused) {
   const std::size_t count = harness::case_count(200, 20'000);
   std::size_t accepted = 0;
   for (std::size_t i = 0; i < count; ++i) {
-    const std::string input = mutate(seeds[i % seeds.size()], words, i);
+    std::string input = mutate(seeds[i % seeds.size()], words, i);
+    // A tape is refused only for its header, which chance alone seldom hits.
+    if (i % 50 == 0 && !input.empty()) input[0] = static_cast<char>(~input[0]);
     ASSERT_NO_THROW(accepted += accepts(target, input) ? 1 : 0) << testing::PrintToString(input);
   }
   // Otherwise the mutations stop at a checksum, or reach nothing that is checked.
