@@ -167,7 +167,10 @@ class VectorLanes final : public LaneModel {
       store_by_halves(place, value);
     } else if (place.kind == Lanes::Kind::Contiguous &&
                place.element_bytes() >= masked_.contiguous) {
-      builder_.CreateMaskedStore(value, place.pointer, place.alignment(), place.mask);
+      const bool may_truncate =
+          masked_.has_mask_registers && place.element->isIntegerTy() && place.element_bytes() < 8;
+      builder_.CreateMaskedStore(value, place.pointer, place.alignment(),
+                                 may_truncate ? hidden(place.mask) : place.mask);
     } else if (place.kind == Lanes::Kind::Strided && suits(place, masked_.scatter)) {
       builder_.CreateMaskedScatter(value, lane_pointers(place), place.alignment(), place.mask);
     } else if (place.mask != nullptr && lanes_ > kMaxUnrolledLanes) {
@@ -229,6 +232,18 @@ class VectorLanes final : public LaneModel {
 
   llvm::Value* mask_bits(llvm::Value* mask) {
     return builder_.CreateBitCast(mask, builder_.getIntNTy(lanes_));
+  }
+
+  /// The same mask, but never a constant. LLVM 22 folds a truncation into a masked store, and if it
+  /// then sees that one lane is set, stores that lane at its old width, over its neighbour.
+  llvm::Value* hidden(llvm::Value* mask) {
+    llvm::Constant* ones = builder_.getInt64(~std::uint64_t{0});
+    llvm::Value* unknown =
+        builder_.CreateLoad(ones->getType(), in_memory(ones), /*isVolatile=*/true);
+    llvm::Value* bits = mask_bits(mask);
+    return builder_.CreateBitCast(
+        builder_.CreateAnd(bits, builder_.CreateZExtOrTrunc(unknown, bits->getType())),
+        mask->getType());
   }
 
   llvm::Value* stride(const Place& place) {

@@ -57,6 +57,15 @@ TEST_P(RandomGraphs, AgreeWithItWhenScalarsArePassedByValue) {
   }
 }
 
+using NarrowTails = OnEachTarget;
+
+// This program's loop carries bfloat16 rows of 33, so a tail of one lane ends at the next row.
+TEST_P(NarrowTails, OfOneLaneSpareTheNextElement) {
+  EXPECT_EQ(fault_in(random_case(164'866, Flavour::Mixed)), "");
+}
+
+INSTANTIATE_TEST_SUITE_P(Cpu, NarrowTails, ::testing::ValuesIn(cpu_targets()), target_label);
+
 using LongSums = OnEachTarget;
 
 // Equal terms round the same way each time, so one float32 accumulator would be off by about 1e-3.
