@@ -149,7 +149,18 @@ void Generator::count_work() {
   }
 }
 
-Case random_program(std::uint64_t seed, Flavour flavour) { return Generator(seed, flavour).run(); }
+Case random_program(std::uint64_t seed, Flavour flavour) {
+  // Very rarely a node would take the reference gigabytes. That seed gets another program.
+  constexpr std::int64_t kMostElements = std::int64_t{1} << 26;
+  for (;; seed += std::uint64_t{1} << 32) {
+    Case test = Generator(seed, flavour).run();
+    std::int64_t most = 0;
+    for (std::size_t i = 0; i < test.graph.size(); ++i) {
+      most = std::max(most, test.graph[static_cast<ir::NodeId>(i)].size());
+    }
+    if (most <= kMostElements) return test;
+  }
+}
 
 Case random_case(std::uint64_t seed, Flavour flavour) {
   Case test = random_program(seed, flavour);
