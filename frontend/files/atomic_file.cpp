@@ -7,10 +7,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <charconv>
-#include <climits>
+#include <filesystem>
 #include <tuple>
 
 #include "hotfuse/replace.hpp"
@@ -21,40 +20,42 @@
 namespace hotfuse {
 namespace {
 
-std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
+namespace fs = std::filesystem;
+
+fs::path folder_of(const fs::path& path) {
+  return path.has_parent_path() ? path.parent_path() : ".";
+}
 
 /// A link in /proc stands for an open file, and its text is only a description of that.
-bool is_in_proc(const std::string& path) {
+bool is_in_proc(const fs::path& path) {
   struct statfs system{};
-  return statfs(folder_of(path).append(".").c_str(), &system) == 0 &&
-         system.f_type == PROC_SUPER_MAGIC;
+  return statfs(folder_of(path).c_str(), &system) == 0 && system.f_type == PROC_SUPER_MAGIC;
 }
 
 /// Where the file is or would be. It stops at a link in /proc, as /dev/stdout leads to.
-std::string end_of_links(std::string path) {
+fs::path end_of_links(fs::path path) {
   constexpr int kMostLinks = 40;
-  std::array<char, PATH_MAX> text{};
   for (int i = 0; i < kMostLinks; ++i) {
-    const ssize_t length = readlink(path.c_str(), text.data(), text.size());
-    if (length <= 0 || is_in_proc(path)) break;
-    path = text[0] == '/' ? "" : folder_of(path);
-    path.append(text.data(), static_cast<std::size_t>(length));
+    std::error_code error;
+    const fs::path text = fs::read_symlink(path, error);
+    if (error || is_in_proc(path)) break;
+    path = folder_of(path) / text;
   }
   return path;
 }
 
-/// To write after what is there. One of our own descriptors is shared, so that its offset moves on.
-FileDescriptor open_stream(const std::string& path, const std::string& name) {
-  struct stat folder{};
-  struct stat ours{};
+/// To write after what is there. One of our own descriptors is shared, so that its offset moves on,
+/// and since a socket cannot be opened again. But not one that would refuse to wait for its reader.
+FileDescriptor open_stream(const fs::path& path) {
+  const std::string name = path.filename();
+  std::error_code ignored;
   int number = 0;
-  const bool is_ours =
-      stat(folder_of(path).append(".").c_str(), &folder) == 0 &&
-      stat("/proc/self/fd", &ours) == 0 && folder.st_dev == ours.st_dev &&
-      folder.st_ino == ours.st_ino &&
-      std::from_chars(name.data(), name.data() + name.size(), number).ec == std::errc();
-  return FileDescriptor(is_ours ? fcntl(number, F_DUPFD_CLOEXEC, 0)
-                                : open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
+  const bool is_shared =
+      fs::equivalent(folder_of(path), "/proc/self/fd", ignored) &&
+      std::from_chars(name.data(), name.data() + name.size(), number).ec == std::errc() &&
+      (fcntl(number, F_GETFL) & O_NONBLOCK) == 0;
+  return FileDescriptor(is_shared ? fcntl(number, F_DUPFD_CLOEXEC, 0)
+                                  : open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
 }
 
 /// As far as we may. Some file systems have no owners or permissions, which is no reason to fail.
@@ -71,22 +72,16 @@ bool detail::replace_file(const std::string& path, const std::function<bool(int)
   struct stat old{};
   const bool exists = stat(path.c_str(), &old) == 0;
   if (!exists && errno != ENOENT) return false;
-  if (exists && !S_ISREG(old.st_mode)) {
-    // A pipe or a device has no old content to keep, and must not be replaced by a file.
-    const FileDescriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC));
-    return file && write(file.get());
-  }
-  const std::string target = end_of_links(path);
-  const std::string name = target.substr(target.rfind('/') + 1);
-  if (exists && is_in_proc(target)) {
-    // Such as a log that standard output was sent to.
-    const FileDescriptor file = open_stream(target, name);
-    return file && write(file.get());
+  const fs::path target = end_of_links(path);
+  if (exists && (!S_ISREG(old.st_mode) || is_in_proc(target))) {
+    // A pipe, a device, or a log that standard output was sent to, must not be replaced by a file.
+    const FileDescriptor stream = open_stream(target);
+    return stream && write(stream.get());
   }
   if (exists && faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) != 0) return false;
-  const FileDescriptor folder(
-      open(folder_of(target).append(".").c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  const FileDescriptor folder(open(folder_of(target).c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
   if (!folder) return false;
+  const std::string name = target.filename();
   Draft draft(folder.get(), fmt::format(".hotfuse-{:016x}", digest(name).low), 0666);
   if (!draft) return false;
   if (exists) inherit_access(draft.get(), old);

@@ -71,12 +71,9 @@ FileDescriptor lock(const std::string& path, struct stat& status) {
 void save(std::string trace, const std::string& path) {
   struct stat status{};
   const FileDescriptor file = lock(path, status);
-  if (!S_ISREG(status.st_mode)) {
-    if (write_all(file.get(), trace)) return;
-    fail(ErrorKind::Io, "trace: cannot write {}: {}", path, errno_text(errno));
-  }
-  if (is_of_this_job(status))
+  if (S_ISREG(status.st_mode) && is_of_this_job(status)) {
     trace = join_traces(read_file(path, kLongestTrace).value_or(""), trace);
+  }
   frontend::replace_file(path, {trace}, "trace: cannot write " + path);
 }
 

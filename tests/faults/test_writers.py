@@ -5,12 +5,15 @@ Files change only in system calls, so a writer is stepped through those and kill
 """
 
 import ctypes
+import io
 import json
 import os
 import random
 import resource
 import shutil
 import signal
+import socket
+import subprocess
 import traceback
 from pathlib import Path
 
@@ -307,6 +310,22 @@ def test_a_log_that_is_named_by_its_descriptor_is_added_to(mode, folder):
         for x in (X, -X):
             np.testing.assert_array_equal(np.load(log), x)
         assert log.read() == b"end"
+
+
+def test_a_socket_that_is_named_by_its_descriptor_is_written_to():
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        hf.save_npy(f"/dev/fd/{ours.fileno()}", np.arange(5))
+        np.testing.assert_array_equal(np.load(io.BytesIO(theirs.recv(4096))), np.arange(5))
+
+
+def test_a_pipe_that_does_not_block_gets_more_than_it_can_hold():
+    x = np.arange(1 << 18)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(["wc", "-c"], **pipes) as reader:
+        os.set_blocking(reader.stdin.fileno(), False)
+        hf.save_npy(f"/dev/fd/{reader.stdin.fileno()}", x)
+        assert int(reader.communicate()[0]) == 128 + x.nbytes
 
 
 @pytest.mark.parametrize(
