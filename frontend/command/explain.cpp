@@ -25,15 +25,6 @@ namespace {
 using codegen::Family;
 using codegen::Output;
 
-const codegen::Target& chosen_target(const std::string& name) {
-  if (name.empty()) return runtime::cpu_target();
-  try {
-    return codegen::find_target(name);
-  } catch (const Error& error) {
-    throw UsageError(error.what());
-  }
-}
-
 std::string size(std::int64_t bytes) { return format_size(static_cast<std::uint64_t>(bytes)); }
 
 std::string registers(const codegen::Resources& used) {
@@ -288,9 +279,10 @@ class Explainer {
 }  // namespace
 
 void explain(const ExplainOptions& options) {
+  check_targets(options.targets);
   std::vector<const codegen::Target*> targets;
-  for (const std::string& name : options.targets) targets.push_back(&chosen_target(name));
-  if (targets.empty()) targets.push_back(&chosen_target(""));
+  for (const std::string& name : options.targets) targets.push_back(&codegen::find_target(name));
+  if (targets.empty()) targets.push_back(&runtime::cpu_target());
   if (!options.draw.empty()) {
     picture_format(options.draw);
     if (targets.size() > 1) throw UsageError("--draw: each target has a plan of its own; name one");

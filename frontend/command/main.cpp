@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <charconv>
 #include <cmath>
+#include <csignal>
 #include <cstdio>
 
 #include "frontend/command/commands.hpp"
@@ -265,6 +266,8 @@ int execute(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   using namespace hotfuse::command;
+  // A parent may have left it ignored, and each child's status would then be thrown away.
+  std::signal(SIGCHLD, SIG_DFL);
   try {
     const int status = execute(argc, argv);
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;

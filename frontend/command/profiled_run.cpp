@@ -44,8 +44,6 @@ class SignalRelay {
       sigaction(kSignals[i], nullptr, &before_[i]);
       if (before_[i].sa_handler != SIG_IGN) sigaction(kSignals[i], &action, nullptr);
     }
-    // If it were ignored, the child's status would be thrown away.
-    std::signal(SIGCHLD, SIG_DFL);
   }
   SignalRelay(const SignalRelay&) = delete;
   SignalRelay& operator=(const SignalRelay&) = delete;

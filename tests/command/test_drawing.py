@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import subprocess
 from xml.etree import ElementTree
 
@@ -119,6 +120,13 @@ class Drawing(CommandTest):
     def test_a_program_with_no_launch_is_drawn_too(self):
         self.hotfuse("explain", self.program("input x: float32[3]\noutput x"), "--draw", "p.png")
         self.assertEqual((self.folder / "p.png").read_bytes()[:4], b"\x89PNG")
+
+    def test_a_parent_may_have_ignored_the_signal_of_a_childs_end(self):
+        def ignore():
+            signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+
+        self.hotfuse("explain", self.program("output y = 1"), "--draw", "p.svg", preexec_fn=ignore)
+        self.assertIn("<svg", (self.folder / "p.svg").read_text())
 
     def test_what_cannot_be_drawn_is_refused(self):
         program = self.program(CENTRED)
