@@ -13,6 +13,7 @@
 #include "hotfuse/ops.hpp"
 #include "support/error.hpp"
 #include "support/file.hpp"
+#include "support/spelling.hpp"
 
 namespace hotfuse::command {
 namespace {
@@ -48,7 +49,7 @@ Array convert(const std::string& name, const Array& array, DType to) {
 
 Array load_input(const std::string& path) {
   const std::string name = std::filesystem::path(path).filename();
-  const bool is_idx = name.find("idx") != std::string::npos && !name.ends_with(".npy");
+  const bool is_idx = name.find("idx") != std::string::npos && file_ending(name) != "npy";
   return is_idx ? load_idx(path) : load_npy(path);
 }
 

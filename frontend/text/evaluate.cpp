@@ -26,6 +26,14 @@ Array settle(const Array& x, DType dtype) {
   return fits ? asarray(x, dtype) : asarray(x);
 }
 
+/// The same for a stated value, whose numbers have no dtype of their own, in a list or out of one.
+Array settle(std::string_view name, const Value& value, DType dtype) {
+  if (value.as_list() == nullptr) return settle(to_array(name, value), dtype);
+  const auto has_fraction = [](const Array& leaf) { return is_float(leaf.dtype()); };
+  const bool fits = is_float(dtype) || std::ranges::none_of(leaves_of(value), has_fraction);
+  return to_array(name, value, fits ? std::optional(dtype) : std::nullopt);
+}
+
 bool has_type(const Array& x, DType dtype, const Shape& shape) {
   return x.dtype() == dtype && x.shape() == shape;
 }
@@ -228,10 +236,7 @@ class Evaluator {
       port.array = found->second;
       if (!has_type(port.array, dtype, shape)) refuse_given(port.name, wanted);
     } else if (syntax_.child(node, 1).kind != Kind::Absent) {
-      const Value value = stated_value(node);
-      // Numbers have no dtype of their own, in a list or out of one.
-      port.array = value.as_list() != nullptr ? to_array(port.name, value, dtype)
-                                              : settle(to_array(port.name, value), dtype);
+      port.array = settle(port.name, stated_value(node), dtype);
       if (port.array.ndim() == 0) port.array = full(shape, port.array);
       if (!has_type(port.array, dtype, shape)) {
         fail(ErrorKind::Value, "'{}' is declared as {}, but its value is {}", port.name, wanted,

@@ -24,7 +24,6 @@ constexpr std::pair<std::string_view, std::string_view> kForeignNames[] = {
     {"array", "did you mean 'asarray'?"},
     {"concatenate", "did you mean 'concat'?"},
     {"dot", "did you mean 'matmul'?"},
-    {"random", "random arrays come from init.normal, init.uniform and init.integers"},
     {"slice_update", "write x[indices] = value"}};
 
 }  // namespace

@@ -118,3 +118,15 @@ class Npy(CommandTest):
         self.refused("element 1: 1e+300", "run", program, *self.inputs(x=np.array([0, 1e300])))
         self.refused("element 0: 0.5", "run", program, *self.inputs(k=np.array([0.5, 1])))
         self.refused("element 1: 128", "run", program, *self.inputs(k=np.array([0, 128])))
+
+    def test_a_stated_value_loses_no_fraction_either(self):
+        for stated in "2.5", "[1, 2.5]":
+            program = self.program(f"input k: int8[2] = {stated}\noutput k")
+            self.refused("'k' is declared as int8(2,), but its value is float32", "run", program)
+
+    def test_a_npy_file_may_be_named_for_indices(self):
+        np.save(self.folder / "k.npy", np.int8([3, 4]))
+        (self.folder / "k.npy").rename(self.folder / "idx.NPY")
+        program = self.program("input k: int8[2]\noutput k")
+        self.hotfuse("run", program, "--input", "k=idx.NPY", "--output", "out")
+        self.assertEqual(self.output("k").tolist(), [3, 4])
