@@ -36,6 +36,11 @@ struct Finished {
            arguments.size());
     }
     Trace& trace = Trace::current();
+    // Its graph has lost its derivative rules, such as those of custom_jvp.
+    if (trace.open_derivatives > 0) {
+      fail(ErrorKind::State,
+           "trace: its result cannot be differentiated; trace the function that grad gives");
+    }
     ir::NodeVector nodes;
     for (const Value& argument : arguments) {
       const ArrayType& type = inputs[nodes.size()];

@@ -182,6 +182,8 @@ TEST(CFunctions, TraceCallsOnceAndRunsNothing) {
   EXPECT_THAT(refusal(HOTFUSE_ERROR_TYPE, [&] { call(traced, {}); }), HasSubstr("takes 1 arrays"));
   EXPECT_THAT(refusal(HOTFUSE_ERROR_TYPE, [&] { op("trace", {f, offsets}); }),
               HasSubstr("a type is a record"));
+  const auto differentiate = [&] { op("vjp", {traced, offsets}); };
+  EXPECT_THAT(refusal(HOTFUSE_ERROR_STATE, differentiate), HasSubstr("cannot be differentiated"));
 }
 
 TEST(CFunctions, VariantsOfAFunctionKeepTheirOwnPlans) {
