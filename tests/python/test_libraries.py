@@ -256,6 +256,18 @@ def test_save_and_load(tmp_path):
     same(hf.load_npy(tmp_path / "x.npy"), np.load(tmp_path / "x.npy"))
 
 
+def test_what_save_takes_load_gives_back(tmp_path):
+    path, status = tmp_path / "file", hf.ode.Status.NOT_FINITE
+    tree = {np.int64(7): "a", np.str_("b"): 1, status: status, Pair(1, np.float32(0.5)): None}
+    hf.save(path, tree)
+    assert hf.load(path) == hf.load(path, like=tree) == {7: "a", "b": 1, 3: 3, (1, 0.5): None}
+    counted = {"step": hf.jit(lambda step: step + 1)(4)}
+    hf.save(path, counted)
+    assert hf.load(path, like=counted) == {"step": 5}
+    with pytest.raises(TypeError, match=r"a key must be .* not bytes"):
+        hf.save(path, {b"key": 1})
+
+
 def test_like_restores_ones_own_classes(tmp_path):
     path, tree = tmp_path / "file", [Pair(X, Model(Y, 5)), Box({"z": X, "a": 1}, "label")]
     hf.save(path, tree)

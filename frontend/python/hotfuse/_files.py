@@ -57,9 +57,28 @@ def _fields(node: Any) -> dict[str, Any] | None:
     return dict(zip(names, children, strict=True))
 
 
+def _plain(leaf: Any) -> Any:
+    """A weak array, or a member of an enum of integers, as the Python number that it stands for."""
+    if isinstance(leaf, _core.Array) and leaf.weak_type:
+        return leaf.item()
+    return int(leaf) if isinstance(leaf, int) and not isinstance(leaf, bool) else leaf
+
+
+def _plain_key(key: Any) -> Any:
+    """An equal key that `load` can make: an array or a record would not be hashable."""
+    if isinstance(key, tuple):
+        return tuple(map(_plain_key, key))
+    plain = key.item() if _dtypes.is_numpy(key) and hasattr(key, "item") else _plain(key)
+    if plain is not None and type(plain) not in (bool, int, float, str):
+        raise TypeError(
+            "save: a key must be a number, a string, None or a tuple of those, not "
+            f"{type(key).__name__}"
+        )
+    return plain
+
+
 def _encode(node: Any, arrays: list[Array]) -> Any:
-    if isinstance(node, _core.Array) and node.weak_type:
-        node = node.item()
+    node = _plain(node)
     if node is None or type(node) in (bool, int, str):
         return node
     if type(node) is float:
@@ -67,7 +86,7 @@ def _encode(node: Any, arrays: list[Array]) -> Any:
     if type(node) in (list, tuple):
         return {type(node).__name__: [_encode(child, arrays) for child in node]}
     if isinstance(node, dict):
-        pairs = [[_encode(key, arrays), _encode(child, arrays)] for key, child in node.items()]
+        pairs = [[_encode(_plain_key(k), arrays), _encode(v, arrays)] for k, v in node.items()]
         return {"ordered_dict" if isinstance(node, OrderedDict) else "dict": pairs}
     if (fields := _fields(node)) is not None:
         own = next((name for name, kind in _RECORDS.items() if type(node) is kind), None)
@@ -176,7 +195,7 @@ def _restore(stored: Any, like: Any, path: str) -> Any:
         if (own := parts(node)) is not None:
             is_sequence = type(node) in (list, tuple)
             return f"a sequence of {len(own)}" if is_sequence else f"a node of {list(own)}"
-        if hasattr(node, "shape"):
+        if hasattr(_plain(node), "shape"):
             return f"{_core.as_array(node, 'load').dtype}{tuple(node.shape)}"
         return "None" if node is None else "a Python value"
 
