@@ -222,6 +222,7 @@ MISTAKES = [
     (ValueError, "nested more than", lambda: hf.asarray(holding_itself())),
     (ValueError, "needs a copy", lambda: hf.asarray(ONES, hf.int8, copy=False)),
     (ValueError, "names argument 2", lambda: hf.jit(lambda x: x, donate_argnums=2)),
+    (ValueError, "names 'stat'", lambda: hf.jit(lambda state: state, donate_argnames="stat")),
     (ValueError, "both", lambda: hf.jit(lambda x: x, donate_argnums=0, static_argnames="x")),
     (ValueError, "'mean', 'sum', 'none'", lambda: nn.mean_squared_error(ONES, ONES, "avg")),
     (ValueError, "tpu", lambda: hf.zeros(2, device="tpu")),
@@ -271,3 +272,8 @@ def test_printing():
     assert repr(hf.zeros(2000, hf.bfloat16)).endswith("0., 0.], shape=(2000,), dtype=bfloat16)")
     assert (str(hf.arange(3)), f"{hf.asarray(0.125):.2e}") == ("[0 1 2]", "1.25e-01")
     assert (repr(donated()), str(escaped())) == ("<donated float32(2,)>", "<traced float32(2,)>")
+
+
+def test_a_static_name_may_be_any_that_a_call_can_give():
+    for function in (lambda x, *, n: x[:n], lambda x, **options: x[: options["n"]]):
+        assert hf.jit(function, static_argnames="n")(ONES, n=1).shape == (1,)

@@ -52,6 +52,19 @@ def _positional_names(function: Any) -> tuple[list[str], bool]:
     return names, any(each.kind == each.VAR_POSITIONAL for each in parameters)
 
 
+def _require_keyword(function: Any, what: str, name: str) -> None:
+    import inspect
+
+    try:
+        inspect.signature(function).bind_partial(**{name: None})
+    except TypeError:
+        raise ValueError(
+            f"jit: {what}_argnames names {name!r}, but the function has no such parameter"
+        ) from None
+    except ValueError:
+        pass  # Python does not know its parameters.
+
+
 def _parameters(function: Any, what: str, given: Positions, named: Names) -> tuple[Any, Any]:
     """Each by its position and by its name, since a call may give it either way."""
     positions = set(positions_in(given))
@@ -64,6 +77,8 @@ def _parameters(function: Any, what: str, given: Positions, named: Names) -> tup
                     f"jit: {what}_argnums names argument {position}, but the function has "
                     f"{len(known)}"
                 )
+        for name in sorted(names.difference(known)):
+            _require_keyword(function, what, name)
         if not is_open:
             positions = {position % len(known) for position in positions}
         names |= {name for position, name in enumerate(known) if position in positions}
