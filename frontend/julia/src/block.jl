@@ -34,6 +34,7 @@ end
 struct Block
     whole::Stage
     steps::Vector{Stage}  # A statement each, for operands that overlap in part.
+    may_give_operand::Bool  # Whether a name could stand for an operand itself, as after `y = x`.
 end
 
 function Block(statements::Vector{Term}, temporaries::Int, operands::Vector{Any},
@@ -41,7 +42,9 @@ function Block(statements::Vector{Term}, temporaries::Int, operands::Vector{Any}
     all = collect(1:temporaries)
     steps = Stage[Stage([statement], temporaries, operands, all, Plans())
                   for statement in statements if statement.form != WATCH]
-    return Block(Stage(statements, temporaries, operands, results, Plans()), steps)
+    may_give_operand = any(x -> x.form == BIND && x.parts[1].form != DOTTED, statements)
+    return Block(Stage(statements, temporaries, operands, results, Plans()), steps,
+        may_give_operand)
 end
 
 Base.show(io::IO, ::Union{Block,Stage}) = print(io, "@fuse")
@@ -110,6 +113,7 @@ end
 @noinline function open_frame(block::Block)::Frame
     frame = take_frame(block.whole.plans)
     frame.stage, frame.is_inline = block.whole, is_tracing()
+    frame.keeps_views = block.may_give_operand
     return frame
 end
 

@@ -30,9 +30,11 @@ mutable struct Frame
     const options::Base.RefValue{RunOptions}
     stage::Any  # Of a block, for messages.
     is_inline::Bool  # Inside a trace, `flat.leaves` are just the arguments as they came.
+    keeps_views::Bool  # If not, a view is kept by its parent, which needs no allocation.
 end
 
-Frame() = Frame(Flat(), Int[], Place[], Int[], Span[], Buffer[], Ref{RunOptions}(), nothing, false)
+Frame() =
+    Frame(Flat(), Int[], Place[], Int[], Span[], Buffer[], Ref{RunOptions}(), nothing, false, false)
 
 function clear!(frame::Frame)::Frame
     # Unlike empty!, this keeps the room.
@@ -89,7 +91,11 @@ end
     frame.is_inline && return keep!(frame, x)
     x isa Number || isbitstype(eltype(x)) || return add_tree!(frame, x)
     push!(frame.flat.words, Int(LEAF))
-    keep!(frame, x isa SubArray ? parent(x) : x isa Number ? nothing : x)
+    if x isa SubArray && !frame.keeps_views
+        keep!(frame, parent(x))
+    else
+        keep!(frame, x isa Number ? nothing : x)
+    end
     return describe!(frame, x)
 end
 

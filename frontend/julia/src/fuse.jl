@@ -193,7 +193,7 @@ function parse_write!(parser::Parser, x::Expr)::Nothing
     end
     result = parse!(parser, source)
     if x.head !== :.=
-        operator = Symbol(String(x.head)[2:end-1])
+        operator = Symbol(chop(String(x.head); head=1))
         result = term(parser, DOTTED, nothing, [parse!(parser, operator), destination, result], x)
     end
     push!(parser.statements, term(parser, WRITE, nothing, [destination, result], x))
@@ -233,7 +233,7 @@ end
 
 function parse_assignment!(parser::Parser, x::Expr)::Nothing
     target, source = x.args
-    x.head === :(=) || (source = Expr(:call, Symbol(String(x.head)[1:end-1]), target, source))
+    x.head === :(=) || (source = Expr(:call, Symbol(chop(String(x.head))), target, source))
     is_part = is_form(source, :ref) && must_trace(parser, Expr(:tuple, source))
     if must_trace(parser, source) || is_part || temporary_of(parser, target) !== nothing
         target isa Symbol || reject(parser, x, "only a name can be given a traced value; use .=")

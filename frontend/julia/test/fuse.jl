@@ -73,6 +73,7 @@ end
     @against_base 1 (y = zeros(Int32, 4), a = 9randn(4)) y .= round.(Int, a) .% 3 .+ 1
     @against_base 1 (y = ones(4), a = randn(4), s = 3.0) y .*= (x -> double(x) + s).(a) .^ -2
     @against_base 1 (y = ones(4), z = ones(Int, 2)) begin y .= 0; z .= 3.0 end
+    @against_base 1 (y = [7, 80], n = 9) begin k = n; k ÷= 2; y .÷= k; y .⊻= 6 end
     @against_base 0 (y = zeros(0, 3), a = zeros(1, 3)) y .= a .+ 1
     @against_base 1 (y = fill(2.0), a = fill(3)) y .+= a
 end
@@ -86,6 +87,17 @@ end
     @against_base 1 (y = zeros(3), a = randn(9), picks = [7, 1, 7]) y .= a[picks] .+ 1
     a = collect(1.0:6)
     @test @fuse(begin a .*= 3; reshape(a, 2, 3) ./ size(a, 1) end) == [0.5 1.5 2.5; 1 2 3]
+end
+
+@testset "a name that stands for a view is that view" begin
+    x = [1.0, 2, 3, 4]
+    start = view(x, 1:2)
+    @test @fuse(begin start .+= 1; start end) === start
+    @fuse begin x .+= 1; @views rest = x[3:4] end
+    @test rest === view(x, 3:4)
+    x, y = [1.0, 2, 3], zeros(3)
+    @fuse begin x .+= 1; @views second = x[2:2]; y .= second end
+    @test y == [3, 3, 3]
 end
 
 @testset "statements see each other's writes, whatever overlaps" begin
