@@ -127,6 +127,7 @@ Base.show(io::IO, ::MIME"text/plain", x::TracedArray) = show(io, x)
 
 Base.similar(::TracedArray, T::Type, dims::Dims) = traced_array(
     op("zeros", reverse(collect(Int, dims)), element_type(T <: Traced ? T.parameters[1] : T)))
+Base.similar(x::TracedArray, T::Type=eltype(x)) = like_row(similar(x, T, size(x)), x)
 Base.copy(x::TracedArray) = like_row(traced_array(node_of(x)), x)
 Base.deepcopy_internal(x::TracedArray, seen::IdDict) = get!(() -> copy(x), seen, x)
 Base.collect(x::TracedArray) = traced_array(node_of(x))

@@ -91,8 +91,11 @@ end
     return without_draws(() -> f(arguments...))
 end
 
-Base.map(f, x::TracedArray, others::AbstractArray...) =
-    (foreach(other -> same_size(x, other), others); broadcast_traced(f, Any[x, others...]))
+function Base.map(f, x::TracedArray, others::AbstractArray...)
+    foreach(other -> same_size(x, other), others)
+    result = broadcast_traced(f, Any[x, others...])
+    return all(is_row, others) ? like_row(result, x) : result
+end
 Base.map!(f, x::TracedArray, source::AbstractArray) =
     (same_size(x, source); write_traced(x, broadcast_traced(f, Any[source])))
 
@@ -105,4 +108,4 @@ Base.:-(x::TracedArray) = like_row(broadcast_traced(-, Any[x]), x)
 Base.:*(a::Number, x::TracedArray) = like_row(broadcast_traced(*, Any[a, x]), x)
 Base.:*(x::TracedArray, a::Number) = like_row(broadcast_traced(*, Any[x, a]), x)
 Base.:/(x::TracedArray, a::Number) = like_row(broadcast_traced(/, Any[x, a]), x)
-Base.float(x::TracedArray) = eltype(x) <: AbstractFloat ? x : broadcast_traced(float, Any[x])
+Base.float(x::TracedArray) = eltype(x) <: AbstractFloat ? x : map(float, x)

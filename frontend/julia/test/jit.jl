@@ -14,6 +14,7 @@ softplus(x::Real) = max(x, 0) + log1p(exp(-abs(x)))
             (count(>(4), c), any(c .> 8), all(>(0), A; dims=1), argmax(v), cumsum(c; dims=2)),
         (A, B, v, c) ->
             (A * B, A * v, B' * A', v' * v, v * v', (v' * B)', dot(v, v), norm(B), norm(v)),
+        (A, B, v, c) -> (zero(v') * v, map(abs2, v') * v, float(c[:, 1, 1]') * c[:, 2, 1]),
         (A, B, v, c) -> (ones(2, 3) * A, A * ones(4), (A * A' + [9 0 0; 0 9 0; 0 0 9]) \ A,
             c[:, :, 1] * c[1, :, :]),
         (A, B, v, c) ->
