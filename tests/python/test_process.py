@@ -44,6 +44,12 @@ OTHERS = """
         module = llvm.parse_assembly("define i32 @f() { ret i32 7 }")
         assert llvm.Target.from_default_triple().create_target_machine().emit_object(module)
 
+    def triton():
+        from triton._C.libtriton import llvm
+        llvm.init_targets()
+        source, target = "define i32 @f() { ret i32 7 }", ("nvptx64-nvidia-cuda", "sm_80", "")
+        assert ".target sm_80" in llvm.translate_to_asm(source, *target, [], True, False)
+
     def hiprtc():
         import ctypes, os
         library = ctypes.CDLL(os.environ["HOTFUSE_HIPRTC"])
@@ -65,7 +71,7 @@ OTHERS = """
     "order", ["ours('float32'); {}; ours('float64')", "{}; ours('float32'); {}"]
 )
 def test_it_loads_before_and_after_others(order):
-    calls = "pytorch(); xla(); llvmlite(); hiprtc()"
+    calls = "pytorch(); xla(); llvmlite(); triton(); hiprtc()"
     source = textwrap.dedent(OTHERS) + order.format(calls, calls)
     run_python(source, HOTFUSE_CACHE_SIZE=0, JAX_PLATFORMS="cpu")
 
