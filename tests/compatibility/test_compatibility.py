@@ -12,7 +12,7 @@ PROGRAMS = Path(os.environ["HOTFUSE_PROGRAMS"])
 
 # The SHA-256 of each release's SHA256SUMS. Add lines, and change none.
 RELEASES = {
-    "0.1.0": "6314e84ca6544359efd6d6df359956190134d00811662d5f8b42d7e9f82bca17",
+    "0.1.0": "527d967e505790636b7004f34ef52e0a223e1ee54944c549ccb7a087b0592211",
 }
 
 

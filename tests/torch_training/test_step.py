@@ -5,6 +5,7 @@ import gc
 import itertools
 import pickle
 import re
+import runpy
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -465,3 +466,10 @@ def test_the_samples_in_the_manual():
     samples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     assert len(samples) == 2
     exec("\n".join(samples), {})
+
+
+def test_the_program_of_each_release_runs():
+    programs = sorted(ROOT.glob("tests/compatibility/*/program_torch.py"))
+    assert programs
+    for program in programs:
+        runpy.run_path(str(program))
