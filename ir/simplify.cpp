@@ -65,18 +65,36 @@ class Rewriter {
     return view(Op::Broadcast, to_.add_constant(type.dtype, 0), type.shape);
   }
 
+  NodeId only_row(NodeId whole) { return view(Op::Reshape, whole, to_[whole].shape.subspan(1)); }
+
   /// A round's row of `whole`. It needs no stack if it is the same in every round.
   NodeId row_of(LoopDraft& draft, NodeId whole) {
     const Node node = to_[whole];
     const Ints shape = node.shape.subspan(1);
+    if (node.shape[0] == 1 || node.size() == 0) return only_row(whole);
     if (node.op == Op::Iota) return draft.round;
-    if (node.shape[0] == 1 || node.size() == 0) return view(Op::Reshape, whole, shape);
     if (node.op != Op::Broadcast) return draft.add_stack(whole);
     const NodeId source = node.operands[0];
     const Ints own = to_[source].shape;
     if (own.size() < node.shape.size()) return view(Op::Broadcast, source, shape);
-    if (own[0] == 1) return view(Op::Broadcast, view(Op::Reshape, source, own.subspan(1)), shape);
-    return view(Op::Broadcast, draft.add_stack(source), shape);
+    return view(Op::Broadcast, own[0] == 1 ? only_row(source) : draft.add_stack(source), shape);
+  }
+
+  /// Fills in the `results` of a loop that is sure to run one round, and so is just its body.
+  void inline_round(const Loop& loop, Nodes operands, const Needs& needs, NodeVector& results) {
+    const std::size_t carries = loop.form.carries;
+    NodeVector inputs(operands.begin(), operands.end());
+    inputs[0] = to_.add_constant(DType::Int64, 0);
+    for (std::size_t i = 1 + carries; i <= carries + loop.form.stacks; ++i) {
+      if (needs.operands[i]) inputs[i] = only_row(operands[i]);
+    }
+    for (std::size_t i = 0; i < carries; ++i) {
+      if (!needs.results[i]) inputs[1 + i] = results[i];
+    }
+    const NodeVector outputs = copy(loop.body, inputs, needs.results);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      if (needs.results[i]) results[i] = view(Op::Reshape, outputs[i], to_[results[i]].shape);
+    }
   }
 
   NodeVector loop(const Graph& from, const Loop& loop, Nodes operands, const Flags& wanted) {
@@ -100,31 +118,29 @@ class Rewriter {
     const Graph::Scope scope(to_);
     LoopDraft draft(to_, loop.form, operands[0]);
     const bool has_one_round = loop.form.length == 1;
-    const bool is_plain = has_one_round && draft.is_certain();
+    if (has_one_round && draft.is_certain()) {
+      inline_round(loop, operands, needs, results);
+      return results;
+    }
     NodeVector inputs(operands.begin(), operands.end());
     inputs[0] = has_one_round ? to_.add_constant(DType::Int64, 0) : draft.round;
     for (std::size_t i = 1; i <= carries + loop.form.stacks; ++i) {
-      if (i > carries) {
-        if (needs.operands[i]) inputs[i] = row_of(draft, operands[i]);
-      } else if (!needs.results[i - 1]) {
-        inputs[i] = results[i - 1];
-      } else if (!is_plain) {
-        inputs[i] = draft.add_carry(operands[i]);
+      if (i <= carries) {
+        inputs[i] = needs.results[i - 1] ? draft.add_carry(operands[i]) : results[i - 1];
+      } else if (needs.operands[i]) {
+        inputs[i] = row_of(draft, operands[i]);
       }
     }
     const NodeVector outputs = copy(loop.body, inputs, needs.results);
 
     for (std::size_t i = 0, next = 0; i < outputs.size(); ++i) {
       if (!needs.results[i]) continue;
-      if (is_plain) {
-        results[i] = view(Op::Reshape, outputs[i], to_[results[i]].shape);
-      } else if (i < carries) {
+      if (i < carries) {
         draft.carries[next++].next = outputs[i];
       } else {
         draft.rows.push_back(outputs[i]);
       }
     }
-    if (is_plain) return results;
     const Hoisting most = draft.is_certain() ? Hoisting::All : Hoisting::AllButLoops;
     const NodeVector closed = draft.close(has_one_round ? Hoisting::Nothing : most);
     for (std::size_t i = 0, next = 0; i < results.size(); ++i) {

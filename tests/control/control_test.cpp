@@ -57,6 +57,16 @@ TEST(Scan, CarriesAndStacksInEitherDirection) {
                     {16, 1, 2, 4, 8}));
 }
 
+// The simplifier takes the rows of a range from the round's number, which one round does not have.
+TEST(Scan, TakesItsRowsFromARangeOfAnyLength) {
+  const auto over = [](std::int64_t length) {
+    return [=] { return scan(running_sum, 10, arange(length, int64)); };
+  };
+  EXPECT_TRUE(gives(over(0), {10}));
+  EXPECT_TRUE(gives(over(1), {10, 10}));
+  EXPECT_TRUE(gives(over(3), {13, 10, 10, 11}));
+}
+
 TEST(Scan, ANumberTakesTheDTypeThatItMeets) {
   const frontend::Traced graph = traced([] { return scan(running_sum, 0, zeros({3}, float16)); });
   EXPECT_EQ(graph.outputs[0].dtype, float16);
