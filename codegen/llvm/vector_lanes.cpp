@@ -84,16 +84,15 @@ class VectorLanes final : public LaneModel {
     return splat;
   }
 
-  /// Hides a constant behind a volatile load. LLVM would reason about it lane by lane and bit by
-  /// bit, a third of the time that a sine takes to compile, and then hoist it into a register.
+  /// Hides a constant, which LLVM would reason about lane by lane and bit by bit, a third of the
+  /// time that a sine takes to compile, and then hoist into a register.
   llvm::Value* spread_rarely(llvm::Value* uniform) override {
     auto* constant = llvm::dyn_cast<llvm::Constant>(uniform);
     if (lanes_ == 1 || constant == nullptr || constant->isNullValue() ||
         constant->getType()->isIntegerTy(1)) {
       return spread(uniform);
     }
-    return spread(
-        builder_.CreateLoad(constant->getType(), in_memory(constant), /*isVolatile=*/true));
+    return spread(opaque(constant));
   }
 
   llvm::Value* lane_index() override { return counting(builder_.getInt32Ty()); }
@@ -234,15 +233,18 @@ class VectorLanes final : public LaneModel {
     return builder_.CreateBitCast(mask, builder_.getIntNTy(lanes_));
   }
 
+  /// The same value, but LLVM cannot know it.
+  llvm::Value* opaque(llvm::Constant* constant) {
+    return builder_.CreateLoad(constant->getType(), in_memory(constant), /*isVolatile=*/true);
+  }
+
   /// The same mask, but never a constant. LLVM 22 folds a truncation into a masked store, and if it
   /// then sees that one lane is set, stores that lane at its old width, over its neighbour.
   llvm::Value* hidden(llvm::Value* mask) {
-    llvm::Constant* ones = builder_.getInt64(~std::uint64_t{0});
-    llvm::Value* unknown =
-        builder_.CreateLoad(ones->getType(), in_memory(ones), /*isVolatile=*/true);
+    llvm::Value* ones = opaque(builder_.getInt64(~std::uint64_t{0}));
     llvm::Value* bits = mask_bits(mask);
     return builder_.CreateBitCast(
-        builder_.CreateAnd(bits, builder_.CreateZExtOrTrunc(unknown, bits->getType())),
+        builder_.CreateAnd(bits, builder_.CreateZExtOrTrunc(ones, bits->getType())),
         mask->getType());
   }
 
