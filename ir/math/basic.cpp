@@ -32,8 +32,6 @@ Value float_extreme(Value a, Value b, Beats beats) {
   return select(bound == 0 ? beats(b, a, /*or_equal=*/true) : beats(b, a), b, a);
 }
 
-}  // namespace
-
 Value abs(Value x) {
   if (is_float(x.dtype())) return fabs(x);
   return is_signed(x.dtype()) ? emit(Op::Max, {x, -x}) : x;
@@ -42,18 +40,6 @@ Value abs(Value x) {
 Value round(Value x) {
   if (x.arithmetic().has_rounding) return emit(Op::Round, {x});
   return copysign(round_magnitude(fabs(x)), x);
-}
-
-Value trunc(Value x) {
-  if (x.arithmetic().has_rounding) return emit(Op::Trunc, {x});
-  const Value nearest = round_magnitude(fabs(x));
-  return copysign(nearest - one_where(nearest > fabs(x), x), x);
-}
-
-Value floor(Value x) {
-  if (x.arithmetic().has_rounding) return emit(Op::Floor, {x});
-  const Value nearest = round(x);
-  return nearest - one_where(nearest > x, x);
 }
 
 Value ceil(Value x) { return x.arithmetic().has_rounding ? emit(Op::Ceil, {x}) : -floor(-x); }
@@ -81,6 +67,39 @@ Value shift_right(Value x, Value count) {
   const int last = x.width() - 1;
   if (is_unsigned(x.dtype())) return select(count <= last, x >> (count & last), 0);
   return x >> bitcast(binary(Op::Min, bits_of(count), last), x.dtype());
+}
+
+}  // namespace
+
+Value trunc(Value x) {
+  if (x.arithmetic().has_rounding) return emit(Op::Trunc, {x});
+  const Value nearest = round_magnitude(fabs(x));
+  return copysign(nearest - one_where(nearest > fabs(x), x), x);
+}
+
+Value floor(Value x) {
+  if (x.arithmetic().has_rounding) return emit(Op::Floor, {x});
+  const Value nearest = round(x);
+  return nearest - one_where(nearest > x, x);
+}
+
+std::optional<Value> expand_basic(Op op, Value a, Value b) {
+  // clang-format off
+  switch (op) {
+    case Op::Abs:        return abs(a);
+    case Op::Floor:      return floor(a);
+    case Op::Ceil:       return ceil(a);
+    case Op::Trunc:      return trunc(a);
+    case Op::Round:      return round(a);
+    case Op::Max:        return max(a, b);
+    case Op::Min:        return min(a, b);
+    case Op::ShiftLeft:  return shift_left(a, b);
+    case Op::ShiftRight: return shift_right(a, b);
+    case Op::Less:       return less(a, b);
+    case Op::LessEqual:  return less_equal(a, b);
+    default:             return std::nullopt;
+  }
+  // clang-format on
 }
 
 }  // namespace hotfuse::ir::math

@@ -110,7 +110,14 @@ Division divide(Value a, Value b) {
 
 }  // namespace
 
-Value floor_divide(Value a, Value b) { return divide(a, b).quotient; }
-Value remainder(Value a, Value b) { return divide(a, b).remainder; }
+std::optional<Value> expand_division(Op op, Value a, Value b) {
+  // clang-format off
+  switch (op) {
+    case Op::FloorDiv:  return divide(a, b).quotient;
+    case Op::Remainder: return divide(a, b).remainder;
+    default:            return std::nullopt;
+  }
+  // clang-format on
+}
 
 }  // namespace hotfuse::ir::math

@@ -3,6 +3,7 @@
 #include "ir/math/functions.hpp"
 
 namespace hotfuse::ir::math {
+namespace {
 
 Value erf(Value x) {
   const Value a = at_most(fabs(x), x.is_float32() ? 4 : 6);
@@ -20,6 +21,18 @@ Value erfc(Value x) {
   const Value leading = tail.factor / mul_add(a, 2, 1);
   tail.factor = mul_add(leading, t * polynomial(t - 0.5, kErfc), leading);
   return select(x < 0, 2 - tail.product(), tail.product());
+}
+
+}  // namespace
+
+std::optional<Value> expand_erf(Op op, Value a, Value /*b*/) {
+  // clang-format off
+  switch (op) {
+    case Op::Erf:  return erf(a);
+    case Op::Erfc: return erfc(a);
+    default:       return std::nullopt;
+  }
+  // clang-format on
 }
 
 }  // namespace hotfuse::ir::math

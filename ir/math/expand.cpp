@@ -1,4 +1,4 @@
-// Walks a program and expands each instruction. The table of expansions is in functions.hpp.
+// Walks a program and expands each instruction. The expansions are in functions.hpp.
 #include "ir/math/expand.hpp"
 
 #include <array>
@@ -73,9 +73,10 @@ class Expander {
   [[nodiscard]] Value expand_arithmetic(const Instruction& instruction) const {
     const Op op = instruction.op;
     const auto [a, b, c] = instruction.operands;
-    const Expansion& expansion = kExpansions.at(static_cast<std::size_t>(op));
-    if (expansion.unary != nullptr) return expansion.unary(number(a));
-    if (expansion.binary != nullptr) return expansion.binary(number(a), number(b));
+    const Value last = number(instruction.used().back());
+    for (const auto family : kFamilies) {
+      if (const std::optional<Value> expanded = family(op, number(a), last)) return *expanded;
+    }
     if (op == Op::Fma) return mul_add(number(a), number(b), number(c));
     if (info(op).arity == 1) return emit(op, {number(a)});
     if (op == Op::Add || op == Op::Sub) {

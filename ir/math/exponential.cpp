@@ -45,6 +45,29 @@ double underflow_bound(Value x) { return x.is_float32() ? -104 : -745.2; }
 /// multiplication underflows, which is slow on some processors.
 double vanishing_argument(Value x) { return -Format(x).bias * kExpStep * std::numbers::ln2; }
 
+Value expm1(Value x) {
+  const Value clamped = at_least(at_most(x, overflow_bound(x)), -40);
+  // Half the power of two, since the whole may overflow where the result does not.
+  const auto [count, half] = nearest_multiple(clamped, 1, -1);
+  const Value small = small_expm1(reduce(clamped, count, 1));
+  return select(fabs(x) < 0x1p-54, x, mul_add(half, small, half - 0.5) * 2);
+}
+
+Value tanh(Value x) {
+  // From here on, adding 1 to the power changes nothing, and so the quotient is exactly 1 or -1.
+  const double limit = x.is_float32() ? 9.5 : 19.5;
+  x = at_least(at_most(x, limit), -limit);
+  const auto [count, power] = nearest_multiple(x, 0.5);
+  const Value r = reduce_roughly(x, count, 0.5);
+  const Value z = r * r;
+  const Value t = r * mul_add(polynomial(z, kTanh), z, 1);
+  // The addition formula, with tanh(x - r) = (power - 1) / (power + 1). Negating 1 - power keeps
+  // the sign of a zero.
+  const Value below = -(1 - power);
+  const Value above = 1 + power;
+  return mul_add(above, t, below) / mul_add(below, t, above);
+}
+
 }  // namespace
 
 Value exp(Value x) {
@@ -78,32 +101,20 @@ Scaled precise_exp(Pair x) {
   return {quadratic.high + mul_add(square.high * r, polynomial(r, kExp), errors), scale};
 }
 
-Value expm1(Value x) {
-  const Value clamped = at_least(at_most(x, overflow_bound(x)), -40);
-  // Half the power of two, since the whole may overflow where the result does not.
-  const auto [count, half] = nearest_multiple(clamped, 1, -1);
-  const Value small = small_expm1(reduce(clamped, count, 1));
-  return select(fabs(x) < 0x1p-54, x, mul_add(half, small, half - 0.5) * 2);
-}
-
 Value negative_expm1(Value x) {
   const auto [count, power] = nearest_multiple(x, 1);
   return mul_add(power, small_expm1(reduce_roughly(x, count, 1)), power - 1);
 }
 
-Value tanh(Value x) {
-  // From here on, adding 1 to the power changes nothing, and so the quotient is exactly 1 or -1.
-  const double limit = x.is_float32() ? 9.5 : 19.5;
-  x = at_least(at_most(x, limit), -limit);
-  const auto [count, power] = nearest_multiple(x, 0.5);
-  const Value r = reduce_roughly(x, count, 0.5);
-  const Value z = r * r;
-  const Value t = r * mul_add(polynomial(z, kTanh), z, 1);
-  // The addition formula, with tanh(x - r) = (power - 1) / (power + 1). Negating 1 - power keeps
-  // the sign of a zero.
-  const Value below = -(1 - power);
-  const Value above = 1 + power;
-  return mul_add(above, t, below) / mul_add(below, t, above);
+std::optional<Value> expand_exponential(Op op, Value a, Value /*b*/) {
+  // clang-format off
+  switch (op) {
+    case Op::Exp:   return exp(a);
+    case Op::Expm1: return expm1(a);
+    case Op::Tanh:  return tanh(a);
+    default:        return std::nullopt;
+  }
+  // clang-format on
 }
 
 }  // namespace hotfuse::ir::math

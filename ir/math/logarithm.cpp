@@ -73,13 +73,6 @@ Value logarithm(Value x, Value (*combine)(Split)) {
   return rare(~((x >= Format(x).min_normal()) & finite), slow, combine(split_normal(x)));
 }
 
-}  // namespace
-
-Value log(Value x) { return logarithm(x, natural); }
-Value log2(Value x) { return logarithm(x, base2); }
-Value log10(Value x) { return logarithm(x, base10); }
-Value unchecked_log(Value x) { return natural(split_normal(x)); }
-
 Value log1p(Value x) {
   // The rounded sum only picks the exponent. The fraction is x/2^e - (1 - 1/2^e), which keeps the
   // low bits of x. 4/2^e is used because 1/2^e can be subnormal.
@@ -92,6 +85,10 @@ Value log1p(Value x) {
   const Value fast = mul_add(exponent_value(-field, x), -std::numbers::ln2, log_fraction(fraction));
   return rare(~((sum > 0) & (sum < kInfinity)), log_of_special(sum), fast);
 }
+
+}  // namespace
+
+Value unchecked_log(Value x) { return natural(split_normal(x)); }
 
 Pair precise_log(Value x) {
   const auto [exponent, f] = split_positive(x);
@@ -114,6 +111,18 @@ Pair precise_log(Value x) {
   const Pair series = ordered_sum(s * 2, second.high);
   const Pair total = ordered_sum(exponent * ln2[0], series.high);
   return ordered_sum(total.high, mul_add(exponent, ln2[1], total.low + series.low) + low);
+}
+
+std::optional<Value> expand_logarithm(Op op, Value a, Value /*b*/) {
+  // clang-format off
+  switch (op) {
+    case Op::Log:   return logarithm(a, natural);
+    case Op::Log2:  return logarithm(a, base2);
+    case Op::Log10: return logarithm(a, base10);
+    case Op::Log1p: return log1p(a);
+    default:        return std::nullopt;
+  }
+  // clang-format on
 }
 
 }  // namespace hotfuse::ir::math

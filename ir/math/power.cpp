@@ -61,8 +61,9 @@ Value float_pow(Value x, Value y) {
 
 }  // namespace
 
-Value pow(Value base, Value exponent) {
-  return is_float(base.dtype()) ? float_pow(base, exponent) : integer_pow(base, exponent);
+std::optional<Value> expand_power(Op op, Value a, Value b) {
+  if (op != Op::Pow) return std::nullopt;
+  return is_float(a.dtype()) ? float_pow(a, b) : integer_pow(a, b);
 }
 
 }  // namespace hotfuse::ir::math

@@ -30,8 +30,6 @@ Value flip_sign(Value x, Value word) {
   return bitcast(bits_of(x) ^ (word & (Bits{1} << (x.width() - 1))), x.dtype());
 }
 
-}  // namespace
-
 Value sin(Value x) {
   const Circle point = on_circle(x);
   return flip_sign(point.sine, (point.quadrant << (x.width() - 2)) ^ bits_of(x));
@@ -59,6 +57,20 @@ Value atan2(Value y, Value x) {
   angle = select(rise == run, select(run == 0, run, kPi / 4), angle);
   angle = select(steep, (kPi / 2) - angle, angle);
   return copysign(select(copysign(x.like(1), x) < 0, kPi - angle, angle), y);
+}
+
+}  // namespace
+
+std::optional<Value> expand_trigonometry(Op op, Value a, Value b) {
+  // clang-format off
+  switch (op) {
+    case Op::Sin:   return sin(a);
+    case Op::Cos:   return cos(a);
+    case Op::Tan:   return tan(a);
+    case Op::Atan2: return atan2(a, b);
+    default:        return std::nullopt;
+  }
+  // clang-format on
 }
 
 }  // namespace hotfuse::ir::math
