@@ -222,6 +222,14 @@ TEST_P(Accuracy, EveryHalfIsAlmostCorrectlyRounded) {
 INSTANTIATE_TEST_SUITE_P(Math, Accuracy, testing::ValuesIn(functions()),
                          [](const auto& test) { return test.param.name; });
 
+TEST(MathFunctions, EveryOpThatIsNotExactIsMeasured) {
+  const std::vector<Function> measured = functions();
+  for (const ir::OpInfo& op : ir::op_table::kRows) {
+    if (op.exact) continue;
+    EXPECT_EQ(std::ranges::count(measured, op.name, &Function::name), 1) << op.name;
+  }
+}
+
 /// Calls `check(f, dtype)` for both wide dtypes on both targets, where f computes `op` on doubles.
 template <class Check>
 void for_each_expansion(Op op, Check check) {

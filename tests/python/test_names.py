@@ -102,6 +102,17 @@ def test_a_builtin_has_the_options_of_the_function_of_its_name():
     )
 
 
+def test_every_elementwise_function_of_cpp_is_in_each_language_and_its_manual():
+    header = (ROOT / "frontend/include/hotfuse/elementwise.hpp").read_text()
+    declared = set(re.findall(r"^HOTFUSE_API Array (\w+)\(", header, re.MULTILINE))
+    assert {"exp", "atan2", "clip"} <= declared
+    assert {name for name in declared if options_of_builtin(name) is None} == set()
+    assert declared - FUNCTIONS.keys() == set()
+    for page in ("api.md", "fuse-format.md"):
+        code = " ".join(re.findall(r"`([^`\n]+)`", (ROOT / "docs" / page).read_text()))
+        assert declared - set(re.findall(r"\w+", code)) == set(), page
+
+
 @pytest.mark.parametrize("name", ["sgd", "rmsprop", "adagrad", "adam", "adamw", "lion"])
 def test_an_optimizers_defaults_are_those_of_cpp(name):
     slopes = [[1e-9, 0.5, 1.0], [1e-9, -0.25, -0.085], [2e-9, 2.0, -0.3]]
