@@ -61,8 +61,7 @@ void warn_once(std::string_view topic, std::string_view message) try {
   } else {
     deliver(message);
   }
-} catch (
-    const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): callers warn where nothing may throw.
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): some callers may not throw.
 }
 
 HeldWarnings::HeldWarnings() {

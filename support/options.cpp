@@ -16,6 +16,7 @@
 #include "support/process.hpp"
 #include "support/redis_address.hpp"
 #include "support/spelling.hpp"
+#include "support/split.hpp"
 #include "support/timeline/listener.hpp"
 
 namespace hotfuse {
@@ -69,13 +70,8 @@ void read(std::string_view text, std::string_view what, CompileMode& mode) {
 void read(std::string_view text, std::string_view /*what*/, std::vector<std::string>& paths) {
   paths.clear();
   while (!text.empty()) {
-    const std::size_t end = std::min(text.find(':'), text.size());
-    // Of "a":"b", the variable's own pair of quotes is gone already.
-    std::string_view path = trimmed(text.substr(0, end));
-    if (path.starts_with('"') || path.starts_with('\'')) path.remove_prefix(1);
-    if (path.ends_with('"') || path.ends_with('\'')) path.remove_suffix(1);
+    const std::string_view path = trimmed(take_until(text, ':'));
     if (!path.empty()) paths.emplace_back(path);
-    text.remove_prefix(std::min(end + 1, text.size()));
   }
 }
 
@@ -109,8 +105,12 @@ std::string default_cache_dir() {
   return {};
 }
 
-/// Absolute, so that a file stays where it is when the host changes its working directory.
+/// Absolute, so that a file stays where it is when the host changes its working directory. Empty
+/// if it begins with ~/ and HOME is not set.
 std::string resolved(std::string path, std::string_view setting) {
+  if (path.find('\0') != std::string::npos) {
+    fail(ErrorKind::Value, "{}: the path holds a null character", setting);
+  }
   if (path.empty() || path.starts_with('/')) return path;
   // No shell expands the tilde in a Dockerfile, a unit file or a string literal.
   if (path == "~" || path.starts_with("~/")) {
@@ -125,6 +125,15 @@ std::string resolved(std::string path, std::string_view setting) {
   std::array<char, PATH_MAX> here{};
   if (getcwd(here.data(), here.size()) == nullptr) return path;
   return fmt::format("{}/{}", here.data(), path);
+}
+
+/// For a file that, unlike the cache, the process cannot do without.
+std::string resolved_file(const std::string& path, std::string_view setting) {
+  std::string file = resolved(path, setting);
+  if (file.empty() && !path.empty()) {
+    fail(ErrorKind::Value, "{}: HOME is not set, so write the path \"{}\" in full", setting, path);
+  }
+  return file;
 }
 
 /// The error for a bad name begins with `what`.
@@ -149,9 +158,8 @@ Options normalized(Options options) {
   options.device = device_name(options.device, "set_options: device");
   options.cache_dir = resolved(options.cache_dir.empty() ? default_cache_dir() : options.cache_dir,
                                "cache_dir or HOTFUSE_CACHE_DIR");
-  for (std::string& path : options.bundles)
-    path = resolved(std::move(path), "bundles or HOTFUSE_BUNDLE");
-  options.trace = resolved(std::move(options.trace), "trace or HOTFUSE_TRACE");
+  for (std::string& path : options.bundles) path = resolved_file(path, "bundles or HOTFUSE_BUNDLE");
+  options.trace = resolved_file(options.trace, "trace or HOTFUSE_TRACE");
   options.remote_cache = remote_address(options.remote_cache, "set_options: remote_cache");
   options.cpu_target = folded(options.cpu_target);
   if (options.cpu_target.empty()) options.cpu_target = "host";
@@ -173,6 +181,7 @@ std::optional<int> unit_power(std::string_view unit) {
 struct Setting {
   std::string_view name;
   const char* variable;
+  bool is_list;
   /// An empty text gives the default.
   void (*set)(Options& options, std::string_view text, std::string_view what);
   std::string (*get)(const Options& options);
@@ -190,7 +199,9 @@ constexpr Setting setting(std::string_view name, const char* variable) {
       read(text, what, options.*Field);
     }
   };
-  return {name, variable, set, [](const Options& options) { return show(options.*Field); }};
+  const bool is_list = std::is_same_v<decltype(Field), std::vector<std::string> Options::*>;
+  return {name, variable, is_list, set,
+          [](const Options& options) { return show(options.*Field); }};
 }
 
 constexpr std::array kSettings{
@@ -272,7 +283,9 @@ std::string format_size(std::uint64_t bytes) {
 Options options_from_environment() {
   Options result;
   for (const Setting& each : kSettings) {
-    each.set(result, setting_variable(each.variable), fmt::format("options: {}", each.variable));
+    const std::string text = each.is_list ? path_list_variable(each.variable)
+                                          : std::string(setting_variable(each.variable));
+    each.set(result, text, fmt::format("options: {}", each.variable));
   }
   return normalized(std::move(result));
 }
@@ -287,9 +300,6 @@ void set_options(const Options& options) {
   if (options.threads < 0 || options.threads > kMaxThreads) {
     fail(ErrorKind::Value, "set_options: threads is {}; use 1 to {}, or 0 for every CPU",
          options.threads, kMaxThreads);
-  }
-  if (options.cache_dir.find('\0') != std::string::npos) {
-    fail(ErrorKind::Value, "set_options: cache_dir holds a null character");
   }
   process_wide<CurrentOptions>().replace([&] { return normalized(options); });
 }

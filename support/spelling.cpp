@@ -7,6 +7,8 @@
 #include <numeric>
 #include <vector>
 
+#include "support/split.hpp"
+
 namespace hotfuse {
 namespace {
 
@@ -29,6 +31,14 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
     }
   }
   return row.back();
+}
+
+/// Trimmed, and without one pair of quotes.
+std::string_view unquoted(std::string_view text) {
+  text = trimmed(text);
+  const bool is_quoted = text.size() >= 2 && text.front() == text.back() &&
+                         (text.front() == '"' || text.front() == '\'');
+  return is_quoted ? text.substr(1, text.size() - 2) : text;
 }
 
 }  // namespace
@@ -56,16 +66,16 @@ std::string file_ending(std::string_view path) {
 
 std::string suggest(std::string_view unknown, std::span<const std::string_view> known) {
   std::size_t to_beat = std::min<std::size_t>(unknown.size() / 3, 3) + 1;
+  const std::string word = folded(unknown);
+  const bool is_qualified = unknown.find('.') != std::string_view::npos;
   std::string_view nearest;
   for (const std::string_view name : known) {
     // "nn.relu" is near to "relu", and to "rleu".
-    const bool is_qualified = unknown.find('.') != std::string_view::npos;
     const std::string_view part = is_qualified ? name : name.substr(name.find('.') + 1);
     if (std::max(part.size(), unknown.size()) - std::min(part.size(), unknown.size()) >= to_beat) {
       continue;
     }
-    if (const std::size_t distance = edit_distance(folded(unknown), folded(part));
-        distance < to_beat) {
+    if (const std::size_t distance = edit_distance(word, folded(part)); distance < to_beat) {
       to_beat = distance;
       nearest = name;
     }
@@ -78,11 +88,15 @@ std::string_view environment_variable(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-std::string_view setting_variable(const char* name) {
-  const std::string_view value = trimmed(environment_variable(name));
-  const bool is_quoted = value.size() >= 2 && value.front() == value.back() &&
-                         (value.front() == '"' || value.front() == '\'');
-  return is_quoted ? value.substr(1, value.size() - 2) : value;
+std::string_view setting_variable(const char* name) { return unquoted(environment_variable(name)); }
+
+std::string path_list_variable(const char* name) {
+  std::string list;
+  for (std::string_view rest = environment_variable(name); !rest.empty();) {
+    list += unquoted(take_until(rest, ':'));
+    if (!rest.empty()) list += ':';
+  }
+  return std::string(unquoted(list));
 }
 
 }  // namespace hotfuse

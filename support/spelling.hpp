@@ -26,4 +26,7 @@ std::string_view environment_variable(const char* name);
 /// on the quotes that a shell would remove.
 std::string_view setting_variable(const char* name);
 
+/// The same for paths with colons between, which may be quoted together or one by one.
+std::string path_list_variable(const char* name);
+
 }  // namespace hotfuse

@@ -1,6 +1,7 @@
 #include "support/options.hpp"
 
 #include "harness.hpp"
+#include "support/named_options.hpp"
 
 namespace hotfuse {
 namespace {
@@ -135,6 +136,36 @@ TEST(Options, BundlesMayBeQuotedTogetherOrOneByOne) {
       EXPECT_EQ(options_from_environment().bundles, expected);
     });
   }
+}
+
+TEST(Options, AQuoteThatIsPartOfABundlesNameStays) {
+  with_environment({{"HOTFUSE_BUNDLE", "/James':\"/6'\":/7\""}}, [] {
+    const std::vector<std::string> expected = {"/James'", "/6'", "/7\""};
+    EXPECT_EQ(options_from_environment().bundles, expected);
+    set_option("bundles", get_option("bundles"));
+    EXPECT_EQ(options().bundles, expected);
+  });
+}
+
+TEST(Options, WithoutAHomeFolderOnlyTheCacheMayLieInIt) {
+  for (const char* name : {"HOTFUSE_BUNDLE", "HOTFUSE_TRACE"}) {
+    with_environment({{name, "~/file"}}, [&] {
+      const std::string error = error_of(ErrorKind::Value, options_from_environment);
+      EXPECT_NE(error.find(std::string(name) + ": HOME is not set"), std::string::npos);
+    });
+  }
+  with_environment({{"HOTFUSE_CACHE_DIR", "~/c"}},
+                   [] { EXPECT_EQ(options_from_environment().cache_dir, ""); });
+}
+
+TEST(Options, NoPathMayHoldANullCharacter) {
+  with_environment({}, [] {
+    for (const char* name : {"cache_dir", "bundles", "trace"}) {
+      const auto set = [&] { set_option(name, std::string_view("/a\0b", 4)); };
+      EXPECT_NE(error_of(ErrorKind::Value, set).find("null character"), std::string::npos) << name;
+      EXPECT_EQ(get_option(name), "");
+    }
+  });
 }
 
 TEST(Options, ARelativeCacheFolderDoesNotMoveWithTheWorkingDirectory) {
