@@ -117,7 +117,7 @@ std::optional<VendorLibrary> first_of(const Names& files, const Names& folders) 
 std::optional<VendorLibrary> look_for(VendorTool tool, const Target& target) {
   const Search& search = search_for(tool);
   if (const std::string chosen(setting_variable(search.override_variable)); !chosen.empty()) {
-    if (chosen == "off") return {};
+    if (folded(chosen) == "off") return {};
     if (auto library = library_at(chosen)) return library;
     fail(ErrorKind::Compile, "compile: {} is \"{}\", which is no file; give the path of {}",
          search.override_variable, chosen, file_names(tool).front());
