@@ -1,79 +1,14 @@
-// All that a call changes lives in one block from the pool: the arena, each thread's scratch, the
-// records with their addresses filled in, and the address of each block. So calls share nothing.
 #include "runtime/executable.hpp"
 
 #include <algorithm>
-#include <cstring>
 
-#include "ir/pipeline.hpp"
-#include "runtime/code/chosen_target.hpp"
-#include "runtime/code/kernel_store.hpp"
 #include "runtime/code/miss_causes.hpp"
-#include "runtime/cpu/blas.hpp"
-#include "runtime/cpu/cpu_launch.hpp"
-#include "runtime/cpu/thread_pool.hpp"
-#include "runtime/fp_mode.hpp"
+#include "runtime/cpu/cpu_replay.hpp"
 #include "runtime/gpu/devices.hpp"
 #include "runtime/gpu/replay.hpp"
-#include "runtime/labels.hpp"
-#include "runtime/walk.hpp"
-#include "support/counters.hpp"
 #include "support/error.hpp"
-#include "support/options.hpp"
 
 namespace hotfuse::runtime {
-namespace {
-
-/// Tens of microseconds of it.
-constexpr double kLongWork = 4e6;
-
-double work_of(const ir::GemmLaunch& gemm) {
-  double work = 1;
-  for (const std::int64_t extent : {gemm.m, gemm.n, gemm.k}) work *= static_cast<double>(extent);
-  for (const std::int64_t extent : gemm.batch) work *= static_cast<double>(extent);
-  return work;
-}
-
-}  // namespace
-
-/// The memory of one call.
-class Executable::Frame {
- public:
-  Frame(const ir::Plan& plan, std::size_t inputs, int threads, std::int64_t interpreter_bytes)
-      : per_thread{plan.scratch_bytes, interpreter_bytes},
-        owned_count_(inputs + plan.allocations.size()) {
-    const auto fixed = static_cast<std::size_t>(plan.arena_bytes + (threads * per_thread.bytes()));
-    memory_ = Storage::allocate(fixed + (plan.words.size() * sizeof(std::int64_t)) +
-                                (owned_count_ * sizeof(Storage)) +
-                                ((owned_count_ + 1) * sizeof(std::byte*)));
-    per_thread.first = memory_.data() + plan.arena_bytes;
-    words = reinterpret_cast<std::int64_t*>(memory_.data() + fixed);
-    blocks = reinterpret_cast<std::byte**>(words + plan.words.size());
-    owned = reinterpret_cast<Storage*>(blocks + owned_count_ + 1);
-    std::uninitialized_default_construct_n(owned, owned_count_);
-    blocks[owned_count_] = memory_.data();
-  }
-  Frame(const Frame&) = delete;
-  Frame& operator=(const Frame&) = delete;
-  ~Frame() { std::destroy_n(owned, owned_count_); }
-
-  void allocate(std::size_t block, std::size_t bytes) const {
-    owned[block] = Storage::allocate(bytes);
-    blocks[block] = owned[block].data();
-  }
-  [[nodiscard]] std::byte* at(ir::Address address) const {
-    return blocks[address.block] + address.offset;
-  }
-
-  ThreadMemory per_thread;
-  std::int64_t* words;
-  std::byte** blocks;
-  Storage* owned;  ///< For each block but the arena; empty for an input that is used as it is.
-
- private:
-  Storage memory_;
-  std::size_t owned_count_;
-};
 
 Executable::Executable(const ir::Graph& graph, std::span<const ir::InputLayout> inputs,
                        Device device, const std::vector<bool>& on_host, Use use)
@@ -83,49 +18,9 @@ Executable::Executable(const ir::Graph& graph, std::span<const ir::InputLayout> 
   if (device.is_gpu()) {
     ensure(on_host.size() == inputs.size(), "each input is on the host or on the GPU");
     gpu_ = std::make_shared<gpu::Replay>(gpu::open(device), graph, inputs, on_host, plan_);
-    return;
+  } else {
+    cpu_ = std::make_shared<const CpuReplay>(graph, inputs, use, plan_);
   }
-  const codegen::Target& target = cpu_target();
-  const ir::Arithmetic arithmetic = arithmetic_for(target);
-  ir::Machine machine = machine_for(target);
-  machine.has_blas = ir::wants_library(graph) && has_blas();
-  plan_ = ir::make_plan(graph, inputs, machine, timeline::is_on());
-  labels_ = std::make_shared<Labels>(target, arithmetic);
-  labels_->of(plan_);
-  for (std::shared_ptr<CpuKernel>& code : cpu_kernels(plan_.kernels, target, arithmetic)) {
-    const bool can_pause = ir::can_pause(plan_.kernels[kernels_.size()]);
-    kernels_.push_back({std::move(code), can_pause});
-  }
-  flush_subnormals_ = arithmetic.flush_subnormals;
-  for (const std::uint32_t input : plan_.overwritten) {
-    const ir::Node node = graph[graph.inputs()[input]];
-    overwritten_.push_back({input, static_cast<std::size_t>(node.size()) * itemsize(node.dtype)});
-  }
-  prepare_launches(use);
-}
-
-void Executable::prepare_launches(Use use) {
-  double work = 0;
-  std::vector<const ir::KernelLaunch*> hot;
-  for (const ir::Launch& each : plan_.launches) {
-    is_long_ |= std::holds_alternative<ir::Repeat>(each);
-    if (const auto* gemm = std::get_if<ir::GemmLaunch>(&each)) work += work_of(*gemm);
-    const auto* launch = std::get_if<ir::KernelLaunch>(&each);
-    if (launch == nullptr) continue;
-    const auto& [code, can_pause] = kernels_[launch->kernel];
-    const bool is_interpreted = code->entry() == nullptr;
-    work += static_cast<double>(launch->work);
-    is_long_ |= can_pause;
-    most_threads_ = std::max(most_threads_, useful_threads(*launch, is_interpreted));
-    if (!is_interpreted) continue;
-    interpreter_bytes_ =
-        std::max(interpreter_bytes_, static_cast<std::int64_t>(code->interpreter().memory_bytes()));
-    if (use == Use::Repeated || can_pause) hot.push_back(launch);
-  }
-  is_long_ |= work >= kLongWork;
-  // The queue starts on the first that it is given.
-  std::ranges::sort(hot, std::greater{}, &ir::KernelLaunch::work);
-  for (const ir::KernelLaunch* launch : hot) kernels_[launch->kernel].code->expect(launch->work);
 }
 
 std::optional<std::size_t> Executable::passed_input(std::size_t output) const {
@@ -137,62 +32,13 @@ std::optional<std::size_t> Executable::passed_input(std::size_t output) const {
   return block;
 }
 
-void Executable::bind(const Frame& frame, std::span<const Tensor> inputs) const {
-  for (std::size_t i = 0; i < inputs.size(); ++i) frame.blocks[i] = inputs[i].data;
-  for (const auto [input, bytes] : overwritten_) {
-    if (inputs[input].storage.is_exclusive()) continue;
-    frame.allocate(input, bytes);
-    const timeline::Span span(timeline::Phase::Copy, timeline::named(kDonationCopy), 2 * bytes);
-    std::memcpy(frame.blocks[input], inputs[input].data, bytes);
-    count(Counter::Launches);
-  }
-  for (std::size_t i = 0; i < plan_.allocations.size(); ++i) {
-    frame.allocate(input_count_ + i, static_cast<std::size_t>(plan_.allocations[i]));
-  }
-  std::ranges::copy(plan_.words, frame.words);
-  // As integers: under a guard, a view may begin outside its block.
-  for (const auto& [word, address] : plan_.patches) {
-    frame.words[word] =
-        reinterpret_cast<std::intptr_t>(frame.blocks[address.block]) + address.offset;
-  }
-}
-
-void Executable::replay(const Frame& frame, const CpuCall& call) const {
-  const FpMode mode(flush_subnormals_);
-  const auto holds = [&](ir::Address condition) { return *frame.at(condition) != std::byte{0}; };
-  const Label* const labels = labels_->of(plan_);
-  const auto run = [&](std::size_t number) {
-    const Label label = labels != nullptr ? labels[number] : Label();
-    const ir::Launch& each = plan_.launches[number];
-    if (const auto* gemm = std::get_if<ir::GemmLaunch>(&each)) {
-      const timeline::Span span(timeline::Phase::Library, label.id, label.bytes);
-      run_gemm(*gemm, frame.at(gemm->a.address), frame.at(gemm->b.address), frame.at(gemm->c));
-    } else {
-      const auto& launch = std::get<ir::KernelLaunch>(each);
-      const Kernel& kernel = kernels_[launch.kernel];
-      call.launch(launch, *kernel.code, kernel.can_pause, label);
-    }
-    if (call.watch.is_stopped(0)) throw Interrupted(ErrorKind::Stopped, LongWork::kStopped);
-  };
-  count(Counter::Launches, walk_launches(plan_, 0, plan_.launches.size(), run, holds));
-}
-
 void Executable::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) const {
   ensure(inputs.size() == input_count_ && outputs.size() == plan_.outputs.size(),
          "a call has the inputs and outputs of its graph");
   if (gpu_) {
     gpu_->run(plan_, inputs, outputs);
-    return;
-  }
-  const int threads = most_threads_ == 1 ? 1 : std::min(most_threads_, thread_count());
-  const Frame frame(plan_, input_count_, threads, interpreter_bytes_);
-  bind(frame, inputs);
-  Watch watch(is_long_);
-  replay(frame, {frame.words, frame.per_thread, threads, watch});
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    const std::uint32_t block = plan_.outputs[i];
-    outputs[i] = {frame.owned[block] ? frame.owned[block] : inputs[block].storage,
-                  frame.blocks[block]};
+  } else {
+    cpu_->run(plan_, inputs, outputs);
   }
 }
 

@@ -1,4 +1,4 @@
-// A graph made ready to run: its plan, bound to loaded kernels.
+// A graph made ready to run: its plan, bound to the kernels of one device.
 #pragma once
 
 #include <memory>
@@ -12,9 +12,7 @@
 
 namespace hotfuse::runtime {
 
-class CpuKernel;
-class Labels;
-struct CpuCall;
+class CpuReplay;
 
 namespace gpu {
 class Replay;
@@ -51,36 +49,11 @@ class Executable {
   [[nodiscard]] const ir::Plan& plan() const { return plan_; }
 
  private:
-  /// A donated input that the plan writes to.
-  struct Overwritten {
-    std::size_t input;
-    std::size_t bytes;
-  };
-
-  struct Kernel {
-    std::shared_ptr<CpuKernel> code;
-    bool can_pause;
-  };
-
-  class Frame;
-
-  /// Sees what the launches need, and has the kernels that are sure to be hot compiled.
-  void prepare_launches(Use use);
-
-  /// Takes all the memory that the call needs, so that nothing can fail once inputs are written.
-  void bind(const Frame& frame, std::span<const Tensor> inputs) const;
-  void replay(const Frame& frame, const CpuCall& call) const;
-
   ir::Plan plan_;
   std::size_t input_count_;
-  std::vector<Overwritten> overwritten_;
-  std::vector<Kernel> kernels_;
-  std::int64_t interpreter_bytes_ = 0;  ///< For each thread.
-  bool is_long_ = false;                ///< Whether the host should be told of a call.
-  int most_threads_ = 1;                ///< That any launch could use.
-  bool flush_subnormals_ = false;
-  std::shared_ptr<Labels> labels_;
-  std::shared_ptr<gpu::Replay> gpu_;  ///< If there is one, it runs the plan.
+  // One of these runs the plan.
+  std::shared_ptr<const CpuReplay> cpu_;
+  std::shared_ptr<gpu::Replay> gpu_;
 };
 
 }  // namespace hotfuse::runtime
