@@ -1,11 +1,11 @@
 // The promises about values and compile cost, by their examples, on each target that runs here, or
 // on the GPU that HOTFUSE_DEVICE names. CTest also runs them in the interpreter alone.
-#include <pthread.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <set>
 
+#include "../support/small_stack.hpp"
 #include "codegen/target.hpp"
 #include "expect.hpp"
 #include "frontend/trace.hpp"
@@ -364,25 +364,16 @@ TEST(DerivativeCost, OfTheLogisticLossIsWithinFifteenPercentOfTheHandDerivedForm
             1.15 * point_cost([](Array w, Array t) { return nn::sigmoid(w) - t; }));
 }
 
-void* add_many_times(void* /*unused*/) {
-  const auto chain = [](Array x, const Array& y) {
-    for (int i = 0; i < 100'000; ++i) x = x + y;
-    return sum(x);
-  };
-  const auto [value, gradient] = jit(value_and_grad<1>(chain))(zeros({4}), ones({4}));
-  EXPECT_TRUE(near(value, {400'000}, 0));
-  EXPECT_TRUE(near(gradient, Doubles(4, 100'000), 0));
-  return nullptr;
-}
-
 TEST_P(CompileCost, DepthNeedsNoStack) {
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  ASSERT_EQ(pthread_attr_setstacksize(&attributes, std::size_t{256} << 10), 0);
-  pthread_t thread{};
-  ASSERT_EQ(pthread_create(&thread, &attributes, add_many_times, nullptr), 0);
-  pthread_join(thread, nullptr);
-  pthread_attr_destroy(&attributes);
+  harness::on_a_stack_of(harness::kSmallStack, [] {
+    const auto chain = [](Array x, const Array& y) {
+      for (int i = 0; i < 100'000; ++i) x = x + y;
+      return sum(x);
+    };
+    const auto [value, gradient] = jit(value_and_grad<1>(chain))(zeros({4}), ones({4}));
+    EXPECT_TRUE(near(value, {400'000}, 0));
+    EXPECT_TRUE(near(gradient, Doubles(4, 100'000), 0));
+  });
 }
 
 TEST_P(CompileCost, ASumOfManyArraysNeedsFewKernels) {

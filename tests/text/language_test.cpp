@@ -1,9 +1,10 @@
 // What programs mean, and what their mistakes are told.
 #include <gmock/gmock.h>
-#include <pthread.h>
 
 #include <cmath>
 
+#include "../runtime/sanitizers.hpp"
+#include "../support/small_stack.hpp"
 #include "hotfuse/hotfuse.hpp"
 
 namespace hotfuse {
@@ -50,21 +51,13 @@ std::string repeated(const std::string& text, int times) {
   return all;
 }
 
-void on_a_small_stack(std::function<void()> work) {
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-#if defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__)
-  pthread_attr_setstacksize(&attributes, 256 << 10);
+// Unoptimised or instrumented frames are far larger. The tests' own code is never optimised, so it
+// is NDEBUG that says whether the library is.
+#if defined(NDEBUG) && !HOTFUSE_SANITIZED
+constexpr std::size_t kStack = harness::kSmallStack;
+#else
+constexpr std::size_t kStack = 32 * harness::kSmallStack;
 #endif
-  const auto start = [](void* function) -> void* {
-    (*static_cast<std::function<void()>*>(function))();
-    return nullptr;
-  };
-  pthread_t thread{};
-  ASSERT_EQ(pthread_create(&thread, &attributes, start, &work), 0);
-  pthread_join(thread, nullptr);
-  pthread_attr_destroy(&attributes);
-}
 
 TEST(Language, NumbersFollowPython) {
   EXPECT_THAT(value("[1 + 2 * 3, -2 ** 2, 2 ** 3 ** 2, 10 - 3 - 2, -7 // 2, -7 % 3, 7 % -3]"),
@@ -384,7 +377,7 @@ TEST(Limits, AreRefusedOnASmallStack) {
       {"r = range(9999)\nfor i in r:\nfor j in r:\nend\nend", "limit of 10000000 steps"},
       {repeated("x", 201) + " = 1", "limit of 200 characters"},
   };
-  on_a_small_stack([&] {
+  harness::on_a_stack_of(kStack, [&] {
     for (const auto& [body, expected] : cases) {
       EXPECT_THAT(mistake(body), HasSubstr(expected)) << body.substr(0, 60);
     }
@@ -393,7 +386,8 @@ TEST(Limits, AreRefusedOnASmallStack) {
 }
 
 TEST(Limits, ALongSumIsNotDeep) {
-  on_a_small_stack([] { EXPECT_THAT(value("0" + repeated(" + 1", 100000)), ElementsAre(100000)); });
+  harness::on_a_stack_of(
+      kStack, [] { EXPECT_THAT(value("0" + repeated(" + 1", 100000)), ElementsAre(100000)); });
 }
 
 }  // namespace
