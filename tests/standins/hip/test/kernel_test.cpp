@@ -10,6 +10,7 @@
 #include "reference/random_graph.hpp"
 #include "runtime/code/compiler.hpp"
 #include "runtime/code/vendor_libraries.hpp"
+#include "standins/common/plan_runner.hpp"
 #include "support/full_run.hpp"
 
 namespace hotfuse {
@@ -18,8 +19,10 @@ namespace {
 using reference::Values;
 using testing::Each;
 
-class Waves : public Hip, public testing::WithParamInterface<const char*> {
+class Waves : public Hip, public PlanRunner, public testing::WithParamInterface<const char*> {
  protected:
+  using Hip::Arguments;
+
   Waves() { become(GetParam()); }
 
   /// Runs `kernel_ir(body)` on 256 zeros.
@@ -59,7 +62,11 @@ class Waves : public Hip, public testing::WithParamInterface<const char*> {
     };
   }
 
-  std::vector<Values> run(const reference::Case& test, const Compile& compile);
+  std::vector<Values> run(const reference::Case& test, const Compile& compile) {
+    compile_ = compile;
+    return run_plan(test.graph, test.inputs, test.layouts, target.machine);
+  }
+
   void expect_as_the_reference(uint64_t seed, const Compile& compile);
 
   const codegen::Target& target = codegen::find_target(GetParam());
@@ -67,7 +74,26 @@ class Waves : public Hip, public testing::WithParamInterface<const char*> {
   const int wave = target.machine.wave;
 
  private:
-  int64_t upload_input(const ir::Node& node, const ir::InputLayout& layout, const Values& values);
+  uint64_t put(const std::string& bytes) override {
+    return reinterpret_cast<uint64_t>(upload(std::vector(bytes.begin(), bytes.end())));
+  }
+  std::string get(uint64_t address, size_t size) override {
+    const std::vector<char> bytes = download<char>(reinterpret_cast<void*>(address), size);
+    return {bytes.begin(), bytes.end()};
+  }
+  void* load_kernel(const ir::Kernel& kernel) override {
+    void* function = load(compile_(kernel), ir::kernel_name(kernel));
+    EXPECT_EQ(status, 0) << control.last_violation();
+    return function;
+  }
+  void launch_kernel(void* function, const ir::KernelLaunch& step,
+                     const PlanRunner::Arguments& arguments) override {
+    const Shape shape = {static_cast<unsigned>(step.groups), ir::kBlockThreads,
+                         static_cast<unsigned>(step.scratch_bytes)};
+    EXPECT_EQ(launch(function, shape, arguments), 0) << control.last_violation();
+  }
+
+  Compile compile_;
 };
 
 INSTANTIATE_TEST_SUITE_P(, Waves, testing::Values("gfx906", "gfx1100"),
@@ -218,77 +244,6 @@ TEST_P(Waves, SharedMemoryIsPoisonedForEachBlock) {
 }
 
 // Hotfuse's kernels
-
-/// The offset of each element, in bytes and in row-major order.
-std::vector<int64_t> offsets_of(const ir::Node& node, const ir::InputLayout& layout) {
-  const auto size = static_cast<int64_t>(itemsize(node.dtype));
-  std::vector<int64_t> offsets;
-  reference::each_offset(node.shape,
-                         layout.strides.empty() ? ir::dense_strides(node.shape) : layout.strides, 0,
-                         [&](int64_t at) { offsets.push_back(at * size); });
-  return offsets;
-}
-
-int64_t Waves::upload_input(const ir::Node& node, const ir::InputLayout& layout,
-                            const Values& values) {
-  if (values.empty()) return 0;
-  if (layout.by_value) return static_cast<int64_t>(values[0]);
-  const std::vector<int64_t> offsets = offsets_of(node, layout);
-  const auto [low, high] = std::ranges::minmax(offsets);
-  std::vector<char> bytes(high - low + itemsize(node.dtype));
-  for (size_t i = 0; i < values.size(); ++i) {
-    std::memcpy(&bytes[offsets[i] - low], &values[i], itemsize(node.dtype));
-  }
-  return reinterpret_cast<int64_t>(upload(bytes)) - low;
-}
-
-/// Every block has its exact size, and every address is absolute, in slot 0.
-std::vector<Values> Waves::run(const reference::Case& test, const Compile& compile) {
-  const ir::Graph& graph = test.graph;
-  ir::Machine machine = target.machine;
-  machine.has_blas = false;
-  ir::Plan plan = ir::make_plan(graph, test.layouts, machine);
-  std::vector<int64_t> blocks;
-  for (size_t i = 0; i < test.inputs.size(); ++i) {
-    blocks.push_back(upload_input(graph[graph.inputs()[i]], test.layouts[i], test.inputs[i]));
-  }
-  plan.allocations.push_back(plan.arena_bytes);
-  for (const int64_t size : plan.allocations) {
-    blocks.push_back(reinterpret_cast<int64_t>(allocate(size)));
-  }
-  for (const auto& [word, address] : plan.patches) {
-    plan.words[word] = blocks[address.block] + address.offset;
-    plan.words[word + 1] = 0;
-  }
-  const char* table = upload(plan.words);
-  std::vector<void*> functions;
-  for (const ir::Kernel& kernel : plan.kernels) {
-    functions.push_back(load(compile(kernel), ir::kernel_name(kernel)));
-    EXPECT_EQ(status, 0) << control.last_violation();
-  }
-  for (const ir::Launch& each : plan.launches) {
-    const auto& step = std::get<ir::KernelLaunch>(each);
-    const std::array<uint64_t, 2 + ir::kSlots> arguments = {
-        reinterpret_cast<uint64_t>(table + 8 * step.first_word), step.records};
-    const Shape shape = {static_cast<unsigned>(step.groups), ir::kBlockThreads,
-                         static_cast<unsigned>(step.scratch_bytes)};
-    EXPECT_EQ(launch(functions[step.kernel], shape, arguments), 0) << control.last_violation();
-  }
-
-  std::vector<Values> outputs;
-  for (const uint32_t block : plan.outputs) {
-    const ir::Node node = graph[graph.outputs()[outputs.size()]];
-    if (block < test.inputs.size() && !test.layouts[block].donated) {
-      outputs.push_back(test.inputs[block]);
-      continue;
-    }
-    const size_t size = itemsize(node.dtype);
-    const auto bytes = download<char>(reinterpret_cast<void*>(blocks[block]), node.size() * size);
-    Values& values = outputs.emplace_back(node.size());
-    for (size_t i = 0; i < values.size(); ++i) std::memcpy(&values[i], &bytes[i * size], size);
-  }
-  return outputs;
-}
 
 void Waves::expect_as_the_reference(uint64_t seed, const Compile& compile) {
   become(GetParam());
