@@ -8,17 +8,11 @@
 #include <cstdlib>
 #include <hotfuse/hotfuse.hpp>
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define HOTFUSE_SANITIZED
-#elif defined(__has_feature)
-#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-#define HOTFUSE_SANITIZED
-#endif
-#endif
+#include "../../runtime/sanitizers.hpp"
 
 namespace {
 
-#ifdef HOTFUSE_SANITIZED
+#if HOTFUSE_SANITIZED
 // A sanitizer allocates as each pool thread starts, whenever that is, so only the caller counts.
 constinit thread_local long malloc_calls = 0;
 #else
@@ -28,7 +22,7 @@ std::atomic<long> malloc_calls{0};
 }  // namespace
 
 extern "C" {
-#ifdef HOTFUSE_SANITIZED
+#if HOTFUSE_SANITIZED
 HOTFUSE_API void __sanitizer_malloc_hook(const volatile void* /*block*/, std::size_t /*bytes*/) {
   ++malloc_calls;
 }
