@@ -40,14 +40,16 @@ def test_a_first_step_shows_each_phase_and_the_counts_are_those_of_stats(cold):
     step, w = hf.jit(hf.grad(loss)), np.ones(1000, np.float32)
     began = time.perf_counter()
     with counting() as rise, hf.Profiler() as profiler:
+        entered = time.perf_counter()
         time.sleep(0.3)
         for _ in range(5):
             step(w)
-    elapsed = time.perf_counter() - began
+        inside = time.perf_counter() - entered
+    outside = time.perf_counter() - began
     process = process_of(profiler)
     assert process["counts"] == rise
     assert launches(process) == rise["launches"]
-    assert sum(p["seconds"] for p in process["whole"]["phases"]) == pytest.approx(elapsed, rel=0.05)
+    assert inside <= sum(p["seconds"] for p in process["whole"]["phases"]) <= outside
     assert phases(process["first_result"])["outside"]["seconds"] >= 0.3
 
     [function] = process["functions"]
