@@ -5,9 +5,8 @@ import shutil
 import sys
 
 import numpy as np
-from harness import COMMAND, EXAMPLES, CommandTest, figure
+from harness import COMMAND, EXAMPLES, IS_FULL, CommandTest, figure
 
-IS_FULL = os.environ.get("HOTFUSE_TEST_FULL", "") not in ("", "0")
 STANDINS = os.environ["HOTFUSE_STANDINS"]
 DEVICES = {
     "host": {"HOTFUSE_DEVICE": "cpu"},

@@ -11,6 +11,7 @@ import numpy as np
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 COMMAND = Path(os.environ["HOTFUSE_COMMAND"]).resolve()
+IS_FULL = os.environ.get("HOTFUSE_TEST_FULL") == "1"
 
 
 def figure(name, text):

@@ -10,11 +10,11 @@ import tempfile
 import unittest
 from pathlib import Path
 
+from harness import IS_FULL
 from manual import SOURCE, blocks, page
 
 HERE = Path(__file__).resolve().parent
 BUILD = Path(os.environ["HOTFUSE_BUILD"]).resolve()
-IS_FULL = os.environ.get("HOTFUSE_TEST_FULL", "") not in ("", "0")
 LIBRARY_FOLDER = os.environ.get("HOTFUSE_LIBDIR", "lib")
 LAYERS = ("support", "ir", "codegen", "cache", "runtime", "frontend")
 COMPONENTS = ("hotfuse_runtime", "hotfuse_development", "hotfuse_command")

@@ -1,5 +1,4 @@
-import os
-
+from helpers import IS_FULL
 from hypothesis import HealthCheck, Phase, settings
 
 settings.register_profile(
@@ -7,7 +6,7 @@ settings.register_profile(
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=200 if os.environ.get("HOTFUSE_TEST_FULL") else 12,
+    max_examples=200 if IS_FULL else 12,
     phases=[Phase.explicit, Phase.generate, Phase.shrink],
     report_multiple_bugs=False,
     suppress_health_check=list(HealthCheck),

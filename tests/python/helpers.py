@@ -11,7 +11,7 @@ import hotfuse as hf
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(hf.__file__).parents[2]
-IS_FULL = bool(os.environ.get("HOTFUSE_TEST_FULL"))
+IS_FULL = os.environ.get("HOTFUSE_TEST_FULL") == "1"
 
 
 def run(*command, cwd=None, timeout=600, **variables):

@@ -1,6 +1,6 @@
 """PyTorch's own samples of the operations in lowered.txt against eager mode, forward and backward.
 
-The slice is one seeded sample of each. HOTFUSE_TEST_FULL runs every float32 sample, and some of
+The slice is one seeded sample of each. HOTFUSE_TEST_FULL=1 runs every float32 sample, and some of
 each other dtype. `pytest -s` prints the counts.
 """
 
