@@ -6,7 +6,6 @@ ten times as much. The exit status is 1 if an answer is wrong.
 
 import argparse
 import json
-import os
 import resource
 import subprocess
 import sys
@@ -17,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from contender import Places, environment
 
 ABOUT_TEN = 15
 FIGURES = ("first call, ms", "until compiled, ms", "a later call, ms", "added memory, MiB")
@@ -90,13 +90,9 @@ def measure(name: str, size: int) -> list[float]:
 
 def in_fresh_process(name: str, size: int, build: Path) -> list[float]:
     with tempfile.TemporaryDirectory() as cache:
-        settings = {
-            "PYTHONPATH": str(build / "python"),
-            "HOTFUSE_CACHE_DIR": cache,
-            "HOTFUSE_COMPILE": "background",
-        }
+        places = Places(build, Path(cache), Path(cache), {"HOTFUSE_DEVICE": "cpu"})
         command = [sys.executable, __file__, "--one", name, str(size)]
-        return list(json.loads(subprocess.check_output(command, env=os.environ | settings)))
+        return list(json.loads(subprocess.check_output(command, env=environment(places))))
 
 
 def main() -> None:
