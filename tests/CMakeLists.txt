@@ -20,6 +20,17 @@ if(HOTFUSE_PRECOMPILE_HEADERS)
   hotfuse_precompile(test_headers <gmock/gmock.h> <random>)
 endif()
 
+# hotfuse_test(NAME COMMAND WORD... [ENVIRONMENT VARIABLE=VALUE...]) adds a test. GoogleTest and
+# pytest succeed when they skip a case, and the former when a filter matches none. This does not.
+function(hotfuse_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "COMMAND;ENVIRONMENT")
+  add_test(NAME ${name} COMMAND ${arg_COMMAND})
+  set_property(TEST ${name} PROPERTY ENVIRONMENT ${arg_ENVIRONMENT})
+  set_property(TEST ${name} PROPERTY FAIL_REGULAR_EXPRESSION
+    "  SKIPPED " "YOU HAVE [0-9]+ DISABLED" "Running 0 tests"
+    "[0-9]+ (skipped|xfailed).* in [0-9.]+s")
+endfunction()
+
 # hotfuse_suite(NAME LIBRARY...) builds this folder's *.cpp as NAME_tests.
 function(hotfuse_suite name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
@@ -28,8 +39,7 @@ function(hotfuse_suite name)
   if(HOTFUSE_PRECOMPILE_HEADERS)
     target_precompile_headers(${name}_tests REUSE_FROM test_headers)
   endif()
-  add_test(NAME ${name} COMMAND ${name}_tests)
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${test_environment}")
+  hotfuse_test(${name} COMMAND ${name}_tests ENVIRONMENT ${test_environment})
 endfunction()
 
 # NumPy writes and reads the files, as it does for users, so the tests need a Python that has it.
@@ -45,15 +55,17 @@ if(NOT HOTFUSE_TEST_PYTHON)
   message(WARNING "The command's tests will fail: set HOTFUSE_TEST_PYTHON to a Python with NumPy")
 endif()
 
-# hotfuse_standin_command_suite(NAME) runs this folder's test_*.py, which use the command and the
-# stand-in drivers.
+set(pytest -B -m pytest -q -p no:cacheprovider)
+
+# hotfuse_standin_command_suite(NAME [VARIABLE=VALUE...]) runs this folder's test_*.py, which use
+# the command and the stand-in drivers.
 function(hotfuse_standin_command_suite name)
-  add_test(NAME ${name}
-    COMMAND ${HOTFUSE_TEST_PYTHON} -B -m unittest discover -s ${CMAKE_CURRENT_SOURCE_DIR})
-  set_property(TEST ${name} PROPERTY ENVIRONMENT ${test_environment}
-    PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/../command
-    HOTFUSE_COMMAND=$<TARGET_FILE:hotfuse_command>
-    HOTFUSE_STANDINS=${PROJECT_BINARY_DIR}/tests/standins)
+  hotfuse_test(${name} COMMAND ${HOTFUSE_TEST_PYTHON} ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}
+    ENVIRONMENT ${test_environment}
+      PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/command
+      HOTFUSE_COMMAND=$<TARGET_FILE:hotfuse_command>
+      HOTFUSE_STANDINS=${PROJECT_BINARY_DIR}/tests/standins
+      ${ARGN})
 endfunction()
 
 # hotfuse_pytest_suite(PREFIX) runs this folder's test_*.py, which use the Python package. Each file
@@ -67,11 +79,9 @@ function(hotfuse_pytest_suite prefix)
   foreach(file IN LISTS files)
     cmake_path(GET file STEM name)
     string(REPLACE test_ ${prefix}_ name ${name})
-    add_test(NAME ${name} COMMAND ${Python_EXECUTABLE} -m pytest -q -p no:cacheprovider ${file})
-    set_property(TEST ${name} PROPERTY ENVIRONMENT ${test_environment}
-      PYTHONPATH=${PROJECT_BINARY_DIR}/python:${PROJECT_SOURCE_DIR}/tests/python)
-    set_property(TEST ${name}
-      PROPERTY FAIL_REGULAR_EXPRESSION "[0-9]+ (skipped|xfailed).* in [0-9.]+s")
+    hotfuse_test(${name} COMMAND ${Python_EXECUTABLE} ${pytest} ${file}
+      ENVIRONMENT ${test_environment}
+        PYTHONPATH=${PROJECT_BINARY_DIR}/python:${PROJECT_SOURCE_DIR}/tests/python)
   endforeach()
 endfunction()
 

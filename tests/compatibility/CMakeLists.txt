@@ -15,5 +15,4 @@ foreach(manifest IN LISTS manifests)
   endforeach()
 endforeach()
 
-hotfuse_standin_command_suite(compatibility)
-set_property(TEST compatibility APPEND PROPERTY ENVIRONMENT HOTFUSE_PROGRAMS=${built})
+hotfuse_standin_command_suite(compatibility HOTFUSE_PROGRAMS=${built})

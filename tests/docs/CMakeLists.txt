@@ -1,2 +1,1 @@
-add_test(NAME docs
-  COMMAND ${HOTFUSE_TEST_PYTHON} -B -m unittest discover -s ${CMAKE_CURRENT_SOURCE_DIR})
+hotfuse_test(docs COMMAND ${HOTFUSE_TEST_PYTHON} ${pytest} ${CMAKE_CURRENT_SOURCE_DIR})

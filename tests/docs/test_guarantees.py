@@ -8,7 +8,7 @@ TESTS = Path(__file__).resolve().parents[1]
 PATTERNS = {
     "*.cpp": r"^TEST(?:_F|_P)?\((\w+),\s+(\w+)\)",
     "test_*.py": r"^ *def (test_\w+)",
-    "CMakeLists.txt": r"^add_test\(NAME (\w+)",
+    "CMakeLists.txt": r"^hotfuse_test\((\w+)",
 }
 
 

@@ -2,18 +2,16 @@ hotfuse_suite(frontend hotfuse_frontend)
 add_subdirectory(malloc)
 
 # With no cache there is no code to find, so the interpreter must keep the same promises.
-add_test(NAME interpreted_semantics
-  COMMAND frontend_tests --gtest_filter=Values.*:CompileCost.*/x86_64:CompileCost.*/aarch64)
-set_tests_properties(interpreted_semantics PROPERTIES
-  ENVIRONMENT "HOTFUSE_COMPILE=off;HOTFUSE_CACHE_SIZE=0")
+hotfuse_test(interpreted_semantics
+  COMMAND frontend_tests --gtest_filter=Values.*:CompileCost.*/x86_64:CompileCost.*/aarch64
+  ENVIRONMENT HOTFUSE_COMPILE=off HOTFUSE_CACHE_SIZE=0)
 
 # llvm-nm does not demangle a symbol that has a version.
 find_program(GNU_NM nm REQUIRED)
-add_test(NAME exports COMMAND ${CMAKE_COMMAND}
+hotfuse_test(exports COMMAND ${CMAKE_COMMAND}
   -DNM=${GNU_NM} -DREADELF=${CMAKE_READELF} -DLIBRARY=$<TARGET_FILE:hotfuse>
   -DFRONTEND=${PROJECT_SOURCE_DIR}/frontend -P ${CMAKE_CURRENT_SOURCE_DIR}/exports.cmake)
 if(TARGET mlp_adam)
-  add_test(NAME mlp_adam COMMAND mlp_adam)
-  set_tests_properties(mlp_adam PROPERTIES
+  hotfuse_test(mlp_adam COMMAND mlp_adam
     ENVIRONMENT HOTFUSE_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/kernel-cache)
 endif()

@@ -10,7 +10,7 @@ class OnAGpu : public ::testing::Test {
  protected:
   void SetUp() override {
     gpu_ = default_device().is_gpu() ? default_device() : devices().back();
-    if (!gpu_.is_gpu()) GTEST_SKIP() << "this needs a GPU";
+    ASSERT_TRUE(gpu_.is_gpu()) << "this needs a GPU, or the stand-ins on LD_LIBRARY_PATH";
     choose(to_string(gpu_));
   }
   void TearDown() override { set_options(saved_); }

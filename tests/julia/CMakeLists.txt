@@ -4,6 +4,5 @@ if(NOT HOTFUSE_TEST_JULIA)
   message(STATUS "The Julia package's tests are left out: set HOTFUSE_TEST_JULIA")
   return()
 endif()
-hotfuse_standin_command_suite(julia)
-set_property(TEST julia APPEND PROPERTY ENVIRONMENT
+hotfuse_standin_command_suite(julia
   HOTFUSE_TEST_JULIA=${HOTFUSE_TEST_JULIA} HOTFUSE_LIBRARY=$<TARGET_SONAME_FILE:hotfuse>)

@@ -18,9 +18,6 @@ add_dependencies(command_without_llvm worker_without_llvm)
 set_target_properties(command_without_llvm PROPERTIES
   OUTPUT_NAME hotfuse RUNTIME_OUTPUT_DIRECTORY ${without_llvm}/bin)
 
-add_test(NAME package
-  COMMAND ${HOTFUSE_TEST_PYTHON} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR})
-set_property(TEST package PROPERTY ENVIRONMENT ${test_environment}
-  PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/../command HOTFUSE_COMMAND=$<TARGET_FILE:hotfuse_command>
+hotfuse_standin_command_suite(package
   HOTFUSE_BUILD=${PROJECT_BINARY_DIR} HOTFUSE_LIBDIR=${CMAKE_INSTALL_LIBDIR}
   CC=${CMAKE_C_COMPILER} CXX=${CMAKE_CXX_COMPILER} "HOTFUSE_FLAGS=${CMAKE_CXX_FLAGS}")
