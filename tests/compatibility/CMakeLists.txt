@@ -1,4 +1,4 @@
-# tests/python and tests/julia run the programs in those languages.
+# tests/python, tests/torch_training and tests/julia run the other programs.
 set(built ${PROJECT_BINARY_DIR}/tests/compatibility/programs)
 file(GLOB manifests CONFIGURE_DEPENDS */SHA256SUMS)
 foreach(manifest IN LISTS manifests)
