@@ -34,7 +34,7 @@ std::string commented(const std::string& notes) {
 std::string save_as_fuse(const reference::Case& test, const std::string& notes,
                          const std::string& folder) {
   const ir::Graph& graph = test.graph;
-  // Only a simplified graph can be printed, and the simplifier may be what is at fault.
+  // Only a simplified graph can be printed, and the simplifier may be at fault, or refuse it.
   harness::write_text(folder + "/unsimplified.txt", describe(test));
   std::string program = commented(notes);
   for (std::size_t i = 0; i < test.inputs.size(); ++i) {
@@ -45,7 +45,11 @@ std::string save_as_fuse(const reference::Case& test, const std::string& notes,
   for (std::size_t i = 0; i < test.outputs.size(); ++i) {
     save(fmt::format("{}/y{}.npy", folder, i), graph[graph.outputs()[i]], test.outputs[i].values);
   }
-  program += text::GraphPrinter(ir::simplify(graph), {}).program();
+  try {
+    program += text::GraphPrinter(ir::simplify(graph), {}).program();
+  } catch (const Error&) {
+    return program + describe(test);
+  }
   harness::write_text(folder + "/program.fuse", program);
   return program;
 }

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
+#include <sstream>
 
 #include "../runtime/interpreted.hpp"
 #include "codegen/target.hpp"
@@ -214,15 +215,20 @@ double largest(DType dtype, const Values& values) {
 std::vector<std::string> cpu_targets() {
   if (options().device != "cpu") return {"host"};
   std::vector<std::string> names;
+  if (const char* chosen = std::getenv("HOTFUSE_TEST_TARGETS")) {
+    std::istringstream list(chosen);
+    for (std::string name; std::getline(list, name, ',');) names.push_back(name);
+  }
+  if (!names.empty()) return names;
   for (const codegen::Target& target : codegen::targets()) {
     if (codegen::runs_here(target)) names.emplace_back(target.name);
   }
   return names;
 }
 
-void OnEachTarget::SetUp() {
-  Options chosen = before_;
-  chosen.cpu_target = GetParam();
+void choose_cpu_target(const std::string& name) {
+  Options chosen = options();
+  chosen.cpu_target = name;
   set_options(chosen);
 }
 

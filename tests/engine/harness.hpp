@@ -29,13 +29,16 @@ double largest(DType dtype, const reference::Values& values);
 
 using harness::case_count;
 
-/// The names of the CPU targets that run here, or one if the default device is a GPU.
+/// The names of the CPU targets that run here, or those in HOTFUSE_TEST_TARGETS. There is only one
+/// if the default device is a GPU.
 std::vector<std::string> cpu_targets();
+
+void choose_cpu_target(const std::string& name);
 
 /// Runs each test once for each of them.
 class OnEachTarget : public ::testing::TestWithParam<std::string> {
  protected:
-  void SetUp() override;
+  void SetUp() override { choose_cpu_target(GetParam()); }
   void TearDown() override { set_options(before_); }
 
  private:

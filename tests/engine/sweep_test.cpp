@@ -9,6 +9,7 @@
 #include "frontend/elements.hpp"
 #include "hotfuse/hotfuse.hpp"
 #include "ir/copy.hpp"
+#include "ir/fusion/library_products.hpp"
 #include "ir/loop.hpp"
 #include "ir/simplify.hpp"
 #include "reference/random_graph.hpp"
@@ -104,7 +105,11 @@ TEST(Sweep, HasProgramsOfEachKindAndJudgesMostElementsClosely) {
     };
     bool has_few_rows = false;
     bool is_reversed = false;
-    each_node(ir::simplify(test.graph), [&](const ir::Node& node, bool is_inside) {
+    const ir::Graph simplified = ir::simplify(test.graph);
+    each_node(simplified, [&](const ir::Node& node, bool is_inside) {
+      note(node.op == Op::Matmul && !is_inside &&
+               ir::suits_library(node.dtype, ir::product_shape(simplified, node)),
+           "product for the library");
       note(info(node.op).op_class == ir::OpClass::View, "view");
       note(info(node.op).op_class == ir::OpClass::Reduction, "reduction");
       note(info(node.op).op_class == ir::OpClass::Indexing, "indexing");
@@ -133,7 +138,7 @@ TEST(Sweep, HasProgramsOfEachKindAndJudgesMostElementsClosely) {
                 static_cast<double>(test.outputs.size());
     }
   }
-  EXPECT_EQ(kinds.size(), 9);
+  EXPECT_EQ(kinds.size(), 10);
   for (const auto& [kind, count] : kinds) EXPECT_GE(count, 5) << kind;
   EXPECT_GT(judged / kPrograms, 0.85);
 }

@@ -8,13 +8,14 @@ add_subdirectory(driver)
 
 # gpu_test(NAME PROGRAM FILTER VARIABLE=VALUE...)
 function(gpu_test name program filter)
-  add_test(NAME ${name} COMMAND ${program} --gtest_filter=${filter})
-  set_property(TEST ${name} PROPERTY ENVIRONMENT ${test_environment} ${ARGN})
+  hotfuse_test(${name} COMMAND ${program} --gtest_filter=${filter}
+    ENVIRONMENT ${test_environment} ${ARGN})
 endfunction()
 
+# tools/gpu-pack-run runs the same tests.
 function(gpu_suites name)
   gpu_test(${name}_arrays gpu_tests * ${ARGN})
-  gpu_test(${name}_graphs engine_tests */RandomGraphs.*:*LongSums* ${ARGN})
+  gpu_test(${name}_graphs engine_tests RandomGraphs.*:*LongSums* ${ARGN})
   gpu_test(${name}_semantics frontend_tests Values.*:CompileCost.*:WholeStep.* ${ARGN})
 endfunction()
 

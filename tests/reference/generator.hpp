@@ -29,6 +29,9 @@ class Generator : Dice {
   DType random_dtype();
   std::int64_t random_extent(std::int64_t most);
   IntVector random_shape();
+  /// Two beginnings that the planner treats apart, and that random shapes are too small for.
+  Expr library_product();
+  Expr many_short_rows();
   Bits random_value(DType dtype, bool is_wild, double scale = 2);
   Expr input(DType dtype, Ints shape, double scale = 2);
   Expr operand();
@@ -62,6 +65,8 @@ class Generator : Dice {
   [[nodiscard]] std::int64_t affordable_rounds(Expr x) const;
   /// Something of the type of `like` that depends on `x`.
   Expr fitted(Expr x, Expr like);
+  /// Rows of `table` that depend on a round or a lane, as an embedding's do.
+  Expr looked_up(Expr table, Expr number);
   Expr loop(Expr x);
   Expr mapped(Expr x);
   Expr derivative(Expr x);

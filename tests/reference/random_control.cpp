@@ -10,6 +10,16 @@ namespace hotfuse::reference {
 
 using ir::Expr;
 
+namespace {
+
+Expr with_number(Expr x, Expr number) {
+  const DType dtype = x.node().dtype;
+  return x.apply(dtype == DType::Bool ? ir::Op::Xor : ir::Op::Add,
+                 number.cast(dtype).apply(ir::Op::Broadcast, x.shape()));
+}
+
+}  // namespace
+
 Generator::Inside::Inside(Generator& generator, std::int64_t rounds, ir::Nodes given)
     : generator_(generator), outer_pool_(generator.pool_), outer_rounds_(generator.rounds_) {
   generator_.count_work();
@@ -56,6 +66,11 @@ Expr Generator::fitted(Expr x, Expr like) {
   return x.apply(Op::Slice, IntVector{0, 1, size}).apply(Op::Reshape, to);
 }
 
+Expr Generator::looked_up(Expr table, Expr number) {
+  const std::array count{between(1, table.shape()[0] + 1)};
+  return table.apply(Op::Gather, with_number(integers(count, -2, table.shape()[0]), number));
+}
+
 Expr Generator::loop(Expr x) {
   std::int64_t length =
       std::min<std::int64_t>(pick({0, 1, 2, 2, 3, 3, 5, 9, 18}), affordable_rounds(x));
@@ -64,11 +79,13 @@ Expr Generator::loop(Expr x) {
     length = x.shape()[0];
     stack = std::exchange(x, partner(x.node().dtype, x.shape().subspan(1)));
   } else if (chance(30)) {
-    stack = input(x.node().dtype, ir::repeated(x, length).shape());
+    const Ints shape = ir::repeated(x, length).shape();
+    stack = chance(60) ? input(x.node().dtype, shape) : partner(x.node().dtype, shape);
   }
   const bool is_reversed = chance(30);
   const bool is_conditional = !is_reversed && chance(35);
   const Expr all(graph_, graph_.add_constant(DType::Int64, static_cast<Bits>(length)));
+  const Expr rounds(graph_, graph_.add(Op::Iota, {}, std::array{length}));
   const Expr trips = chance(65) ? all : integers({}, 0, length);
   std::vector<Expr> firsts;
   if (is_conditional) firsts.push_back(integers({}, -1, 6).cast(DType::Bool));
@@ -84,6 +101,7 @@ Expr Generator::loop(Expr x) {
         graph_, {.length = length, .is_reversed = is_reversed, .is_conditional = is_conditional},
         trips.id());
     ir::NodeVector given{draft.round};
+    if (chance(15)) given[0] = draft.add_stack(rounds.id());
     for (const Expr first : firsts) given.push_back(draft.add_carry(first.id()));
     if (stack) {
       const Expr row(graph_, draft.add_stack(stack->id()));
@@ -97,11 +115,16 @@ Expr Generator::loop(Expr x) {
     if (has_layers_ && has_rows(start) && chance(60)) {
       pool_.push_back(activation(dense(start, std::min<std::int64_t>(random_width(), 40))).id());
     }
+    if (!x.shape().empty() && chance(8)) {
+      const Expr rows = fitted(looked_up(x, {graph_, given[0]}), start);
+      pool_.push_back(rows.apply(has_rows(rows) ? Op::Mul : Op::Max, start).id());
+    }
     const Expr last = steps(between(1, 4));
     for (ir::LoopDraft::Carry& carry : std::span(draft.carries).subspan(counter + 1)) {
       const Expr current(graph_, carry.current);
       Expr next = fitted(chance(75) ? last : operand(), current);
       if (has_layers_ && is_float(next.node().dtype)) next = next * 0.25;
+      if (chance(15)) next = with_number(next, {graph_, given[0]});
       carry.next = (next.node().dtype == DType::Bool || chance(40) ? next : next + current).id();
     }
     const Expr count = Expr(graph_, draft.carries[counter].current) + 1;
@@ -116,7 +139,6 @@ Expr Generator::loop(Expr x) {
   pool_.push_back(state.id());
   const Expr rows(graph_, results.back());
   if (trips.id() == all.id() && !is_conditional) return rows;
-  const Expr rounds(graph_, graph_.add(Op::Iota, {}, std::array{length}));
   const Expr has_run = rounds.apply(Op::Less, ir::repeated({graph_, results[counter]}, length));
   return select_lanes(has_run, rows, rows.filled(0));
 }
@@ -134,6 +156,10 @@ Expr Generator::mapped(Expr x) {
     const std::int64_t outer_most = std::exchange(
         most_elements_,
         std::max(most_elements_ / std::max<std::int64_t>(lanes, 1), result.node().size() + 1));
+    if (given.size() > 1 && chance(15)) {
+      result = fitted(looked_up(x, {graph_, given[0]}), result);
+      pool_.push_back(result.id());
+    }
     if (chance(50)) result = steps(between(1, 3));
     if (chance(80))
       result = chance(25) && is_float(result.node().dtype) ? derivative(result) : loop(result);

@@ -21,6 +21,9 @@ Case Generator::run() && {
   if (has_layers_) {
     pool_.push_back(batch().id());
     if (has_control_ && chance(50)) pool_.push_back(loop(operand()).id());
+  } else if (is_mixed && chance(11)) {
+    most_elements_ = 30'000;
+    pool_.push_back((chance(60) ? library_product() : many_short_rows()).id());
   } else {
     const DType dtype = random_dtype();
     pool_.push_back(input(dtype, random_shape()).id());
@@ -60,6 +63,37 @@ ir::IntVector Generator::random_shape() {
   }
   shuffle(shape);
   return shape;
+}
+
+Expr Generator::library_product() {
+  constexpr std::int64_t kLibraryWidth = 160;
+  IntVector extents(3);
+  for (std::int64_t& extent : extents) extent = kLibraryWidth + between(0, 9);
+  const DType dtype = pick({DType::Float32, DType::Float64});
+  const bool is_batched = chance(15);
+  const auto factor = [&](std::int64_t rows, std::int64_t columns) {
+    const bool is_transposed = chance(40);
+    IntVector shape = is_transposed ? IntVector{columns, rows} : IntVector{rows, columns};
+    if (is_batched) shape.insert(shape.begin(), 2);
+    Expr stored = pool_.empty() || chance(70) ? input(dtype, shape, 0.25) : partner(dtype, shape);
+    pool_.push_back(stored.id());
+    if (chance(20)) stored = activation(stored);
+    return is_transposed ? matrix_transpose(stored) : stored;
+  };
+  const Expr left = factor(extents[0], extents[1]);
+  const Expr product = left.apply(Op::Matmul, factor(extents[1], extents[2]));
+  // It would use up the work of the steps that follow.
+  counted_ = graph_.size();
+  if (chance(70)) pool_.clear();
+  return product;
+}
+
+Expr Generator::many_short_rows() {
+  const DType dtype = random_dtype();
+  const std::int64_t width = between(2, 33);
+  const Expr x = input(dtype, std::array{between(16'400, 24'000) / width + 1, width});
+  return x.apply(dtype == DType::Bool ? Op::Xor : Op::Add,
+                 input(dtype, std::array{width}).apply(Op::Broadcast, x.shape()));
 }
 
 Bits Generator::random_value(DType dtype, bool is_wild, double scale) {

@@ -12,13 +12,6 @@ namespace hotfuse::reference {
 
 using ir::Expr;
 
-namespace {
-
-/// Two such extents send a product to the library.
-constexpr std::int64_t kLibraryWidth = 160;
-
-}  // namespace
-
 Expr Generator::batch() {
   // One row, a small batch, one tile, several, and partial sums of a long axis.
   const std::int64_t most_rows =
@@ -28,7 +21,6 @@ Expr Generator::batch() {
   IntVector shape{chance(1) ? 0 : between(most_rows - (most_rows / 4), most_rows)};
   most_elements_ = std::max<std::int64_t>(has_control_ ? 6000 : 20'000, 3 * shape[0]);
   shape.push_back(std::min(random_width(), most_elements_ / (shape[0] + 1) + 1));
-  if (chance(2)) shape = {between(17, 30), kLibraryWidth + between(0, 9)};
   if (chance(10) && shape[0] * shape[1] < most_elements_ / 4) {
     const auto place = shape.begin() + between(0, 1);
     shape.insert(place, between(2, 5));
@@ -50,7 +42,7 @@ Expr Generator::layer(Expr x) {
   if (kind < 42) {
     const std::int64_t width = x.shape().back();
     const std::int64_t rows = x.node().size() / std::max<std::int64_t>(width, 1);
-    const std::int64_t wish = chance(width >= kLibraryWidth ? 60 : 20) ? width : random_width();
+    const std::int64_t wish = chance(20) ? width : random_width();
     const Expr y = dense(
         x, std::min({wish, (most_elements_ / (rows + 1)) + 1, (kLargestWeight / (width + 1)) + 1}));
     return chance(60) ? activation(y) : y;

@@ -12,7 +12,11 @@ using ir::IntVector;
 
 Expr Generator::any_op(Expr x) {
   const std::size_t rank = x.shape().size();
-  if (flavour_ == Flavour::Mixed && rank > 0 && chance(8)) return index_rows(x, below(rank));
+  if (flavour_ == Flavour::Mixed) {
+    // Often a constant, a range or a broadcast, on which the simplifier has rules of its own.
+    if (chance(4)) x = partner(x.node().dtype, x.shape());
+    if (rank > 0 && chance(8)) return index_rows(x, below(rank));
+  }
   const std::int64_t kind = between(0, 99);
   if (kind < 42 || rank == 0) return elementwise(x);
   if (kind < 50) return reshape(x);
@@ -28,7 +32,8 @@ Expr Generator::elementwise(Expr x) {
   const DType dtype = x.node().dtype;
   const bool is_smooth = flavour_ == Flavour::Smooth;
   if (chance(10)) {
-    const DType other = random_dtype();
+    const bool is_narrowed = flavour_ == Flavour::Mixed && chance(30);
+    const DType other = is_narrowed ? pick({DType::Float16, DType::BFloat16}) : random_dtype();
     const bool fits = itemsize(other) == itemsize(dtype) && dtype != other &&
                       dtype != DType::Bool && other != DType::Bool;
     if (!fits || chance(70)) return x.cast(other);

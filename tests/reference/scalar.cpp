@@ -93,7 +93,8 @@ double float_op(Op op, DType dtype, double a, double b) {
     case Op::Max: return std::isnan(a) || a > b ? a : b;
     case Op::Min: return std::isnan(a) || a < b ? a : b;
     case Op::CopySign: return std::copysign(a, b);
-    default: break;
+    case Op::FloorDiv: case Op::Remainder: break;
+    default: throw std::logic_error("the reference lacks a float op");
   }
   // clang-format on
   const std::pair<double, double> parts =

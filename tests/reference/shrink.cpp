@@ -5,6 +5,7 @@
 #include "ir/copy.hpp"
 #include "ir/expr.hpp"
 #include "ir/loop.hpp"
+#include "ir/typing.hpp"
 
 namespace hotfuse::reference {
 namespace {
@@ -22,16 +23,31 @@ struct Change {
   NodeId node{};
   std::optional<NodeId> operand;
   std::shared_ptr<const Graph> body;  ///< The same loop with this body.
+  bool unwraps = false;               ///< For a loop's result, what the first round gives.
 };
 
 /// What `roots` need, each node after its operands.
 NodeVector needed(const Graph& graph, ir::Nodes roots, const Change* change = nullptr) {
   NodeVector nodes = ir::post_order(roots, [&](NodeId id) {
     if (change == nullptr || id != change->node || change->body) return graph[id].operands;
+    if (change->unwraps) return graph[graph[id].operands[0]].operands;
     return change->operand ? ir::Nodes(&*change->operand, 1) : ir::Nodes();
   });
   std::ranges::sort(nodes);
   return nodes;
+}
+
+/// Something of the type of `result` from the first round of its loop, on these `operands`.
+NodeId first_round(Graph& to, const ir::Loop& loop, NodeVector operands, const Node& result) {
+  operands[0] = to.add_constant(DType::Int64, 0);
+  for (NodeId& id : std::span(operands).subspan(1 + loop.form.carries, loop.form.stacks)) {
+    const ir::Expr stack(to, id);
+    const ir::Expr row = stack.apply(Op::Slice, ir::slice_attributes(stack.shape(), 0, {0, 1, 1}));
+    id = row.apply(Op::Reshape, stack.shape().subspan(1)).id();
+  }
+  const NodeVector outputs = ir::inline_graph(loop.body, operands, to);
+  const ir::Expr output(to, outputs[static_cast<std::size_t>(result.attributes[0])]);
+  return output.apply(Op::Broadcast, result.shape).id();
 }
 
 /// Copies what `roots` need, as outputs. `leaf` gives the inputs, and a node that is cut off.
@@ -47,6 +63,9 @@ void copy_into(Graph& to, const Graph& from, ir::Nodes roots, const Change* chan
     } else if (change->body) {
       const ir::Loop loop(from, node);
       copy = to[ir::add_loop(to, loop.form, change->body, operands, loop.lanes)[0]].operands[0];
+    } else if (change->unwraps) {
+      const ir::Loop loop(from, from[node.operands[0]]);
+      copy = first_round(to, loop, ir::look_up(copies, loop.operands()), node);
     } else {
       copy = change->operand ? copies[index(*change->operand)] : leaf(id);
     }
@@ -91,6 +110,10 @@ std::vector<Change> changes_to(const Graph& graph) {
     }
     if (!is_a_step(graph, node)) continue;
     cuts.push_back({.node = id});
+    if (node.op == Op::Result) {
+      const ir::Loop loop(graph, graph[node.operands[0]]);
+      if (loop.form.length > 0 && !loop.lanes) cuts.push_back({.node = id, .unwraps = true});
+    }
     for (const NodeId operand : node.op == Op::Result ? ir::Nodes() : node.operands) {
       if (graph[operand].dtype == node.dtype && ir::same(graph[operand].shape, node.shape)) {
         others.push_back({.node = id, .operand = operand});
