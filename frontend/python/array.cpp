@@ -39,10 +39,15 @@ const Operator kOperators[] = {
 bool is_operand(nb::handle object) {
   PyObject* const other = object.ptr();
   if (is_array(object) || PyFloat_Check(other) || PyLong_Check(other) || PyComplex_Check(other) ||
-      PyList_Check(other) || PyTuple_Check(other)) {
+      is_list(object)) {
     return true;
   }
   return nb::hasattr(object, "__dlpack__") || nb::hasattr(object, "__array__");
+}
+
+Array operand_beside(const Array& x, nb::handle object, const char* operation) {
+  const bool is_wide = is_list(object) && names_float64(x);
+  return is_wide ? as_wide_array(object, operation) : as_array(object, operation);
 }
 
 /// Throws, in the name of `operation`, unless `x` has elements.
@@ -124,7 +129,7 @@ nb::object get_item(Array self, nb::handle key) {
 void set_item(Array& self, nb::handle key, nb::handle given) {
   const Loans loans;
   const Array x = self;
-  const Array value = as_array(given, "index");
+  const Array value = operand_beside(x, given, "index");
   std::optional<Array> updated =
       with_basic_indices(key, [&](const Indices& at) { return slice_update(x, at, value); });
   static constinit nb::handle scatter;
@@ -140,7 +145,7 @@ void bind_operators(nb::class_<Array>& type) {
       if (reflects && each.reflected == nullptr) continue;
       const auto apply = [&each, reflects](Array self, nb::handle object) {
         if (!is_operand(object)) return nb::borrow(Py_NotImplemented);
-        const Array other = as_array(object, each.operation);
+        const Array other = operand_beside(self, object, each.operation);
         return to_python(reflects ? each.function(other, self) : each.function(self, other));
       };
       type.def(reflects ? each.reflected : each.name, apply, nb::is_operator());

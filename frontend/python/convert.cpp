@@ -123,6 +123,12 @@ Array as_array(nb::handle object, const char* operation) {
   return Loans::note(as_array(call(operand, object, std::string(operation)), operation));
 }
 
+Array as_wide_array(nb::handle object, const char* operation) {
+  static constinit nb::handle beside;
+  if (!beside) beside = import_attribute("hotfuse._convert", "beside");
+  return as_array(call(beside, object, float64, std::string(operation)), operation);
+}
+
 DType as_dtype(nb::handle object, const char* operation) {
   std::uint8_t position = 0;
   for (const nb::handle dtype : dtypes()) {

@@ -3,6 +3,7 @@
 // nanobind's own casters can only refuse an argument. These say what was wrong with it.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <optional>
@@ -58,6 +59,8 @@ nb::object call(nb::handle function, const Args&... arguments) {
 // Each throws, in the name of `operation`, if `object` is not what it asks for.
 
 Array as_array(nb::handle object, const char* operation);
+/// The same beside a float64 operand, where a list of floats keeps all its digits.
+Array as_wide_array(nb::handle object, const char* operation);
 DType as_dtype(nb::handle object, const char* operation);
 std::int64_t as_integer(nb::handle object, const char* operation);
 double as_double(nb::handle object);
@@ -153,6 +156,38 @@ T as(nb::handle object, const char* operation) {
   }
 }
 
+inline bool is_list(nb::handle object) {
+  return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr());
+}
+
+/// Whether an argument is float64, or holds an array that is. A number is not.
+template <class T>
+bool names_float64(const T& argument) {
+  if constexpr (std::same_as<T, Array>) {
+    return argument.dtype() == float64 && !argument.is_weak();
+  } else if constexpr (std::same_as<T, DType>) {
+    return argument == float64;
+  } else if constexpr (detail::Optional<T>) {
+    return argument && names_float64(*argument);
+  } else if constexpr (std::same_as<T, Arrays>) {
+    return std::ranges::any_of(argument, names_float64<Array>);
+  } else {
+    return false;
+  }
+}
+
+/// Reads the lists in `object` again, for a call in which another argument names float64.
+template <class T>
+void widen(T& argument, nb::handle object, const char* operation) {
+  if constexpr (std::same_as<T, Array> || std::same_as<T, std::optional<Array>>) {
+    if (is_list(object)) argument = as_wide_array(object, operation);
+  } else if constexpr (std::same_as<T, Arrays>) {
+    for (std::size_t i = 0; is_list(object) && i < argument.size(); ++i) {
+      widen(argument[i], nb::object(object[i]), operation);
+    }
+  }
+}
+
 inline constexpr bool kViews = true;
 
 template <class>
@@ -167,6 +202,10 @@ void define(nb::module_& module, const char* name, Result (*function)(Args...),
     const Loans loans(ForViews);
     // Braces, so that the first wrong argument is the one that is reported.
     std::tuple<std::decay_t<Args>...> arguments{as<std::decay_t<Args>>(objects, name)...};
+    const auto widen_all = [&](auto&... each) {
+      if ((names_float64(each) || ...)) (widen(each, objects, name), ...);
+    };
+    if ((is_list(objects) || ...)) std::apply(widen_all, arguments);
     if constexpr (std::is_void_v<Result>) {
       std::apply(function, std::move(arguments));
     } else {

@@ -99,10 +99,18 @@ const Value& Call::value(std::string_view key) const {
   return slot ? *slot : process_wide<Value>();
 }
 
+Array Call::operand(const Value& given) const {
+  const auto is_wide = [](const std::optional<Value>& slot) {
+    return slot && names_float64(*slot);
+  };
+  return to_operand(name(), given,
+                    given.as_list() != nullptr && std::ranges::any_of(slots_, is_wide));
+}
+
 Array Call::array(std::string_view key) const {
   const Value& given = value(key);
   if (!given.is_leaf() && given.as_list() == nullptr) refuse(key, "an array or a number");
-  return to_array(name(), given);
+  return operand(given);
 }
 
 Array Call::array(std::string_view key, const Array& fallback) const {
@@ -115,7 +123,7 @@ std::optional<Array> Call::optional_array(std::string_view key) const {
 
 std::vector<Array> Call::arrays(std::string_view key) const {
   std::vector<Array> items;
-  for (const Value& item : list(key)) items.push_back(to_array(name(), item));
+  for (const Value& item : list(key)) items.push_back(operand(item));
   return items;
 }
 

@@ -63,6 +63,7 @@ class Call {
 
  private:
   [[nodiscard]] std::string signature() const;
+  [[nodiscard]] Array operand(const Value& given) const;
 
   Interpreter& interpreter_;
   const Value& callee_;

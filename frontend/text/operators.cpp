@@ -238,8 +238,8 @@ Value apply_binary(std::string_view mark, const Value& left, const Value& right)
       (right.as<Array>() != nullptr && is_array_like(left))) {
     const auto* row =
         std::ranges::find(kArrayOperators, mark, [](const auto& r) { return r.first; });
-    const Array first = to_array(mark, left);
-    return row->second(first, to_array(mark, right));
+    const Array first = to_operand(mark, left, names_float64(right));
+    return row->second(first, to_operand(mark, right, names_float64(left)));
   }
   const std::optional<Value> result = left.is_number() && right.is_number()
                                           ? on_numbers(mark, left, right)
@@ -288,8 +288,10 @@ Value subscript(const Value& object, const Subscript& indices) {
 
 Value with_subscript(const Value& object, const Subscript& indices, const Value& item) {
   if (const auto* array = object.as<Array>()) {
-    if (indices.rows) return scatter_set(*array, *indices.rows, to_array("scatter_set", item));
-    return slice_update(*array, indices.basic, to_array("slice_update", item));
+    const Array value =
+        to_operand(indices.rows ? "scatter_set" : "slice_update", item, names_float64(object));
+    return indices.rows ? scatter_set(*array, *indices.rows, value)
+                        : slice_update(*array, indices.basic, value);
   }
   const Index& index = list_index(object, indices);
   if (index.kind == Index::Kind::Range) {

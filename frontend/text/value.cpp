@@ -275,4 +275,21 @@ Array to_array(std::string_view what, const Value& value, std::optional<DType> d
   return reshape(stacked, shape);
 }
 
+bool names_float64(const Value& value) {
+  const auto is_wide_array = [](const Value& item) {
+    const auto* array = item.as<Array>();
+    return array != nullptr && array->dtype() == float64 && !array->is_weak();
+  };
+  if (const auto* dtype = value.as<DType>()) return *dtype == float64;
+  const Values* items = value.as_list();
+  return items != nullptr ? std::ranges::any_of(*items, is_wide_array) : is_wide_array(value);
+}
+
+Array to_operand(std::string_view what, const Value& value, bool beside_float64) {
+  const Array x = to_array(what, value);
+  const bool widens = beside_float64 && value.as_list() != nullptr && x.dtype() == float32 &&
+                      std::ranges::all_of(leaves_of(value), &Array::is_weak);
+  return widens ? to_array(what, value, float64) : x;
+}
+
 }  // namespace hotfuse::text

@@ -122,4 +122,10 @@ std::vector<Array> leaves_like(std::string_view what, const Value& tree, const V
 /// A leaf, or nested lists of leaves as one array. Errors begin with `what`.
 Array to_array(std::string_view what, const Value& value, std::optional<DType> dtype = {});
 
+/// Whether it is the dtype float64, an array of it, or a list with such an array.
+bool names_float64(const Value& value);
+
+/// As `to_array`. But `beside_float64`, a list of floats does not pass through float32.
+Array to_operand(std::string_view what, const Value& value, bool beside_float64);
+
 }  // namespace hotfuse::text

@@ -410,6 +410,34 @@ def test_making_arrays(shape, dtype, n, k):
     assert (blank.shape, blank.dtype) == (shape, dtype)
 
 
+def assigned(x, key, value):
+    x[key] = value
+    return x
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda xp, x, floats: x + floats,
+        lambda xp, x, floats: tuple(floats) - x,
+        lambda xp, x, floats: xp.maximum(floats, x),
+        lambda xp, x, floats: xp.where(x > 0, x, floats),
+        lambda xp, x, floats: xp.clip(x, floats, None),
+        lambda xp, x, floats: xp.concat([x, floats]),
+        lambda xp, x, floats: (x + 1) @ floats,
+        lambda xp, x, floats: xp.full((2,), floats, dtype=xp.float64),
+        lambda xp, x, floats: assigned(x, slice(None), floats),
+        lambda xp, x, floats: assigned(x, [1, 0], floats),
+        lambda xp, x, floats: x.at[:].add(floats) if xp is hf else x + floats,
+        lambda xp, x, floats: hf.astype(floats, hf.float64) if xp is hf else x + floats,
+    ],
+)
+def test_a_list_of_floats_keeps_its_digits_beside_float64(use):
+    expected = use(np, np.zeros(2), [0.1, 0.2]).tolist()
+    assert use(hf, hf.zeros(2, hf.float64), [0.1, 0.2]).tolist() == expected
+    assert hf.jit(lambda x: use(hf, x, [0.1, 0.2]))(np.zeros(2)).tolist() == expected
+
+
 def test_lists_and_numbers():
     same(hf.asarray([[1, 2.5]]), np.array([[1, 2.5]], np.float32))
     same(hf.asarray([0.1], hf.float64), np.array([0.1]))

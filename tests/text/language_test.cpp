@@ -120,6 +120,16 @@ TEST(Language, ANumberNeverWidensAnArray) {
   EXPECT_EQ(found.at("c").dtype(), float32);
 }
 
+TEST(Language, AListOfFloatsKeepsItsDigitsBesideFloat64) {
+  const std::string zeros = "x = zeros(2, float64)\n";
+  for (const char* use : {"y = x + [0.1, 0.2]", "y = [0.1, 0.2] - x", "y = maximum([0.1, 0.2], x)",
+                          "x[:] = [0.1, 0.2]\ny = x", "y = concat([x[:0], [0.1, 0.2]])",
+                          "y = astype([0.1, 0.2], float64)"}) {
+    EXPECT_THAT(result(zeros + use), ElementsAre(0.1, 0.2)) << use;
+  }
+  EXPECT_THAT(value("zeros(2) + [0.1, 0.2]"), ElementsAre(0.1F, 0.2F));
+}
+
 TEST(Derivatives, NestAndFollowTrees) {
   EXPECT_THAT(value("grad(grad(lambda x: x ** 3))(2.0)"), near({12}));
   EXPECT_THAT(result(R"(

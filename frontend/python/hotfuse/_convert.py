@@ -39,6 +39,14 @@ def operand(x: Any, operation: str) -> Array:
     return _from_numpy(memory, operation)
 
 
+def beside(x: Any, dtype: DTypeLike, operation: str) -> Any:
+    """`x`, unless it is a list of floats that meets float64: that must not pass through float32."""
+    if not isinstance(x, _SEQUENCES) or _dtypes.named(dtype, operation) is not _dtypes.float64:
+        return x
+    are_floats = not _unusual_items(x, 0, operation) and float in map(type, _numbers_in(x))
+    return _from_sequence(x, _dtypes.float64, operation) if are_floats else x
+
+
 def _from_numpy(x: Any, operation: str) -> Array:
     import numpy
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _core
-from ._convert import asarray
+from ._convert import asarray, beside
 
 if TYPE_CHECKING:
     from ._core import Array, ArrayLike, Axes, Ints
@@ -18,7 +18,8 @@ def astype(
     x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None
 ) -> Array:
     """Rounds once. Float to integer truncates and saturates, and integer to integer wraps."""
-    return asarray(_core.as_array(x, "astype"), dtype, device=device, copy=copy or None)
+    source = _core.as_array(beside(x, dtype, "astype"), "astype")
+    return asarray(source, dtype, device=device, copy=copy or None)
 
 
 def to_device(x: ArrayLike, device: str, /) -> Array:
