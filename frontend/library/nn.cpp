@@ -282,6 +282,12 @@ Array binary_cross_entropy(const Array& logits, const Array& labels, Reduction r
 
 Array softmax_cross_entropy(const Array& logits, const Array& labels, Reduction reduction) {
   require_axes("softmax_cross_entropy", logits, -1);
+  // Even a 0-d one: under vmap, that is how the number of a class would arrive.
+  if (labels.ndim() < logits.ndim()) {
+    throw Error(ErrorKind::Value, "softmax_cross_entropy: the labels " + type_string(labels) +
+                                      " are not probabilities for " + type_string(logits) +
+                                      "; give the numbers of classes to one_hot first");
+  }
   return loss("softmax_cross_entropy", logits, labels, reduction,
               [](const Array& x, const Array& t) {
                 // A class that is masked out with -inf, and is not the label, costs nothing.

@@ -86,22 +86,20 @@ Arrays flat_vmap(const FlatFunction& function, Leaves arguments,
 
 Arrays flat_jacfwd(const FlatFunction& function, Leaves primals) {
   Fusion fusion(false);
-  Arrays points;
   std::int64_t total = 0;
   for (const Array& primal : primals) {
     if (!is_float(frontend::usable("jacfwd", primal).dtype)) {
       fail(ErrorKind::Type, "jacfwd: only floats have derivatives, but the argument holds {} ({})",
            describe(primal), name(primal.dtype()));
     }
-    points.push_back(asarray(primal));
     total += primal.size();
   }
-  if (points.empty()) fail(ErrorKind::Value, "jacfwd: the argument holds no array");
+  if (primals.empty()) fail(ErrorKind::Value, "jacfwd: the argument holds no array");
 
   // Lane i has a 1 for element i of all the primals together.
   Arrays directions;
   std::int64_t start = 0;
-  for (const Array& x : points) {
+  for (const Array& x : primals) {
     Shape shape = total;
     for (const std::int64_t extent : x.shape()) shape.push_back(extent);
     directions.push_back(
@@ -109,13 +107,13 @@ Arrays flat_jacfwd(const FlatFunction& function, Leaves primals) {
     start += x.size();
   }
   const Arrays columns = flat_vmap(
-      [&](Leaves tangents) { return flat_jvp(function, points, tangents).derivatives; }, directions,
-      std::vector<MappedAxis>(points.size(), 0), [](std::size_t) { return -1; });
+      [&](Leaves tangents) { return flat_jvp(function, primals, tangents).derivatives; },
+      directions, std::vector<MappedAxis>(primals.size(), 0), [](std::size_t) { return -1; });
 
   Arrays blocks;
   for (const Array& all : columns) {
     start = 0;
-    for (const Array& x : points) {
+    for (const Array& x : primals) {
       const Shape whole = all.shape();
       Shape shape = ir::Ints(whole).first(whole.size() - 1);
       for (const std::int64_t extent : x.shape()) shape.push_back(extent);

@@ -155,3 +155,10 @@ def test_activations_agree_with_jax(name):
 def test_random_bits_are_those_of_jax():
     expected = jax.random.bits(jax.random.key(7), (3, 4), jnp.uint32)
     np.testing.assert_array_equal(hf.random.bits(hf.random.key(7), (3, 4)), expected)
+
+
+def test_jacfwd_at_a_number_takes_the_dtype_that_it_meets():
+    x = np.array([0.3, 1.1])
+    close(hf.jacfwd(lambda a: hf.sin(a * x))(0.1), x * np.cos(0.1 * x), 1e-14)
+    assert hf.jacfwd(lambda a: a * x.astype(np.float16))(0.1).dtype == hf.float16
+    assert hf.hessian(hf.sin)(0.1).item() == np.float32(-np.sin(0.1))

@@ -77,7 +77,7 @@ HOTFUSE_API Array mean_squared_error(const Array& predictions, const Array& targ
                                      Reduction reduction = Reduction::Mean);
 HOTFUSE_API Array binary_cross_entropy(const Array& logits, const Array& labels,
                                        Reduction reduction = Reduction::Mean);
-/// `labels` are probabilities along the last axis, such as `one_hot` gives.
+/// `labels` are probabilities along the last axis, such as `one_hot` gives, and are never 0-d.
 HOTFUSE_API Array softmax_cross_entropy(const Array& logits, const Array& labels,
                                         Reduction reduction = Reduction::Mean);
 
