@@ -127,6 +127,12 @@ nb::object get_item(Array self, nb::handle key) {
 }
 
 void set_item(Array& self, nb::handle key, nb::handle given) {
+  // It would happen once, while tracing, however often that function ran.
+  if (Tracing::is_captured(self)) {
+    throw Error(ErrorKind::State,
+                "index: a traced function cannot assign to an array from outside it; return "
+                "`x.at[i].set(v)` instead, and in a loop make x part of the carry");
+  }
   const Loans loans;
   const Array x = self;
   const Array value = operand_beside(x, given, "index");

@@ -57,12 +57,8 @@ Array with_bytes(const Array& x, const Use& use) {
               static_cast<std::size_t>(x.size()) * itemsize(x.dtype())});
 }
 
-struct Snapshots {
-  int depth = 0;
-  std::map<const void*, Array> by_address;
-};
-
-thread_local Snapshots snapshots;
+thread_local std::map<const void*, Array> snapshots;
+constinit thread_local const Tracing* newest_tracing = nullptr;
 constinit thread_local Loans* newest_loans = nullptr;
 
 }  // namespace
@@ -74,6 +70,7 @@ nb::object to_python(Array x) {
   nb::object object = nb::inst_alloc(array_type);
   new (nb::inst_ptr<Array>(object)) Array(std::move(x));
   nb::inst_mark_ready(object);
+  Tracing::note(*nb::inst_ptr<Array>(object));
   return object;
 }
 
@@ -239,25 +236,34 @@ void Loans::repay(Array& x) {
   x = x.device().is_gpu() ? to_device(copy_of(x), x.device()) : copy_of(x);
 }
 
-Tracing::Tracing() { ++snapshots.depth; }
+Tracing::Tracing() : outer_(std::exchange(newest_tracing, this)) {}
 
 Tracing::~Tracing() {
-  if (--snapshots.depth == 0) snapshots.by_address.clear();
+  newest_tracing = outer_;
+  if (outer_ == nullptr) snapshots.clear();
+}
+
+void Tracing::note(const Array& made) {
+  if (newest_tracing != nullptr) newest_tracing->made_.insert(&made);
+}
+
+bool Tracing::is_captured(const Array& x) {
+  return newest_tracing != nullptr && detail::is_tracing() && !newest_tracing->made_.contains(&x);
 }
 
 Array Tracing::snapshot(Array view) {
   if (is_traced(view) || view.is_weak() || view.device().is_gpu() || view.size() == 0) return view;
-  if (snapshots.depth == 0) return copy_of(view);
+  if (newest_tracing == nullptr) return copy_of(view);
   return with_bytes(view, [&](std::span<const std::byte> bytes) {
-    const auto found = snapshots.by_address.find(view.data());
-    if (found != snapshots.by_address.end()) {
+    const auto found = snapshots.find(view.data());
+    if (found != snapshots.end()) {
       const Array& copy = found->second;
       if (copy.dtype() == view.dtype() && copy.shape() == view.shape() &&
           std::memcmp(copy.data(), bytes.data(), bytes.size()) == 0) {
         return copy;
       }
     }
-    return snapshots.by_address[view.data()] = asarray(bytes, view.dtype(), view.shape());
+    return snapshots[view.data()] = asarray(bytes, view.dtype(), view.shape());
   });
 }
 

@@ -8,6 +8,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "hotfuse/tree.hpp"
@@ -83,6 +84,15 @@ class Tracing {
 
   /// `view` as it is now, for the open trace, whose graph reads it only later.
   static Array snapshot(Array view);
+
+  /// Takes the array inside each new Python object.
+  static void note(const Array& made);
+  /// Whether the object that holds `x` is older than the function that is being traced.
+  static bool is_captured(const Array& x);
+
+ private:
+  const Tracing* outer_;
+  mutable std::unordered_set<const Array*> made_;
 };
 
 /// The other libraries' memory that one call's arguments borrow. A result that is still there, as

@@ -93,6 +93,53 @@ def test_assignment_changes_no_other_array():
         assert other.tolist() == [0, 1, 2, 3]
 
 
+@pytest.mark.parametrize(
+    "trace",
+    [
+        lambda f: hf.cond(False, f, lambda x: x, 1.0),
+        lambda f: hf.scan(lambda c, _: (f(c), None), 1.0, length=3),
+        lambda f: hf.while_loop(lambda c: c < 0, f, 1.0),
+        lambda f: hf.vmap(f)(hf.ones(2)),
+        lambda f: hf.grad(f)(1.0),
+        lambda f: hf.jit(f)(1.0),
+    ],
+)
+@pytest.mark.parametrize("around", [lambda f: f, hf.jit])
+def test_a_traced_function_assigns_only_to_its_own_arrays(trace, around):
+    def run():
+        outer = hf.zeros(2)
+
+        def own(x):
+            inner = outer.copy()
+            inner[0] = x
+            return inner[0]
+
+        def captured(x):
+            outer[0] += 1
+            return x
+
+        with pytest.raises(hf.StateError, match="assign to an array from outside"):
+            trace(captured)
+        results = trace(own)
+        outer[1] = 5
+        return outer, results
+
+    outer, results = around(run)()
+    assert outer.tolist() == [0, 5]
+    assert all((leaf == 1).all() for leaf in hf.tree_leaves(results))
+
+
+def test_jacfwd_with_aux_leaves_its_argument_alone():
+    def f(x):
+        x[0] = 0
+        return 2 * x, x
+
+    for given in (np.ones(2), hf.ones(2)):
+        jacobian, aux = hf.jacfwd(f, has_aux=True)(given)
+        assert (jacobian.tolist(), aux.tolist()) == ([[0, 0], [0, 2]], [0, 1])
+        assert given.tolist() == [1, 1]
+
+
 def test_a_numpy_array_is_read_when_the_function_uses_it():
     def f(x):
         scratch = np.ones(2)

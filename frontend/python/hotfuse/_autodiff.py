@@ -143,7 +143,10 @@ def jacfwd(fun: Function, argnums: Argnums = 0, has_aux: bool = False) -> Functi
         tree = flat.outputs.unflatten(
             rows if isinstance(argnums, Sequence) else [r[0] for r in rows]
         )
-        return (tree, paired(*primals)[1]) if has_aux else tree
+        if not has_aux:
+            return tree
+        arrays = [kept(leaf, "jacfwd") for leaf in flat.leaves]
+        return tree, paired(*flat.inputs.unflatten(arrays))[1]
 
     return jacobian
 
