@@ -436,6 +436,7 @@ def test_a_list_of_floats_keeps_its_digits_beside_float64(use):
     expected = use(np, np.zeros(2), [0.1, 0.2]).tolist()
     assert use(hf, hf.zeros(2, hf.float64), [0.1, 0.2]).tolist() == expected
     assert hf.jit(lambda x: use(hf, x, [0.1, 0.2]))(np.zeros(2)).tolist() == expected
+    assert hf.jit(lambda x, a: use(hf, x, [a, 0.2]))(np.zeros(2), 0.1).tolist() == expected
 
 
 def test_lists_and_numbers():
@@ -452,6 +453,7 @@ def test_lists_and_numbers():
     same(hf.asarray(np.ones(3, "i1,f8")["f1"]), np.ones(3))
     same(hf.asarray(bytearray(b"ab")), np.array([97, 98], np.uint8))
     same(hf.jit(lambda a: hf.array([[a, 0.1], [1, -a]]))(np.float64(2)), [[2, 0.1], [1, -2]])
+    same(hf.jit(lambda a: hf.array([a, hf.ones((), hf.float16)]))(1.0), np.ones(2, np.float16))
     same(hf.ones(2, hf.float16) * 0.5, np.full(2, 0.5, np.float16))
     same(hf.exp(0.0), np.float32(1))
     same(hf.int8(3), np.int8(3))
@@ -514,6 +516,27 @@ def test_indexing(data, shape):
     same(ours.at[key].add(values), added)
     ours[key] = written[key] = values
     same(ours, written)
+
+
+def test_diff_spreads_a_number_along_an_end():
+    x = np.arange(6.0).reshape(2, 3) ** 2
+    same(hf.diff(x, prepend=0.1), np.diff(x, prepend=0.1))
+    same(hf.diff(x, axis=0, append=np.float32(2)), np.diff(x, axis=0, append=np.float32(2)))
+    with pytest.raises(ValueError, match="axis 2"):
+        hf.diff(x, axis=2, prepend=0)
+
+
+def test_linspace_says_what_to_do_about_a_traced_bound():
+    with pytest.raises(hf.StateError, match=r"linspace: .* static_argnums"):
+        hf.jit(lambda stop: hf.linspace(0, stop, 3))(1.0)
+
+
+def test_an_empty_list_of_indices_needs_no_dtype():
+    x = np.ones((2, 3))
+    for key in ([], [[]], range(0), (0, [])):
+        same(hf.asarray(x)[key], x[key])
+    with pytest.raises(IndexError, match="not float32"):
+        hf.asarray(x)[[0.0]]
 
 
 def test_traced_indices_and_masks():

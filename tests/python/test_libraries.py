@@ -40,6 +40,12 @@ def test_layers_and_losses_agree_with_pytorch():
     same(table([4, 0]), np.asarray(table.table)[[4, 0]])
 
 
+def test_the_number_of_a_class_is_not_taken_for_a_probability():
+    for loss in (nn.softmax_cross_entropy, hf.vmap(nn.softmax_cross_entropy)):
+        with pytest.raises(ValueError, match="one_hot"):
+            loss(X, np.array([0, 2, 1, 1]))
+
+
 @pytest.mark.parametrize(
     ("ours", "theirs", "settings"),
     [
@@ -101,6 +107,14 @@ def test_solvers_and_their_gradients(solver, settings):
     close(hf.value_and_grad(last)(np.float64(0.5)), (np.exp(-1), -2 * np.exp(-1)), 1e-6)
 
 
+@pytest.mark.parametrize("solver", [ode.rk4, ode.tsit5, ode.rodas4])
+def test_numbers_in_lists_keep_their_digits_in_a_float64_solve(solver):
+    def last(y0, slope, end):
+        return solver(lambda t, y: [slope, -9.81], y0, [0, end]).ys[-1]
+
+    close(hf.jit(last)(np.zeros(2), 0.1, 0.3), np.array([0.1, -9.81]) * 0.3, 1e-13)
+
+
 def test_a_failed_solve_says_why():
     solution = ode.tsit5(lambda t, y: hf.cos(50 * t) + y, hf.ones(1), [0, 9.0], max_steps=3)
     assert solution.status == ode.Status.STEP_LIMIT
@@ -120,6 +134,8 @@ def test_random_numbers():
     same(random.permutation(key, X, positions=[3, 1]), X[order][[3, 1]])
     keys = random.split(random.fold_in(key, 1), 3)
     close(hf.vmap(random.normal)(keys[1:]), np.array([random.normal(k).item() for k in keys])[1:])
+    for none in (keys[3:], random.split(key, 0)):
+        same(hf.vmap(random.normal)(none), np.zeros(0, np.float32))
 
 
 def test_the_loader_visits_each_row_once_an_epoch():
@@ -264,6 +280,9 @@ def test_what_save_takes_load_gives_back(tmp_path):
     counted = {"step": hf.jit(lambda step: step + 1)(4)}
     hf.save(path, counted)
     assert hf.load(path, like=counted) == {"step": 5}
+    keys = random.split(random.key(0))
+    hf.save(path, keys)
+    assert hf.load(path, like=keys).tolist() == [key.item() for key in keys]
     with pytest.raises(TypeError, match=r"a key must be .* not bytes"):
         hf.save(path, {b"key": 1})
 

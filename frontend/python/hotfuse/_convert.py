@@ -43,7 +43,11 @@ def beside(x: Any, dtype: DTypeLike, operation: str) -> Any:
     """`x`, unless it is a list of floats that meets float64: that must not pass through float32."""
     if not isinstance(x, _SEQUENCES) or _dtypes.named(dtype, operation) is not _dtypes.float64:
         return x
-    are_floats = not _unusual_items(x, 0, operation) and float in map(type, _numbers_in(x))
+    others = _unusual_items(x, 0, operation)
+    if not all(isinstance(item, Array) and item.weak_type for item in others):
+        return x
+    kinds = {item.dtype.kind for item in others}
+    are_floats = "f" in kinds or float in map(type, _numbers_in(x))
     return _from_sequence(x, _dtypes.float64, operation) if are_floats else x
 
 
@@ -79,8 +83,8 @@ def _unusual_items(items: Any, depth: int, operation: str) -> list[Any]:
 def _from_sequence(items: Any, dtype: DType | None, operation: str) -> Array:
     unusual = _unusual_items(items, 0, operation)
     if not all(map(is_numpy, {type(item): item for item in unusual}.values())):
-        dtypes = {_core.as_array(item, operation).dtype for item in unusual}
-        numbers_as = dtype or _dtypes.result_type(*dtypes, *_numbers_in(items))
+        arrays = [_core.as_array(item, operation) for item in unusual]
+        numbers_as = dtype or _dtypes.result_type(*arrays, *_numbers_in(items))
         return _core.fused(lambda: [_stacked(items, numbers_as)])[0]
 
     import numpy

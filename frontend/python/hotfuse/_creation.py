@@ -92,6 +92,11 @@ def linspace(
     device: str | None = None,
 ) -> Array:
     """`num` evenly spaced values from `start` to `stop`."""
+    if any(isinstance(bound, _core.Array) and bound.device is None for bound in (start, stop)):
+        raise _core.StateError(
+            "linspace: the bounds cannot be traced; list them in static_argnums, or use "
+            "`start + (stop - start) * linspace(0, 1, num)`"
+        )
     return placed(_core.linspace(start, stop, num, _or_float(dtype), endpoint), device)
 
 

@@ -195,8 +195,10 @@ def _restore(stored: Any, like: Any, path: str) -> Any:
         if (own := parts(node)) is not None:
             is_sequence = type(node) in (list, tuple)
             return f"a sequence of {len(own)}" if is_sequence else f"a node of {list(own)}"
-        if hasattr(_plain(node), "shape"):
-            return f"{_core.as_array(node, 'load').dtype}{tuple(node.shape)}"
+        # What `random.split` gives is a tuple that stands for one array.
+        if hasattr(_plain(node), "shape") or isinstance(node, tuple | range):
+            array = _core.as_array(node, "load")
+            return f"{array.dtype}{array.shape}"
         return "None" if node is None else "a Python value"
 
     found, wanted = parts(stored), parts(like)

@@ -21,14 +21,18 @@ def _item(item: Any) -> Any:
         return item
     if hasattr(item, "__index__") and not hasattr(item, "__len__") and not isinstance(item, bool):
         return item.__index__()
-    if isinstance(item, list | tuple) and not item:
-        return _core.zeros(0, _dtypes.int64)
-    if isinstance(item, float | str) or (index := _core.as_array(item, "index")).dtype.kind == "f":
-        raise IndexError(
-            "index: expected integers, slices, None, an ellipsis, or arrays of integers or bools, "
-            f"not {getattr(item, 'dtype', type(item).__name__)}"
-        )
-    return index
+    found = type(item).__name__
+    if not isinstance(item, float | str):
+        index = _core.as_array(item, "index")
+        if index.dtype.kind != "f":
+            return index
+        if isinstance(item, list | tuple | range) and index.size == 0:
+            return _core.zeros(index.shape, _dtypes.int64)
+        found = index.dtype.name
+    raise IndexError(
+        "index: expected integers, slices, None, an ellipsis, or arrays of integers or bools, "
+        f"not {found}"
+    )
 
 
 def _items(key: Any) -> list[Any]:

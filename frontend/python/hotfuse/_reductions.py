@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from . import _core
+from ._dtypes import result_type
 
 if TYPE_CHECKING:
     from ._core import Array, ArrayLike, Axes
@@ -113,5 +114,18 @@ def diff(
     append: ArrayLike | None = None,
 ) -> Array:
     """Each element less the one before it, `n` times over, once the ends are joined on."""
-    parts = [part for part in (prepend, x, append) if part is not None]
-    return _core.diff(_core.concat(parts, axis) if len(parts) > 1 else x, axis, n)
+    if prepend is None and append is None:
+        return _core.diff(x, axis, n)
+    whole = _core.as_array(x, "diff")
+
+    def spread(end: ArrayLike) -> ArrayLike:
+        """One value stands for a slice of it."""
+        one = _core.as_array(end, "diff")
+        if one.ndim > 0 or not -whole.ndim <= axis < whole.ndim:
+            return end
+        shape = list(whole.shape)
+        shape[axis] = 1
+        return _core.full(shape, one, result_type(whole, one))
+
+    parts = [spread(part) for part in (prepend, whole, append) if part is not None]
+    return _core.diff(_core.concat(parts, axis), axis, n)

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from . import _core
+from ._convert import beside
 
 if TYPE_CHECKING:
     from ._core import Array, ArrayLike
@@ -39,9 +40,13 @@ class Solution(NamedTuple):
     steps: Array
 
 
+def _in_dtype_of_state(field: _Field, solver: str) -> _Field:
+    return lambda t, y: beside(field(t, y), y.dtype, solver)
+
+
 def rk4(field: _Field, y0: ArrayLike, saveat: ArrayLike, steps: int = 1) -> Solution:
     """The classical method of order 4, with `steps` equal steps from each time to the next."""
-    return Solution(*_core.rk4(field, y0, saveat, steps))
+    return Solution(*_core.rk4(_in_dtype_of_state(field, "rk4"), y0, saveat, steps))
 
 
 def tsit5(
@@ -60,6 +65,7 @@ def tsit5(
     A step is accepted if the root mean square of error / (atol + rtol * |y|) is at most 1.
     `max_steps` is for the whole solve, and a reverse derivative needs memory in proportion.
     """
+    field = _in_dtype_of_state(field, "tsit5")
     return Solution(
         *_core.tsit5(field, y0, saveat, rtol, atol, max_steps, first_step, largest_step)
     )
@@ -77,6 +83,7 @@ def rodas4(
     largest_step: ArrayLike | None = None,
 ) -> Solution:
     """As `tsit5`, but linearly implicit, for stiff problems of up to a few dozen unknowns."""
+    field = _in_dtype_of_state(field, "rodas4")
     return Solution(
         *_core.rodas4(field, y0, saveat, rtol, atol, max_steps, first_step, largest_step)
     )

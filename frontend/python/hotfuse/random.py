@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _core
-from ._dtypes import float32, int64, uint32
+from ._dtypes import float32, int64, uint32, uint64
 
 if TYPE_CHECKING:
     from ._core import Array, ArrayLike, Ints
@@ -36,7 +36,12 @@ class _Keys(tuple[Any, ...]):
         if isinstance(index, _core.Array):
             return _core.take(self, index, 0)
         part = super().__getitem__(index)
-        return _Keys(part) if isinstance(index, slice) else part
+        return _vector(part) if isinstance(index, slice) else part
+
+
+def _vector(keys: Sequence[Array]) -> Any:
+    """An empty tuple would have no dtype."""
+    return _Keys(keys) if keys else _core.zeros(0, uint64)
 
 
 def key(seed: ArrayLike) -> Array:
@@ -46,7 +51,8 @@ def key(seed: ArrayLike) -> Array:
 
 def split(key: Array, num: int = 2) -> Sequence[Array]:
     """`num` new keys, to be unpacked or used as a vector."""
-    return _Keys(_core.split(key, num))
+    keys: Sequence[Array] = _vector(_core.split(key, num))
+    return keys
 
 
 def fold_in(key: Array, data: ArrayLike) -> Array:
