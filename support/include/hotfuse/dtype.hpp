@@ -1,3 +1,5 @@
+// The order of DType matters: promotion and `dtype_of` compute with it, and tables in the library
+// and in the Python package follow it.
 #pragma once
 
 #include <cstddef>

@@ -1,3 +1,4 @@
+// Users initialize Options by name, which C++ allows only in order: a new member goes at the end.
 #pragma once
 
 #include <cstdint>

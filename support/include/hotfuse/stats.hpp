@@ -1,3 +1,4 @@
+// A new count goes at the end of Stats, and of `hotfuse_stats` in the C header.
 #pragma once
 
 #include <cstdint>
