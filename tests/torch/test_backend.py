@@ -16,6 +16,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional as F
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 from watching import watching
 
 import hotfuse as hf
@@ -300,6 +301,56 @@ def test_updates_of_inputs_that_share_memory(views):
     assert_close(ours, theirs)
 
 
+def set_a_row(x):
+    x[0] = 1
+    return x[len(x) // 2], x.view(len(x), -1, 2)
+
+
+def scale_through_a_view(x):
+    turned = x.T.mul_(2)
+    return turned[:, 1 : len(x) - 1], x.as_strided((len(x),), (1,)), x.split([len(x) - 2, 2])[1]
+
+
+def copy_from_a_result(x):
+    y = x + 1
+    x.copy_(y)
+    return x[len(x) // 2], y[len(x) // 2]
+
+
+def add_dropout_from_a_checkpoint(x):
+    x += checkpoint(lambda y: F.dropout(y).sin(), x.clone(), use_reentrant=False)
+    return (x[len(x) // 2],)
+
+
+@pytest.mark.filterwarnings("ignore:remat_using_tags")
+@pytest.mark.parametrize("trains", [False, True])
+@pytest.mark.parametrize(
+    "function", [set_a_row, scale_through_a_view, copy_from_a_result, add_dropout_from_a_checkpoint]
+)
+def test_views_of_an_updated_slice_with_dynamic_shapes(function, trains):
+    def outcome(function, part):
+        torch.manual_seed(1)
+        leaf = torch.arange(48.0).view(6, 8).requires_grad_(trains)
+        whole = leaf.clone()
+        results = function(whole[part])
+        grads = torch.autograd.grad(sum(y.sin().sum() for y in results), leaf) if trains else ()
+        results, whole = [y.detach() for y in results], whole.detach()
+        before = [y.clone() for y in results]
+        return before, whole.neg_(), results, grads
+
+    fast = compiled(function, dynamic=True)
+    for part in (slice(1, None), (slice(1, None), slice(None, None, 2))):
+        assert_close(outcome(fast, part), outcome(function, part))
+
+
+def test_a_view_of_an_input_that_is_transposed_in_place():
+    def function(x):
+        torch.ops.aten.t_(x)
+        return x[0]
+
+    same_as_eager(function, torch.randn(3, 4))
+
+
 def test_one_graph_serves_every_size_and_compiles_nothing_more_within_a_class():
     def loss(x, w):
         rows = x.shape[0]
@@ -394,7 +445,7 @@ def test_gradients_that_have_no_memory_of_their_own():
 
 def test_checkpointing_and_a_second_backward_pass():
     def function(x):
-        inner = torch.utils.checkpoint.checkpoint(lambda y: y.T.sin().exp(), x, use_reentrant=False)
+        inner = checkpoint(lambda y: y.T.sin().exp(), x, use_reentrant=False)
         return (inner @ x).sum()
 
     x = torch.randn(3, 4, requires_grad=True)

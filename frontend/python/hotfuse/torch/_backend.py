@@ -15,6 +15,7 @@ from torch._functorch.aot_autograd import aot_module_simplified
 from torch._functorch.partitioners import default_partition
 
 from .. import _core
+from ._aliases import keep_roles, view_updated_inputs
 from ._decompositions import decompositions
 from ._evaluate import is_view
 from ._origins import operation_name, origin_or_caller
@@ -25,17 +26,22 @@ _PASS = "partitioner_tag"
 _BACKWARD = "is_backward"
 
 
-def _compile(module: Any, _: Sequence[Any], name: str = "forward") -> Callable[[list[Any]], Any]:
+def _compile(module: Any, name: str) -> Callable[[list[Any]], Any]:
     parts = partition(module.graph)
     for node, reason in parts.refusals.items():
         _core.note_fallback(operation_name(node), reason, *origin_or_caller([node]))
     return make_program(module, parts.steps, f"torch.compile {name}")
 
 
+def _compile_forward(module: Any, _: Sequence[Any]) -> Any:
+    view_updated_inputs(module.graph)
+    return _compile(module, "forward")
+
+
 @torch.compiler.disable
-def _compile_backward(module: Any, inputs: Sequence[Any]) -> Any:
+def _compile_backward(module: Any, _: Sequence[Any]) -> Any:
     """Autograd calls both this and its result, perhaps inside a function that Dynamo watches."""
-    return torch.compiler.disable(_compile(module, inputs, "backward"))
+    return torch.compiler.disable(_compile(module, "backward"))
 
 
 def _split_passes(joint: Any, *arguments: Any, **options: Any) -> Any:
@@ -56,7 +62,9 @@ def _split_passes(joint: Any, *arguments: Any, **options: Any) -> Any:
             elif copies[view] > user:
                 continue
             user.replace_input_with(view, copies[view])
-    return default_partition(joint, *arguments, **options)
+    forward, backward = default_partition(joint, *arguments, **options)
+    keep_roles(graph, forward.graph, options["num_fwd_outputs"])
+    return forward, backward
 
 
 def backend(
@@ -77,7 +85,7 @@ def backend(
         compiled = aot_module_simplified(
             graph,
             example_inputs,
-            fw_compiler=_compile,
+            fw_compiler=_compile_forward,
             bw_compiler=_compile_backward,
             partition_fn=_split_passes,
             decompositions=decompositions(),
