@@ -402,6 +402,22 @@ def test_promotion_is_pytorchs():
     assert not same_as_eager(function, small, whole, half, wide).in_torch
 
 
+@pytest.mark.parametrize("dtype", [torch.int16, torch.int32, torch.uint32, torch.int64])
+def test_a_number_that_does_not_fit_an_integer_dtype_wraps(dtype):
+    def function(x, number):
+        return x & 0xFFFF0000, x * 2654435761, x ^ -1, x * 0x9E3779B97F4A7C15, x * number
+
+    fast, x = compiled(function, dynamic=True), torch.tensor([1, -5, 70_000]).to(dtype)
+    for number in (2**33 + 3, -(2**31) - 7):
+        assert_close(fast(x, number), function(x, number))
+
+
+def test_a_range_of_integers_with_bounds_that_are_not_whole():
+    bounds = (0, 5, 1.5), (-1.5, 3.7, 2.5), (5.5, 0, -1.5), (0, 2.5, 1)
+    dtypes = torch.int32, torch.int64
+    same_as_eager(lambda: [torch.arange(*each, dtype=to) for each in bounds for to in dtypes])
+
+
 def test_autocast():
     layer, x = (
         torch.nn.Sequential(torch.nn.Linear(8, 256), torch.nn.Linear(256, 256)),

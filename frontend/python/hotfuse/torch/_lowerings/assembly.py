@@ -38,9 +38,8 @@ lowers("full_like zeros_like empty_like zero fill.Scalar fill.Tensor", takes_sca
 
 @_made("arange.start arange.start_step")
 def arange(call: Call, start: float, end: float, step: float = 1) -> Array:
-    is_whole = all(isinstance(bound, int) for bound in (start, end, step))
-    if call.dtype is hf.int64 and is_whole:
-        return hf.arange(start, end, step)
+    if call.dtype is hf.int64:  # For this dtype alone, PyTorch truncates before it counts.
+        return hf.arange(int(start), int(end), int(step))
     count = hf.arange(math.ceil((end - start) / step))
     if call.dtype.kind != "f":
         return count * int(step) + int(start)

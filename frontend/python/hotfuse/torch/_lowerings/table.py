@@ -78,11 +78,12 @@ def is_exactly(x: Any, number: float) -> bool:
 
 
 def cast(x: Any, dtype: hf.DType) -> hf.Array:
-    """As PyTorch converts: a value that does not fit a narrow integer wraps."""
+    """As PyTorch converts: a value that does not fit an integer dtype wraps."""
     if isinstance(x, hf.Array) and x.dtype is dtype and not x.weak_type:
         return x
-    if dtype.kind in "iu" and dtype.itemsize < 4:
-        x = _core.astype(x, hf.int64) if is_number(x) or x.dtype.kind == "f" else x
+    if dtype.kind in "iu" and (is_number(x) or (x.dtype.kind == "f" and dtype.itemsize < 4)):
+        is_huge = not isinstance(x, hf.Array) and x >= 2**63
+        x = _core.astype(x, hf.uint64 if is_huge else hf.int64)
     return _core.astype(x, dtype)
 
 
