@@ -1,4 +1,4 @@
-// Which objects some nested lists and dicts hold, for code that must notice a replaced one at each
+// Which objects some nested containers hold, for code that must notice a replaced one at each
 // step, and cannot afford a loop in Python.
 #include "convert.hpp"
 
@@ -8,15 +8,16 @@ namespace {
 /// As deep as an optimizer's groups and state go. It also ends the walk of a cycle.
 constexpr int kDepth = 3;
 
-/// Passes over floats and tuples. `visit` must run no Python code, which could change a container.
+/// Passes over floats, and counts a tuple only by its items, since schedulers replace both.
+/// `visit` must run no Python code, which could change a container.
 template <class Visit>
 void walk(PyObject* object, int depth, const Visit& visit) {
-  if (PyFloat_CheckExact(object) || PyTuple_CheckExact(object)) return;
-  visit(object);
+  if (PyFloat_CheckExact(object)) return;
+  if (!PyTuple_CheckExact(object)) visit(object);
   if (depth == 0) return;
-  if (PyList_Check(object)) {
-    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(object); ++i) {
-      walk(PyList_GET_ITEM(object, i), depth - 1, visit);
+  if (PyList_Check(object) || PyTuple_Check(object)) {
+    for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(object); ++i) {
+      walk(PySequence_Fast_GET_ITEM(object, i), depth - 1, visit);
     }
   } else if (PyDict_Check(object)) {
     PyObject* key = nullptr;

@@ -202,6 +202,14 @@ def test_options_and_state_that_change_between_steps():
         twins.step(*batch((5, 3), (5, 2)))
 
 
+def test_a_groups_parameters_may_be_a_tuple_that_is_replaced():
+    twins = Twins(nn.Linear(3, 2).double(), regression, "SGD", lr=0.1)
+    for name in ("weight", "bias"):
+        for model, optimizer in zip(twins.models, twins.optimizers, strict=True):
+            optimizer.param_groups[0]["params"] = (getattr(model, name),)
+        twins.step(*batch((5, 3), (5, 2)))
+
+
 GAIN = 1.0
 
 
