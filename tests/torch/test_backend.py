@@ -21,7 +21,7 @@ from watching import watching
 
 import hotfuse as hf
 import hotfuse.torch
-from hotfuse.torch._evaluate import evaluate
+from hotfuse.torch._evaluate import check_whole, evaluate
 from hotfuse.torch._partition import Region, partition
 
 
@@ -501,12 +501,13 @@ def test_a_region_has_one_device_and_takes_host_scalars():
 def test_a_whole_graph_is_evaluated_on_tracers_or_refused_by_name():
     x = torch.randn(3, 4)
     graph = make_fx(lambda x: (x.softmax(0) * torch.tensor([1.0, 2, 3, 4])).sum(1))(x)
+    check_whole(graph.graph)
     (found,) = hf.jit(lambda x: evaluate(graph, [x]))(x)
     assert_close(torch.from_dlpack(found), graph(x))
     with pytest.raises(
         NotImplementedError, match=r"aten\.sort at .*: Hotfuse has no such operation"
     ):
-        hf.jit(lambda y: evaluate(make_fx(torch.sort)(x), [y]))(x)
+        check_whole(make_fx(torch.sort)(x).graph)
 
 
 def test_inductors_settings_are_refused():

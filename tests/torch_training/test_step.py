@@ -406,6 +406,8 @@ def convolving(model, x):
         (hooking, NotImplementedError, "registers a hook on a gradient"),
         (drawing, NotImplementedError, "does not trace whole"),
         (convolving, NotImplementedError, r"(?s)does not trace whole.*convolution.*test_step.py"),
+        (lambda model, x: (model(x).sum(), x.argmax().item()), NotImplementedError, r"item\(\)"),
+        (lambda model, x: (model(x).sum(), x[x > 0]), NotImplementedError, "a mask decides"),
         (lambda model, x: model(x), ValueError, r"must be one number, not \(2, 2\)"),
         (lambda model, x: [model(x).sum()], TypeError, "alone or first in a tuple"),
         (lambda model, x: x.sum(), ValueError, "none of the optimizer's parameters"),

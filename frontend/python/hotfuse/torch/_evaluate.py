@@ -64,8 +64,11 @@ def refusal(node: Any) -> str | None:
     """Why the operation of this node must run in PyTorch. None if Hotfuse computes it."""
     lowering = LOWERINGS.get(node.target) if node.op == "call_function" else None
     if lowering is None:
-        if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
+        tags = getattr(node.target, "tags", ())
+        if torch.Tag.nondeterministic_seeded in tags:
             return "it draws from PyTorch's random generator"
+        if torch.Tag.data_dependent_output in tags:
+            return "it gives a tensor's value to Python, as item() does"
         return "Hotfuse has no such operation"
     results = tensors_of(node)
     if not results or any("val" not in each.meta for each in node.all_input_nodes):
@@ -137,21 +140,25 @@ def constant_of(module: Any, node: Any) -> Any:
     return operator.attrgetter(node.target)(module)
 
 
-def evaluate(module: Any, inputs: Sequence[Any], checks: Checks | None = None) -> list[Any]:
-    """The outputs of a whole functional graph, from Arrays and numbers. Call it while tracing.
+def _calls(graph: Any) -> list[Any]:
+    return [node for node in graph.nodes if node.op not in ("placeholder", "get_attr", "output")]
 
-    It raises NotImplementedError for an operation that Hotfuse lacks.
-    """
+
+def check_whole(graph: Any) -> None:
+    """Raises NotImplementedError for the first operation that `evaluate` cannot compute."""
+    for node in _calls(graph):
+        reason = None if is_item(node) or is_arithmetic(node) else refusal(node)
+        if reason or node.target is torch.ops.aten.copy_.default:
+            raise NotImplementedError(f"{describe(node)}: {reason or 'it writes to an input'}")
+
+
+def evaluate(module: Any, inputs: Sequence[Any], checks: Checks | None = None) -> list[Any]:
+    """The outputs of a graph that passes `check_whole`, from Arrays and numbers, while tracing."""
     graph = module.graph
     values = dict(zip(graph.find_nodes(op="placeholder"), inputs, strict=True))
     for node in graph.find_nodes(op="get_attr"):
         constant = constant_of(module, node)
         values[node] = hf.asarray(constant.detach()) if torch.is_tensor(constant) else constant
-    calls = [node for node in graph.nodes if node not in values and node.op != "output"]
-    for node in calls:
-        reason = None if is_item(node) or is_arithmetic(node) else refusal(node)
-        if reason or node.target is torch.ops.aten.copy_.default:
-            raise NotImplementedError(f"{describe(node)}: {reason or 'it writes to an input'}")
-    evaluate_nodes(calls, values, checks)
+    evaluate_nodes(_calls(graph), values, checks)
     outputs = map_arg(graph.output_node().args[0], values.__getitem__)
     return list(outputs) if isinstance(outputs, list | tuple) else [outputs]

@@ -20,7 +20,7 @@ import hotfuse as hf
 
 from .._core import Array
 from . import _noise, _updates
-from ._evaluate import evaluate, has_checks
+from ._evaluate import check_whole, evaluate, has_checks
 from ._joint import Joint
 from ._lowerings import Checks
 from ._optimizers import Update, as_operand
@@ -68,6 +68,7 @@ class WholeStep:
         self.joint = joint
         self._max_norm = [] if max_norm is None else [float(max_norm)]
         graph = joint.graph.graph
+        check_whole(graph)
         self._types = [node.meta["val"] for node in graph.find_nodes(op="placeholder")]
         self._buffers = sorted({*joint.changed} - {*joint.trained})
         inputs = range(len(self._types) - len(joint.noise))
