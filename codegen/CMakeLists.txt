@@ -23,3 +23,6 @@ add_custom_command(OUTPUT build_id.cpp
   COMMENT "Hashing the compiler's sources"
   VERBATIM)
 target_sources(hotfuse_codegen PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/build_id.cpp)
+# An object of its own, which tests/package links another in place of.
+set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/build_id.cpp PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON)

@@ -80,7 +80,7 @@ function(hotfuse_pytest_suite prefix)
     cmake_path(GET file STEM name)
     string(REPLACE test_ ${prefix}_ name ${name})
     hotfuse_test(${name} COMMAND ${Python_EXECUTABLE} ${pytest} ${file}
-      ENVIRONMENT ${test_environment}
+      ENVIRONMENT ${test_environment} ${python_environment}
         PYTHONPATH=${PROJECT_BINARY_DIR}/python:${PROJECT_SOURCE_DIR}/tests/python)
   endforeach()
 endfunction()

@@ -16,6 +16,8 @@ if(HOTFUSE_SANITIZER STREQUAL "address")
     COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libclang_rt.asan-${CMAKE_SYSTEM_PROCESSOR}.so)
   cmake_path(GET runtime PARENT_PATH runtimes)
   add_link_options(-fsanitize=address,undefined -shared-libsan LINKER:-rpath,${runtimes})
+  # The runtime looks for `throw` as it starts, and Python frees little at exit.
+  set(python_environment LD_PRELOAD=${runtime}:libstdc++.so.6 LSAN_OPTIONS=detect_leaks=0)
 elseif(HOTFUSE_SANITIZER STREQUAL "thread")
   add_compile_options(-fsanitize=thread)
   add_link_options(-fsanitize=thread)
