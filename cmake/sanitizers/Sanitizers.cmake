@@ -17,7 +17,9 @@ if(HOTFUSE_SANITIZER STREQUAL "address")
   cmake_path(GET runtime PARENT_PATH runtimes)
   add_link_options(-fsanitize=address,undefined -shared-libsan LINKER:-rpath,${runtimes})
   # The runtime looks for `throw` as it starts, and Python frees little at exit.
-  set(python_environment LD_PRELOAD=${runtime}:libstdc++.so.6 LSAN_OPTIONS=detect_leaks=0)
+  set(python_environment LD_PRELOAD=${runtime}:libstdc++.so.6 LSAN_OPTIONS=detect_leaks=0
+    # hipRTC crashes under the preloaded runtime, with or without Hotfuse.
+    "PYTEST_ADDOPTS=-k 'not from_hiprtc and not before_and_after_others'")
 elseif(HOTFUSE_SANITIZER STREQUAL "thread")
   add_compile_options(-fsanitize=thread)
   add_link_options(-fsanitize=thread)
