@@ -7,26 +7,12 @@
 #include <functional>
 #include <string_view>
 
+#include "frontend/profile/counts.hpp"
 #include "frontend/profile/report.hpp"
 
 namespace hotfuse::profile {
 
 constexpr std::string_view kOutside = "outside";
-
-struct CountField {
-  std::string_view name;
-  std::uint64_t Stats::* member;
-};
-
-constexpr std::array<CountField, 7> kCountFields{{
-    {"traces", &Stats::traces},
-    {"compiles", &Stats::compiles},
-    {"cache_hits", &Stats::cache_hits},
-    {"cache_misses", &Stats::cache_misses},
-    {"launches", &Stats::launches},
-    {"interpreted_launches", &Stats::interpreted_launches},
-    {"allocations", &Stats::allocations},
-}};
 
 /// Of all processes: counts and compile time are their sums, and other times are the longest.
 struct Summary {

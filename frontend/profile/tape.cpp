@@ -11,7 +11,7 @@ void add_to(Steps& sum, const Steps& step) {
     sum.times[i].nanoseconds += step.times[i].nanoseconds;
     sum.times[i].spans += step.times[i].spans;
   }
-  for (const auto counter : kCounters) sum.counts.*counter += step.counts.*counter;
+  for (const auto& [name, member] : kCountFields) sum.counts.*member += step.counts.*member;
 }
 
 Bucket merged(const Bucket& early, const Bucket& late) {

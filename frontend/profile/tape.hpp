@@ -6,7 +6,7 @@
 #include <array>
 #include <cstdint>
 
-#include "hotfuse/stats.hpp"
+#include "frontend/profile/counts.hpp"
 #include "support/timeline/timeline.hpp"
 
 namespace hotfuse::profile::tape {
@@ -14,12 +14,8 @@ namespace hotfuse::profile::tape {
 using timeline::Id;
 using timeline::Phase;
 
-constexpr std::array kCounters{&Stats::traces,       &Stats::compiles, &Stats::cache_hits,
-                               &Stats::cache_misses, &Stats::launches, &Stats::interpreted_launches,
-                               &Stats::allocations};
-
 inline Stats operator-(Stats later, const Stats& earlier) {
-  for (const auto counter : kCounters) later.*counter -= earlier.*counter;
+  for (const auto& [name, member] : kCountFields) later.*member -= earlier.*member;
   return later;
 }
 
