@@ -10,6 +10,7 @@
 #include "runtime/code/bundled_code.hpp"
 #include "runtime/code/chosen_target.hpp"
 #include "runtime/code/kernel_store.hpp"
+#include "support/change_options.hpp"
 #include "support/harness.hpp"
 
 namespace hotfuse {
@@ -38,19 +39,13 @@ NamedArrays affine(const NamedArrays& in) {
 class Bundles : public testing::Test {
  protected:
   Bundles() {
-    change([](Options& now) {
+    change_options([](Options& now) {
       now.cache_size = 0;
       now.compile = CompileMode::Wait;
     });
     precompiler.add_function("affine", affine, given);
   }
   ~Bundles() override { set_options(before); }
-
-  static void change(const std::function<void(Options&)>& edit) {
-    Options now = options();
-    edit(now);
-    set_options(now);
-  }
 
   /// Calls the function as a new process would, and returns how many kernels that compiled.
   [[nodiscard]] std::uint64_t compiles_to_call(const Bundle& bundle) const {
@@ -134,16 +129,16 @@ TEST_F(Bundles, TheBestTargetThatFitsIsChosen) {
     const Bundle bundle = Bundle::load(path);
     EXPECT_EQ(runtime::cpu_target().name, here.back());
     EXPECT_EQ(compiles_to_call(bundle), 0);
-    change([&](Options& now) { now.cpu_target = here.front(); });
+    change_options([&](Options& now) { now.cpu_target = here.front(); });
     EXPECT_EQ(runtime::cpu_target().name, here.front());
-    change([](Options& now) { now.cpu_target = "host"; });
+    change_options([](Options& now) { now.cpu_target = "host"; });
   }
   EXPECT_EQ(&runtime::cpu_target(), &codegen::host_target());
 }
 
 TEST_F(Bundles, OtherArithmeticIsAMiss) {
   precompiler.write(path, {"host"});
-  change([](Options& now) { now.fast_math = true; });
+  change_options([](Options& now) { now.fast_math = true; });
   EXPECT_GT(compiles_to_call(Bundle::load(path)), 0);
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "../support/change_options.hpp"
 #include "../support/small_stack.hpp"
 #include "codegen/target.hpp"
 #include "expect.hpp"
@@ -18,19 +19,13 @@ namespace {
 class OnEachTarget : public ::testing::TestWithParam<std::string> {
  protected:
   OnEachTarget() {
-    change([](Options& next) { next.cpu_target = GetParam(); });
+    change_options([](Options& next) { next.cpu_target = GetParam(); });
   }
   ~OnEachTarget() override {
     if (saved_.compile == CompileMode::Off) {
       EXPECT_EQ(stats().compiles + stats().cache_hits, 0) << "it was not all interpreted";
     }
     set_options(saved_);
-  }
-
-  static void change(const std::function<void(Options&)>& edit) {
-    Options next = options();
-    edit(next);
-    set_options(next);
   }
 
  private:
@@ -69,7 +64,7 @@ TEST_P(Values, FastMathContractsOneWhereTheTargetCan) {
   const Array x = full({37}, 4097.0);
   const Array rounded_square = full({37}, 16'785'408.0);
   EXPECT_TRUE(near(f(x, x, rounded_square), Doubles(37, 0)));
-  change([](Options& next) { next.fast_math = true; });
+  change_options([](Options& next) { next.fast_math = true; });
   const bool has_fma = codegen::find_target(GetParam()).arithmetic.has_fma;
   EXPECT_TRUE(near(f(x, x, rounded_square), Doubles(37, has_fma || x.device().is_gpu() ? 1 : 0)));
 }
@@ -120,7 +115,7 @@ TEST_P(Values, TrainingEndsInTheSameBitsOnAnyNumberOfThreads) {
   const auto step =
       jit([&](const auto& state) { return adam.update(state, grad(loss)(state.params)); });
   const auto train = [&](int threads) {
-    change([&](Options& next) { next.threads = threads; });
+    change_options([&](Options& next) { next.threads = threads; });
     auto state = adam.init(nn::dense_layers({2, 10, 1}, 2));
     const double before = loss(state.params).item();
     for (int i = 0; i < 200; ++i) state = step(state);
@@ -129,7 +124,7 @@ TEST_P(Values, TrainingEndsInTheSameBitsOnAnyNumberOfThreads) {
   };
   const std::vector<float> first = train(1);
   if (options().compile == CompileMode::Wait) {
-    change([](Options& next) { next.compile = CompileMode::Forbid; });
+    change_options([](Options& next) { next.compile = CompileMode::Forbid; });
   }
   EXPECT_EQ(train(3), first);
 }
@@ -244,11 +239,11 @@ TEST_P(Values, RandomNumbersHaveTheSameBitsFusedOrNotAndInTheBackwardPass) {
   EXPECT_EQ(found[0], Doubles(words.rbegin(), words.rend()));
   EXPECT_EQ(std::set(found[1].begin(), found[1].end()), (std::set{0.0, 2.0}));
   EXPECT_EQ(found[2], found[1]);
-  change([](Options& next) { next.fusion = false; });
+  change_options([](Options& next) { next.fusion = false; });
   EXPECT_EQ(run(), found);
   // Only normal numbers may differ on a CPU with no FMA.
   if (!codegen::find_target(GetParam()).arithmetic.has_fma) return;
-  change([](Options& next) {
+  change_options([](Options& next) {
     next.device = "cpu";
     next.cpu_target = "host";
   });
@@ -257,7 +252,7 @@ TEST_P(Values, RandomNumbersHaveTheSameBitsFusedOrNotAndInTheBackwardPass) {
 
 TEST_P(Values, SubnormalsAreKeptUnlessAnOptionFlushesThem) {
   EXPECT_TRUE(near(floats({0x1p-126}) * 0.25, {0x1p-128}, 0));
-  change([](Options& next) { next.flush_subnormals = true; });
+  change_options([](Options& next) { next.flush_subnormals = true; });
   EXPECT_TRUE(near(floats({0x1p-126}) * 0.25, {0}));
 }
 

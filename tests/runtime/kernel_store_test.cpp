@@ -5,6 +5,7 @@
 #include <set>
 #include <thread>
 
+#include "../support/change_options.hpp"
 #include "cache/disk_cache.hpp"
 #include "compiler_fixture.hpp"
 #include "hotfuse/stats.hpp"
@@ -44,12 +45,6 @@ class KernelStore : public CompilerFixture {
     const Stats now = stats();
     return {now.compiles - before_.compiles, now.cache_hits - before_.cache_hits,
             now.cache_misses - before_.cache_misses};
-  }
-
-  static void change_options(const std::function<void(Options&)>& change) {
-    Options changed = options();
-    change(changed);
-    set_options(changed);
   }
 
  private:

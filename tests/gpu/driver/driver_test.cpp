@@ -156,7 +156,7 @@ TEST_P(Drivers, AreAskedAgainOnceIdleMemoryIsFreed) {
 
 TEST_P(Drivers, AreNeverAskedForMoreThanTheCap) {
   with(vendor_, [](standin::Control& driver) {
-    change([](Options& next) { next.gpu_memory = 1 << 20; });
+    change_options([](Options& next) { next.gpu_memory = 1 << 20; });
     for (const int kib : {400, 500, 600, 300}) {
       zeros({kib << 10}, uint8);
       EXPECT_LE(driver.allocated_bytes(0), 1 << 20);
@@ -319,7 +319,7 @@ TEST(Cuda, LoadsAKernelAgainAfterRunningOutOfMemory) {
 
 TEST(Cuda, TakesThePtxIfTheDriverCannotLink) {
   with(kCuda, [](standin::Control& driver) {
-    change([](Options& next) { next.cache_size = 0; });
+    change_options([](Options& next) { next.cache_size = 0; });
     driver.inject({.call = "cuLinkCreate", .code = 801});
     EXPECT_TRUE(near(floats({1, 2}) + 1, {2, 3}));
   });

@@ -180,7 +180,7 @@ TEST_P(Drivers, GetTheHostsOwnDeviceBackAfterEachCall) {
         Array x = floats({1, 2}) * 3;
         EXPECT_TRUE(host.has_its_context());
         EXPECT_TRUE(near(x, {3, 6}));
-        change([](Options& next) { next.gpu_memory = 1 << 20; });
+        change_options([](Options& next) { next.gpu_memory = 1 << 20; });
         EXPECT_ERROR(zeros(1 << 20), Memory, vendor_.kind + ":0");
         EXPECT_TRUE(host.has_its_context());
         x = Array();

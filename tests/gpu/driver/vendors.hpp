@@ -3,6 +3,7 @@
 #pragma once
 
 #include "standins/common/control.hpp"
+#include "support/change_options.hpp"
 #include "support/harness.hpp"
 
 namespace hotfuse {
@@ -36,12 +37,6 @@ inline const Vendor kHip{
     "hipEventSynchronize",
     {"hipGetDevice", "hipThreadExchangeStreamCaptureMode", "hipModuleLaunchKernel"}};
 
-inline void change(const std::function<void(Options&)>& edit) {
-  Options next = options();
-  edit(next);
-  set_options(next);
-}
-
 /// Runs `body` with the vendor's first device as the default. No call may break the contract.
 inline void with(const Vendor& vendor, const std::function<void(standin::Control&)>& body,
                  const std::function<void(standin::Settings&)>& configure = {}) {
@@ -50,7 +45,7 @@ inline void with(const Vendor& vendor, const std::function<void(standin::Control
               standin::Settings settings = driver.settings();
               if (configure) configure(settings);
               driver.configure(settings);
-              change([&](Options& next) { next.device = vendor.kind; });
+              change_options([&](Options& next) { next.device = vendor.kind; });
               body(driver);
               EXPECT_EQ(driver.stats().violations, 0);
             }),
