@@ -135,7 +135,10 @@ void set_item(Array& self, nb::handle key, nb::handle given) {
   }
   const Loans loans;
   const Array x = self;
-  const Array value = operand_beside(x, given, "index");
+  static constinit nb::handle assigned;
+  if (!assigned) assigned = import_attribute("hotfuse._convert", "assigned");
+  const Array value = is_list(given) ? as_array(call(assigned, given, x.dtype()), "index")
+                                     : as_array(given, "index");
   std::optional<Array> updated =
       with_basic_indices(key, [&](const Indices& at) { return slice_update(x, at, value); });
   static constinit nb::handle scatter;

@@ -289,7 +289,8 @@ Value subscript(const Value& object, const Subscript& indices) {
 Value with_subscript(const Value& object, const Subscript& indices, const Value& item) {
   if (const auto* array = object.as<Array>()) {
     const Array value =
-        to_operand(indices.rows ? "scatter_set" : "slice_update", item, names_float64(object));
+        to_array(indices.rows ? "scatter_set" : "slice_update", item,
+                 item.as_list() != nullptr ? std::optional(array->dtype()) : std::nullopt);
     return indices.rows ? scatter_set(*array, *indices.rows, value)
                         : slice_update(*array, indices.basic, value);
   }

@@ -439,6 +439,17 @@ def test_a_list_of_floats_keeps_its_digits_beside_float64(use):
     assert hf.jit(lambda x, a: use(hf, x, [a, 0.2]))(np.zeros(2), 0.1).tolist() == expected
 
 
+@pytest.mark.parametrize("key", [slice(None), [1, 0]])
+def test_an_assigned_list_must_fit_the_dtype(key):
+    for x in np.zeros(2, np.int8), hf.zeros(2, hf.int8):
+        with pytest.raises(OverflowError, match="300"):
+            x[key] = [1, 300]
+        x[key] = [-128, -128.0]
+        assert x.tolist() == [-128, -128]
+    with pytest.raises(OverflowError, match="300"):
+        x.at[key].add([1, 300])
+
+
 def test_lists_and_numbers():
     same(hf.asarray([[1, 2.5]]), np.array([[1, 2.5]], np.float32))
     same(hf.asarray([0.1], hf.float64), np.array([0.1]))

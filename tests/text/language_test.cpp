@@ -283,6 +283,7 @@ TEST(Mistakes, GiveThePlaceAndTheCause) {
       {"y = ones(2).sum()", "2:13: an array has no methods; write sum(x, ...)"},
       {"y = 1 if ones(2) else 0", "2:7: the value of an array is not known"},
       {"y = int8([1, 300])", "2:5: int8: 300 does not fit in int8"},
+      {"y = int8([1])\ny[:] = [300]", "3:2: slice_update: 300 does not fit in int8"},
       {"y = asarray([[1], [2, 3]])", "2:5: asarray: the rows of an array must have one length"},
       {"y = [1][1]", "2:8: the index 1 is out of range for a list of 1"},
       {"a, b = [1, 2, 3]", "2:1: 2 names cannot share out a list of 3"},

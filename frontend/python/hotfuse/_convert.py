@@ -51,6 +51,11 @@ def beside(x: Any, dtype: DTypeLike, operation: str) -> Any:
     return _from_sequence(x, _dtypes.float64, operation) if are_floats else x
 
 
+def assigned(value: Any, dtype: DType) -> Any:
+    """A list is read in the dtype that it is assigned to, so it is not wrapped or rounded twice."""
+    return _from_sequence(value, dtype, "index") if isinstance(value, _SEQUENCES) else value
+
+
 def _from_numpy(x: Any, operation: str) -> Array:
     import numpy
 

@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from . import _core, _dtypes
-from ._convert import beside, kept
+from ._convert import assigned, kept
 from ._core import Array
 
 if TYPE_CHECKING:
@@ -133,7 +133,7 @@ def gather(x: Array, key: Any) -> Array:
 def scatter(x: Array, key: Any, value: ArrayLike, adds: bool = False) -> Array:
     """`x` with `value` written at `key`, or added there."""
     items = _items(key)
-    given = kept(beside(value, x.dtype, "index"), "index")
+    given = kept(assigned(value, x.dtype), "index")
 
     def blend() -> list[Array]:
         mask, new = items[0], _core.astype(given, x.dtype)
