@@ -11,6 +11,7 @@
 #include <sstream>
 
 #include "../runtime/interpreted.hpp"
+#include "../support/change_options.hpp"
 #include "codegen/target.hpp"
 #include "runtime/executable.hpp"
 #include "runtime/gpu/devices.hpp"
@@ -227,9 +228,7 @@ std::vector<std::string> cpu_targets() {
 }
 
 void choose_cpu_target(const std::string& name) {
-  Options chosen = options();
-  chosen.cpu_target = name;
-  set_options(chosen);
+  change_options([&](Options& next) { next.cpu_target = name; });
 }
 
 std::string target_label(const ::testing::TestParamInfo<std::string>& target) {

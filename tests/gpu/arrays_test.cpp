@@ -1,6 +1,7 @@
 // Arrays and calls on a GPU, real or stand-in: the default device, or else the first one found.
 #include <thread>
 
+#include "../support/change_options.hpp"
 #include "frontend/expect.hpp"
 
 namespace hotfuse {
@@ -16,9 +17,7 @@ class OnAGpu : public ::testing::Test {
   void TearDown() override { set_options(saved_); }
 
   static void choose(const std::string& device) {
-    Options next = options();
-    next.device = device;
-    set_options(next);
+    change_options([&](Options& next) { next.device = device; });
   }
 
   Device gpu_;

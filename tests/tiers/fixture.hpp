@@ -4,6 +4,7 @@
 
 #include "../frontend/expect.hpp"
 #include "../runtime/compiler_fixture.hpp"
+#include "../support/change_options.hpp"
 #include "hotfuse/compile.hpp"
 #include "hotfuse/host.hpp"
 #include "runtime/code/chosen_target.hpp"
@@ -23,11 +24,11 @@ class Tiers : public runtime::CompilerFixture {
 
   /// From now on no kernel is in memory or on disk, but those in use.
   void start_cold(CompileMode mode, int threads = 4) {
-    Options chosen = options();
-    chosen.compile = mode;
-    chosen.threads = threads;
-    chosen.cache_dir = folder_ / fmt::format("cache{}", ++caches_);
-    set_options(chosen);
+    change_options([&](Options& next) {
+      next.compile = mode;
+      next.threads = threads;
+      next.cache_dir = folder_ / fmt::format("cache{}", ++caches_);
+    });
     runtime::release_unused_kernels();
     count_afresh();
   }

@@ -63,9 +63,7 @@ TEST_F(Modes, EachUsesTheCache) {
   start_cold(CompileMode::Wait);
   EXPECT_TRUE(is_right(squares()));
   for (const CompileMode mode : {CompileMode::Background, CompileMode::Off, CompileMode::Forbid}) {
-    Options chosen = options();
-    chosen.compile = mode;
-    set_options(chosen);
+    change_options([&](Options& next) { next.compile = mode; });
     runtime::release_unused_kernels();
     EXPECT_TRUE(is_right(squares()));
   }

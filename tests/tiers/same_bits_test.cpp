@@ -62,9 +62,7 @@ TEST_F(SameBits, TrainingEndsInTheSameWeightsInEveryMode) {
     start_cold(CompileMode::Wait, threads);
     EXPECT_EQ(train(), expected);
 
-    Options warm = options();
-    warm.compile = CompileMode::Forbid;
-    set_options(warm);
+    change_options([](Options& next) { next.compile = CompileMode::Forbid; });
     runtime::release_unused_kernels();
     EXPECT_EQ(train(), expected);
 
@@ -102,9 +100,7 @@ TEST_F(SameBits, NetworksOfAnyShapeOnEachTarget) {
   };
   for (const codegen::Target& target : codegen::targets()) {
     if (!codegen::runs_here(target)) continue;
-    Options chosen = options();
-    chosen.cpu_target = target.name;
-    set_options(chosen);
+    change_options([&](Options& next) { next.cpu_target = target.name; });
     for (int round = 0; round < (is_full ? 200 : 8); ++round) {
       std::vector<std::int64_t> widths(static_cast<std::size_t>(one_of({2, 3, 4})));
       for (std::int64_t& width : widths) width = one_of({1, 2, 3, 8, 10, 16, 33, 50, 64, 130});
